@@ -18,6 +18,7 @@ from tui_agent.core.history import calls_of, text_of
 from tui_agent.core.options import RunOptions
 from tui_agent.core.ports import Mode
 from tui_agent.core.session import Session
+from tui_agent.core.spawn import spawn
 from tui_agent.core.state import USAGE_FIELDS, Spending
 from tui_agent.errors import UserError
 from tui_agent.paths import ensure_home
@@ -160,7 +161,7 @@ class Turn:
             case ev.Spent():
                 self._spending.add(event)
             case ev.Card() if self._approve:
-                self._asking = asyncio.create_task(self._ask(self._approve, event))
+                self._asking = spawn(self._ask(self._approve, event))
             case ev.CardClosed() if self._asking:
                 self._asking.cancel()
             case ev.TurnEnded():
@@ -301,7 +302,7 @@ class Agent:
     async def close(self, *, keep_tasks: bool = False) -> None:
         """Cancels a running turn, and stops the background tasks unless `keep_tasks`."""
         if self._session:
-            self._closing = self._closing or asyncio.create_task(self._session.close(keep_tasks))
+            self._closing = self._closing or spawn(self._session.close(keep_tasks))
             await asyncio.shield(self._closing)
 
 

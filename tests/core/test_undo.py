@@ -46,6 +46,15 @@ async def test_undo_and_redo_each_survive_a_resume(rig):
         await app.session.undo.plan_redo()
 
 
+@pytest.mark.skipif(not hasattr(asyncio, "eager_task_factory"), reason="needs Python 3.12")
+async def test_on_an_eager_loop_undo_takes_back_one_turn(rig):
+    asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+    app = await two_turns(rig)
+    assert [type(event) for event in app.of(ev.TurnStarted | ev.UserMessage)] == [ev.TurnStarted, ev.UserMessage] * 2
+    await rewind(app, -1)
+    assert files(rig) == {"a": "one"}
+
+
 async def test_files_alone_spare_the_users_work_and_the_model_is_told(rig):
     app = await two_turns(rig)
     await app.session.undo.settle()
@@ -84,7 +93,7 @@ async def test_what_the_user_does_in_a_turn_is_not_undone_with_it(rig):
 
 async def test_no_turn_starts_while_files_are_restored_and_none_is_restored_in_a_turn(rig):
     app = await two_turns(rig)
-    undoing = asyncio.create_task(rewind(app, -1))
+    undoing = asyncio.ensure_future(rewind(app, -1))
     while not app.session.undo.reverting:
         await asyncio.sleep(0)
     app.session.say("meanwhile")

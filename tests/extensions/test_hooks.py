@@ -107,7 +107,7 @@ async def test_output_is_bounded_and_input_need_not_be_read(run):
 
 
 async def test_cancelling_ends_the_hook(run, project):
-    running = asyncio.create_task(run(Hook("Stop", "echo $$ > new; mv new pid; sleep 60")))
+    running = asyncio.ensure_future(run(Hook("Stop", "echo $$ > new; mv new pid; sleep 60")))
     await eventually((project / "pid").exists)
     running.cancel()
     with pytest.raises(asyncio.CancelledError):

@@ -133,7 +133,7 @@ async def test_closing_while_connecting_leaves_nothing(connect, project):
 
 async def test_a_call_can_be_cancelled_or_time_out(connect, project, monkeypatch):
     servers = connect(s=UNRULY)
-    hanging = asyncio.create_task(use(servers, "hang"))
+    hanging = asyncio.ensure_future(use(servers, "hang"))
     await eventually((project / "hanging").exists)
     hanging.cancel()
     with pytest.raises(asyncio.CancelledError):
@@ -215,7 +215,7 @@ async def test_the_sdks_own_server_over_the_network(connect, monkeypatch, kind, 
     web = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         servers = connect(s={"type": kind, "url": f"http://127.0.0.1:{listener.getsockname()[1]}/{path}"})
-        serving = asyncio.create_task(web.serve([listener]))
+        serving = asyncio.ensure_future(web.serve([listener]))
         try:
             assert (await use(servers, "add", a="2", b="3")).text == "5"
         finally:

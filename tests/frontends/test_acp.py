@@ -68,7 +68,7 @@ class Editor:
 async def editor(rig, project):
     server, editor = Server(Projects(Flags(), RunOptions())), Editor(project)
     ours, theirs = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
-    serving = asyncio.create_task(run_agent(server, *reversed(theirs)))
+    serving = asyncio.ensure_future(run_agent(server, *reversed(theirs)))
     editor.agent = connect_to_agent(editor, *reversed(ours), use_unstable_protocol=True)
     await editor.agent.initialize(protocol_version=1)
     await editor.new()
@@ -137,7 +137,7 @@ async def test_anything_but_an_approval_denies(rig, editor, project, answer):
 async def test_cancel_during_an_approval_and_during_a_reply(rig, editor):
     rig.script(does(call("bash", command="touch x")), says("Half", fault="stall", fault_after=3))
     for waiting in (lambda: editor.requests, editor.said):
-        turn = asyncio.create_task(editor.prompt())
+        turn = asyncio.ensure_future(editor.prompt())
         await eventually(waiting)
         await editor.agent.cancel(session_id=editor.id)
         assert await turn == "cancelled"

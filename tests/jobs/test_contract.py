@@ -24,7 +24,7 @@ async def test_exec(sandbox):
 
 
 async def test_a_cancelled_exec_is_killed(sandbox, project):
-    running = asyncio.create_task(sandbox.exec(f"cd {project}; {tree()}"))
+    running = asyncio.ensure_future(sandbox.exec(f"cd {project}; {tree()}"))
     pids = await grown(project)
     running.cancel()
     await asyncio.wait([running])
@@ -79,7 +79,7 @@ async def test_a_live_run_hides_secrets_holds_its_tag_and_dies_on_cancel(sandbox
     secret = secrets.token_hex(8)
     options = {"time_budget_sec": 60, "tag": "work", "workdir": str(project)}
     cmd = f'[ "$KEY" = {secret} ] || exit; {tree()}'
-    running = asyncio.create_task(exec_and_wait(sandbox, cmd=cmd, env={"KEY": secret}, **options))
+    running = asyncio.ensure_future(exec_and_wait(sandbox, cmd=cmd, env={"KEY": secret}, **options))
     pids = await grown(project)
     assert secret not in command_lines()
     assert not files_holding(secret, far["TMPDIR"], far["HOME"])

@@ -146,7 +146,9 @@ async def test_over_ssh_cut_during_the_start_and_in_mid_run(jobs, model, project
         """The agent's first start reaches the remote, but the connection is cut before its answer is back."""
         if options.get("env") and not starts:
             starts.append(cmd)
-            held = asyncio.create_task(real_exec(self, f"{cmd} >/dev/null; touch {tmp_path}/sent; sleep 60", **options))
+            held = asyncio.ensure_future(
+                real_exec(self, f"{cmd} >/dev/null; touch {tmp_path}/sent; sleep 60", **options)
+            )
             await eventually((tmp_path / "sent").exists)
             sshd.cut()
             return await held

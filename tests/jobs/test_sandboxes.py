@@ -96,7 +96,7 @@ async def test_a_cancel_counts_even_if_the_transport_swallows_it(local, project,
         return await real_exec(cmd, **options)
 
     monkeypatch.setattr(local, "exec", deaf_exec)
-    running = asyncio.create_task(run(local, tree(), workdir=str(project)))
+    running = asyncio.ensure_future(run(local, tree(), workdir=str(project)))
     await waiting.wait()
     running.cancel()
     await asyncio.wait([running])
@@ -124,7 +124,7 @@ async def test_a_far_side_without_setsid_bash_or_proc(project, far, tmp_path, mo
     monkeypatch.setattr(far_side, "functions", lambda: functions)
     async with LocalSandbox() as sandbox:
         assert await run(sandbox, "echo ${BASH:-plain}; exit 3") == (3, "plain\n")
-        running = asyncio.create_task(run(sandbox, tree().replace("env -i", ""), workdir=str(project)))
+        running = asyncio.ensure_future(run(sandbox, tree().replace("env -i", ""), workdir=str(project)))
         child, *_ = pids = await grown(project)
         group = os.getpgid(child)
         escaped = [pid for pid in pids if os.getpgid(pid) != group]
@@ -161,7 +161,7 @@ async def test_ssh_reads_the_users_config_shares_a_connection_and_ignores_banner
 async def test_ssh_sits_out_a_cut(sshd, project):
     async with SSHSandbox(sshd.url) as sandbox:
         cmd = "echo $$ >> pids; until [ -f go ]; do sleep 0.02; done; echo done; exit 255"
-        running = asyncio.create_task(run(sandbox, cmd, workdir=str(project)))
+        running = asyncio.ensure_future(run(sandbox, cmd, workdir=str(project)))
         await grown(project, 1)
         sshd.cut()
         await eventually(lambda: len(sshd.connections) > 1, "a new connection")

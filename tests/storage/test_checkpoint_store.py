@@ -130,7 +130,7 @@ async def test_cancelling_kills_a_git_that_hangs(project, tmp_path, monkeypatch)
     checkpoints = GitCheckpoints(project)
     with monkeypatch.context() as patch:
         patch.setenv("PATH", f"{tmp_path}/bin", prepend=":")
-        task = asyncio.create_task(checkpoints.snapshot())
+        task = asyncio.ensure_future(checkpoints.snapshot())
         await eventually(lambda: pid.exists() and pid.read_text())
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
@@ -156,7 +156,7 @@ async def test_a_revert_that_has_begun_finishes_and_hands_back_its_redo(project,
         await asyncio.Event().wait()
 
     monkeypatch.setattr(worktree, "put", cancel_then_put)
-    task = asyncio.create_task(revert_and_go_on())
+    task = asyncio.ensure_future(revert_and_go_on())
     with pytest.raises(asyncio.CancelledError):
         await task
     assert (project / "file").read_text() == "old" and results[0][1] == []

@@ -22,7 +22,8 @@ from tui_agent.tasks.registry import TaskRegistry
 
 # ruff: noqa: F811
 
-SAMPLE = (Path(__file__).parents[1] / "samples/journal/v1.jsonl").read_bytes()
+SAMPLES = Path(__file__).parents[1] / "samples/journal"
+SAMPLE = (SAMPLES / "v1.jsonl").read_bytes()
 
 
 def place(project, content):
@@ -44,6 +45,17 @@ async def test_the_sample_of_version_1_holds_every_record_and_goes_on(rig):
     await app.complete("now")
     texts = [block["text"] for block in rig.last.blocks()]
     assert texts[:3] == ["Summary", "again", "half a rep"] and texts[-2:] == ["waiting", "now"]
+
+
+async def test_a_journal_with_prompts_before_their_turns_resumes_with_each_under_its_own(rig):
+    sample = (SAMPLES / "v1-prompts-first.jsonl").read_bytes()
+    assert sample.index(b'"type":"user"') < sample.index(b'"type":"turn_started"')
+    app = rig.open(session_id=place(rig.project, sample).stem)
+    turns = app.session.undo.turns()
+    assert [(turn.text, len(turn.spans)) for turn in turns] == [("make first", 1), ("make second", 1)]
+    await app.session.undo.rewind(turns[1].id, None, conversation=True, overwrite=False)
+    await app.complete("now")
+    assert "first.txt" in rig.last.history() and "second" not in rig.last.history()
 
 
 def test_cut_at_every_byte_it_opens_and_takes_new_records(project, monkeypatch):

@@ -41,7 +41,7 @@ async def test_when_the_editor_goes_commands_and_tasks_end(cli, project):
     try:
         assert (await editor.agent.initialize(protocol_version=1)).agent_capabilities.load_session
         await editor.new()
-        turn = asyncio.create_task(editor.prompt())
+        turn = asyncio.ensure_future(editor.prompt())
         await eventually((project / "pid").exists, "the command")
         command = psutil.Process(int((project / "pid").read_text()))
     finally:

@@ -47,7 +47,7 @@ async def bash(registry, command, **arguments):
 
 def begin(registry, command, **arguments):
     call = bash_call(command, **arguments)
-    return call, asyncio.create_task(Bash(registry).run(call))
+    return call, asyncio.ensure_future(Bash(registry).run(call))
 
 
 def alive(process):

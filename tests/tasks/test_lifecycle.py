@@ -185,7 +185,7 @@ async def test_capture(registries):
 
 
 async def test_cancelling_a_capture_kills_it(registries, project):
-    running = asyncio.create_task(registries().capture(f"{sleeper('child')} & wait", b"", 100, {}))
+    running = asyncio.ensure_future(registries().capture(f"{sleeper('child')} & wait", b"", 100, {}))
     child = await process_in(project / "child")
     running.cancel()
     await asyncio.wait([running])

@@ -58,7 +58,7 @@ async def test_an_id_means_the_latest_in_this_project(registries, tasks, home, m
 
 async def test_logs_follow_to_the_end_as_plain_text(registries, project, capsys):
     await registries().start(rf"printf '\033[1mone\n'; {GATE}; printf '1%%\rtwo'")
-    following = asyncio.create_task(asyncio.to_thread(main, ["logs", "-f", "one/bg_0001"]))
+    following = asyncio.ensure_future(asyncio.to_thread(main, ["logs", "-f", "one/bg_0001"]))
     try:
         assert await eventually(lambda: capsys.readouterr().out) == "one\n"
     finally:

@@ -252,7 +252,7 @@ async def test_a_file_saved_during_the_write_is_kept(workspace, file, monkeypatc
 async def test_a_cancelled_write_leaves_nothing(workspace, project, monkeypatch):
     writing, go_on = threading.Event(), threading.Event()
     monkeypatch.setattr(os, "fsync", lambda descriptor: (writing.set(), go_on.wait(20)))
-    task = asyncio.create_task(use(WriteFile(workspace), path="new/f", content="x"))
+    task = asyncio.ensure_future(use(WriteFile(workspace), path="new/f", content="x"))
     await eventually(writing.is_set)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):

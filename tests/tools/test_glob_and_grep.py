@@ -166,7 +166,7 @@ async def test_a_runaway_regex_can_be_cancelled(project):
     seen = []
     tool.workspace.hidden = lambda path: bool(seen.append(path))
     call = await previewed(tool, pattern=BACKTRACKS)
-    task = asyncio.create_task(tool.run(call))
+    task = asyncio.ensure_future(tool.run(call))
     await eventually(lambda: seen)
     searchers = [child for child in psutil.Process().children() if BACKTRACKS in command_line(child)]
     task.cancel()

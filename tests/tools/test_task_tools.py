@@ -69,7 +69,7 @@ async def test_cancelling_a_wait_touches_neither_the_task_nor_its_unread_output(
     registry = registries()
     await registry.start(f"echo hello; {FOREVER}")
     before = asyncio.all_tasks()
-    waiting = asyncio.create_task(use(TaskOutput(registry), until=until))
+    waiting = asyncio.ensure_future(use(TaskOutput(registry), until=until))
     await asyncio.sleep(0)
     waiting.cancel()
     await asyncio.wait([waiting])

@@ -124,7 +124,7 @@ async def test_the_number_of_tags_is_bounded(web, monkeypatch):
 
 async def test_a_stalled_page_can_be_cancelled_or_time_out(web, monkeypatch):
     web.pages["/"] = (200, {}, lambda request: request.rfile.read())
-    fetching = asyncio.create_task(fetch(web.url))
+    fetching = asyncio.ensure_future(fetch(web.url))
     await eventually(lambda: web.requests)
     fetching.cancel()
     with pytest.raises(asyncio.CancelledError):

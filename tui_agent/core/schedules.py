@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from tui_agent.core import events as ev
+from tui_agent.core.spawn import spawn
 from tui_agent.errors import UserError
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class Scheduler:
         for schedule in self._session.state.schedules.values():
             if schedule.id not in self._loops:
                 self.due[schedule.id] = next_run(schedule.when, time.time())
-                self._loops[schedule.id] = asyncio.create_task(self._keep(schedule))
+                self._loops[schedule.id] = spawn(self._keep(schedule))
 
     def owns(self, prompt_id: str) -> bool:
         return prompt_id in self._latest.values()

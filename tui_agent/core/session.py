@@ -21,6 +21,7 @@ from tui_agent.core.ports import ServerState, TaskInfo
 from tui_agent.core.recorder import Recorder
 from tui_agent.core.recovery import end_crashed_turn
 from tui_agent.core.schedules import Scheduler
+from tui_agent.core.spawn import spawn
 from tui_agent.core.state import State
 from tui_agent.core.text import clean, one_draft
 from tui_agent.core.tool import Json, Tool
@@ -230,7 +231,7 @@ class Session:
         turn = Turn(self)
         self._idle.clear()
         self._cancelled = False
-        self._turn = asyncio.create_task(turn.run(woken), name="turn")
+        self._turn = spawn(turn.run(woken))
         # A callback, not `finally`: a task that is cancelled before its first step never enters its body.
         self._turn.add_done_callback(lambda task: self._end_turn(turn, task))
         self.emit(ev.TurnStarted(os.urandom(6).hex()))

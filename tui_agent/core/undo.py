@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from tui_agent.core import events as ev
 from tui_agent.core.conversation import TurnRecord
 from tui_agent.core.ports import Checkpoints, RevertPlan, Span
+from tui_agent.core.spawn import spawn
 from tui_agent.core.state import State
 from tui_agent.errors import UserError
 
@@ -36,7 +37,7 @@ class Undo:
         """The first snapshot reads every file, so it is taken while the model thinks."""
         if not self._warm:
             self._warm = True
-            self._working = asyncio.create_task(self._take_quietly())
+            self._working = spawn(self._take_quietly())
 
     async def _take_quietly(self) -> None:
         with contextlib.suppress(UserError, OSError):  # the snapshot that counts reports the same fault
@@ -67,7 +68,7 @@ class Undo:
         if self._open and not self._changes_under_way:  # one subagent may be at work while another's card waits
             self._open = False
             if not self._complaint:
-                self._working = asyncio.create_task(self._take(closes=True))
+                self._working = spawn(self._take(closes=True))
 
     async def _take(self, closes: bool) -> None:
         try:

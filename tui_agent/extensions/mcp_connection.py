@@ -19,6 +19,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types import Implementation
 
 from tui_agent import __version__
+from tui_agent.core.spawn import spawn
 from tui_agent.core.text import clean_json, one_line
 from tui_agent.core.tool import Json, ToolError
 from tui_agent.errors import UserError
@@ -48,7 +49,7 @@ class Connection:
         self._refusal = 0  # the last HTTP status, if it was an error
         self._process = ServerProcess(log, self._stop)
         self._stopping = asyncio.Event()
-        self._holder = asyncio.create_task(self._hold())
+        self._holder = spawn(self._hold())
         self._holder.add_done_callback(self._ended)  # also if it is cancelled before it begins
 
     async def call(self, tool: str, arguments: Json) -> Json:

@@ -20,6 +20,7 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
+from tui_agent.core.spawn import spawn
 from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
 from tui_agent.paths import make_private
@@ -60,12 +61,12 @@ class ServerProcess:
         assert protocol.stdin and protocol.stdout and protocol.stderr
         inbox, received = anyio.create_memory_object_stream[SessionMessage | Exception](0)
         sent, outbox = anyio.create_memory_object_stream[SessionMessage](0)
-        logging = asyncio.create_task(self._copy_log(protocol.stderr))
+        logging = spawn(self._copy_log(protocol.stderr))
         pumps = [
             logging,
-            asyncio.create_task(self._read(protocol.stdout, inbox)),
-            asyncio.create_task(self._write(protocol.stdin, outbox)),
-            asyncio.create_task(self._watch(transport, protocol, logging)),
+            spawn(self._read(protocol.stdout, inbox)),
+            spawn(self._write(protocol.stdin, outbox)),
+            spawn(self._watch(transport, protocol, logging)),
         ]
         try:
             yield received, sent

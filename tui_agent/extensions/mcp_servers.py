@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tui_agent.core.ports import ServerState
+from tui_agent.core.spawn import spawn
 from tui_agent.core.text import one_line
 from tui_agent.core.tool import Json, Tool, ToolError
 from tui_agent.extensions.mcp_tools import McpTool, tool_name, tool_schema
@@ -45,7 +46,7 @@ class McpServers:
 
     def start(self) -> None:
         if self._entries and not self._starting and not self._closed:
-            self._starting = asyncio.create_task(self._connect_all())
+            self._starting = spawn(self._connect_all())
 
     async def tools(self) -> list[Tool]:
         self.start()

@@ -13,6 +13,7 @@ from shlex import quote
 from subprocess import PIPE
 from typing import Self
 
+from tui_agent.core.spawn import spawn
 from tui_agent.core.text import one_line
 from tui_agent.jobs import far_side
 from tui_agent.jobs.sandbox import (
@@ -175,8 +176,8 @@ class ShellSandbox:
         process = asyncio.subprocess.Process(transport, protocol, loop)
         assert process.stdin and process.stdout and process.stderr
         process.stdin.write(lines)
-        feeding = asyncio.create_task(_feed(process.stdin, data))
-        out, err = (asyncio.create_task(_read(stream, ending)) for stream in (process.stdout, process.stderr))
+        feeding = spawn(_feed(process.stdin, data))
+        out, err = (spawn(_read(stream, ending)) for stream in (process.stdout, process.stderr))
         finished = False
         try:
             async with asyncio.timeout(timeout or None):

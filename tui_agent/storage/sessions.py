@@ -86,12 +86,29 @@ def _spoken(event: ev.Event) -> str:
 
 def replay(events: list[ev.Event]) -> State:
     state = State()
-    for event in events:
+    for event in _turns_before_prompts(events):
         try:
             state.apply(event)
         except _DAMAGE:
             state.apply(ev.Notice("A damaged record of this session was passed over.", "warning"))
     return state
+
+
+def _turns_before_prompts(events: list[ev.Event]) -> list[ev.Event]:
+    """Journals of version 1 from Python 3.12 and later can have a turn's start after its prompts."""
+    ordered: list[ev.Event] = []
+    in_turn, early_prompt = False, None
+    for event in events:
+        place = len(ordered)
+        if isinstance(event, ev.TurnStarted):
+            place = place if early_prompt is None else early_prompt
+            in_turn, early_prompt = True, None
+        elif isinstance(event, ev.TurnEnded):
+            in_turn, early_prompt = False, None
+        elif isinstance(event, ev.UserMessage) and not in_turn and early_prompt is None:
+            early_prompt = place
+        ordered.insert(place, event)
+    return ordered
 
 
 def read(path: Path) -> State:

@@ -16,6 +16,7 @@ from pathlib import Path
 from tui_agent.arguments import Parser, add_agent_options, current_project, main_parser, settings_flags
 from tui_agent.core.ports import JobInfo
 from tui_agent.core.signals import cancel_on_signals
+from tui_agent.core.spawn import spawn
 from tui_agent.core.text import one_line, plain, visible
 from tui_agent.errors import UserError
 from tui_agent.jobs import handover, manager, records, trajectory
@@ -66,7 +67,7 @@ def main(argv: list[str]) -> int:
 
 async def _act_until_signalled(options: argparse.Namespace) -> int:
     """A signal cancels, so that a start that is cut short takes back what it made. asyncio.run sees to SIGINT."""
-    acting = asyncio.create_task(_act(options))
+    acting = spawn(_act(options))
     received = cancel_on_signals(acting, (signal.SIGTERM, signal.SIGHUP))
     try:
         return await acting

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.core.ports import Captured, TaskInfo
+from tui_agent.core.spawn import spawn
 from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Call
 from tui_agent.errors import UserError
 from tui_agent.paths import make_private
@@ -142,7 +143,7 @@ class TaskRegistry:
 
         question = json.dumps([entry.log.folder, entry.read, until]).encode()
         matcher = self._launch(python_argv("matcher"), python_env(), seconds, stdin=question, cwd="/")
-        watch = asyncio.create_task(entry.command.ended.wait())
+        watch = spawn(entry.command.ended.wait())
         watch.add_done_callback(lambda _: matcher.stop())
         try:
             await matcher.wait(matcher.ended)

@@ -20,6 +20,7 @@ from tui_agent.core import events as ev
 from tui_agent.core.host import Host, SavedSession
 from tui_agent.core.ports import Mode
 from tui_agent.core.signals import cancel_on_signals
+from tui_agent.core.spawn import spawn
 from tui_agent.core.text import clean, one_line, plain
 from tui_agent.core.tool import Json
 from tui_agent.errors import UserError
@@ -157,7 +158,7 @@ class Server:
         await asyncio.gather(*self._closing)
 
     def _close(self, session_id: str, keep_tasks: bool) -> asyncio.Task[None]:
-        closing = asyncio.create_task(self._threads.pop(session_id).session.close(keep_tasks))
+        closing = spawn(self._threads.pop(session_id).session.close(keep_tasks))
         self._closing.add(closing)
         closing.add_done_callback(self._closing.discard)
         return closing
@@ -210,7 +211,7 @@ async def _listen(server: Server) -> None:
 async def serve(projects: Projects) -> int:
     """Until stdin ends or a signal comes."""
     server = Server(projects)
-    serving = asyncio.create_task(_listen(server))
+    serving = spawn(_listen(server))
     received = cancel_on_signals(serving)
     await asyncio.wait([serving])
     await server.close_all(keep_tasks=received[:1] == [signal.SIGHUP])

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from tui_agent.core import events as ev
 from tui_agent.core.approvals import Answer
 from tui_agent.core.session import Session
+from tui_agent.core.spawn import spawn
 from tui_agent.core.text import clean
 from tui_agent.frontends.acp import cards
 from tui_agent.frontends.acp.prompts import prompt_of
@@ -105,7 +106,7 @@ class Thread:
             case ev.TurnEnded():
                 self._ending = event
             case ev.Card():
-                self._asking = asyncio.create_task(self._ask(event))
+                self._asking = spawn(self._ask(event))
             case ev.CardClosed() if self._asking:
                 self._asking.cancel()
 
@@ -127,7 +128,7 @@ class Thread:
     def _post(self, updates: Iterable[Update]) -> None:
         self._outbox.extend(updates)
         if self._outbox and (self._sending is None or self._sending.done()):
-            self._sending = asyncio.create_task(self._send_all())
+            self._sending = spawn(self._send_all())
 
     async def _send_all(self) -> None:
         while self._outbox:

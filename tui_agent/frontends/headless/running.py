@@ -14,6 +14,7 @@ from tui_agent.core.history import text_block
 from tui_agent.core.host import Host, Preferences
 from tui_agent.core.session import Session
 from tui_agent.core.signals import on_signals
+from tui_agent.core.spawn import spawn
 from tui_agent.errors import UserError
 from tui_agent.frontends.headless.messages import Ending, Messages
 from tui_agent.frontends.headless.pipes import LONGEST_SILENCE, read_stdin
@@ -82,7 +83,7 @@ class _Run:
         session.open()
         session.warm_up()
         unsubscribe = session.subscribe(self._on_event)
-        starting = asyncio.create_task(self._start())
+        starting = spawn(self._start())
         await self._unless_stopped(starting)
         if not starting.cancel():
             starting.result()
@@ -159,7 +160,7 @@ class _Run:
 
     async def _deliver_output(self) -> bool:
         """Waits for a slow reader for as long as nothing has asked the run to stop."""
-        closing = asyncio.create_task(self._printer.close())
+        closing = spawn(self._printer.close())
         await self._unless_stopped(closing)
         if not closing.done():
             await asyncio.wait([closing], timeout=READER_GRACE)

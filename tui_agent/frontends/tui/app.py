@@ -16,6 +16,7 @@ from textual.app import App, ComposeResult, SystemCommand
 from textual.screen import Screen
 
 from tui_agent.core import events as ev
+from tui_agent.core.spawn import spawn
 from tui_agent.core.text import one_draft
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui import themes
@@ -328,7 +329,7 @@ class AgentApp(App[None], inherit_bindings=False):
                 self.report(error)
 
         with self._context():
-            task = asyncio.create_task(work)
+            task = spawn(work)
         self._spawned.add(task)
         task.add_done_callback(ended)
         return task
