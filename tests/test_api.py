@@ -66,7 +66,7 @@ async def test_only_true_approves(rig, project, reply, heard):
 
 
 async def test_without_a_callback_what_would_ask_is_denied(rig, project):
-    rig.script(does(call("bash", command="touch x"), call("bash", command="touch y")))
+    rig.script(does(call("bash", command="touch x")), does(call("bash", command="touch y")))
     async with Agent(project, allowed_tools="bash(touch y)") as agent:
         outcomes = [event.outcome async for event in agent.send("Go") if isinstance(event, ToolResult)]
     assert outcomes == ["denied", "ok"]

@@ -36,14 +36,14 @@ async def confined(rig):
 
 async def test_yes_no_and_always(rig):
     commands = ("touch once", "touch refused", "make test", "make test", "touch later")
-    rig.script(does(*(call("bash", command=command) for command in commands)))
+    rig.script(*(does(call("bash", command=command)) for command in commands))
     app = rig.open()
     app.session.say("go")
     cards = [await app.answer(*answer) for answer in (["once"], ["no", "not there"], ["always"], ["no"])]
     await app.ended()
     assert [card.body for card in cards] == ["touch once", "touch refused", "make test", "touch later"]
     assert [path.name for path in rig.project.iterdir()] == ["once"]
-    denial = rig.last.results()[1]["content"]
+    denial = rig.server.requests[2].last_result()
     assert denial.startswith("Permission denied") and "not there" in denial
     assert (await rig.resume(app)).state.grants == list(cards[2].grants) != []
 
@@ -69,7 +69,7 @@ async def test_a_hook_blocks_before_any_background_dispatch(rig):
 
 async def test_a_hook_cannot_allow_what_a_rule_denies(rig):
     rig.configure(hook("PreToolUse", """echo '{"hookSpecificOutput": {"permissionDecision": "allow"}}'"""))
-    rig.script(does(call("bash", command="make a"), call("bash", command="touch b")))
+    rig.script(does(call("bash", command="make a")), does(call("bash", command="touch b")))
     app = rig.open(Flags(disallowed_tools=("bash(make *)",)))
     await app.complete()
     assert app.outcomes() == ["denied", "ok"]
@@ -122,10 +122,10 @@ async def test_switching_the_sandbox_on_frees_no_call_that_waits_unconfined(rig,
     confined.session.say("go")
     await eventually(lambda: sum(isinstance(e.event, ev.AssistantMessage) for e in confined.of(ev.Nested)) == 2)
     await confined.session.set_sandbox(True)
-    await confined.answer("no")
+    await confined.answer("once")
     await confined.answer("no")
     await confined.ended()
-    assert not (rig.project / "a").exists() and not (rig.project / "b").exists()
+    assert (rig.project / "a").exists() != (rig.project / "b").exists()
 
 
 async def test_subagents_run_side_by_side_with_one_card_at_a_time(rig):

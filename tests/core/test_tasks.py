@@ -1,5 +1,7 @@
 """How the model hears of background tasks, and schedules."""
 
+import asyncio
+import time
 from datetime import datetime
 from xml.etree import ElementTree
 
@@ -11,6 +13,7 @@ from tests.support.waiting import eventually
 from tui_agent.core import events as ev
 from tui_agent.core import schedules
 from tui_agent.errors import UserError
+from tui_agent.tasks.records import session_dir
 
 TAG = "<task_notification>"
 
@@ -121,29 +124,49 @@ async def test_a_scheduled_prompt_runs_never_piles_up_and_is_kept(rig, monkeypat
     assert len(app.of(ev.Queued)) == 1
     monkeypatch.setitem(schedules._SECONDS, "s", 1000)
     app = await rig.resume(app)
-    assert list(app.state.schedules.values()) == [schedule]
+    assert [kept[:3] for kept in app.state.schedules.values()] == [schedule[:3]]
     app.session.scheduler.remove(schedule.id)
     assert not (await rig.resume(app)).state.schedules
 
 
-async def test_only_the_latest_run_of_a_scheduled_command_is_shown_and_told(rig):
+async def test_a_scheduled_command_has_one_run_on_screen_on_disk_and_for_the_model_also_after_a_resume(rig):
     app = rig.open()
-    scheduler = app.session.scheduler
-    schedule = scheduler.add(f"5m !{until_file('go')}")
-    await scheduler.run(schedule)
-    await scheduler.run(schedule)
+    schedule = app.session.scheduler.add(f"5m !{until_file('go')}").id
+    await asyncio.gather(app.session.scheduler.run(schedule), app.session.scheduler.run(schedule))
+    app = await rig.resume(app, keep_tasks=True)
+    await app.session.scheduler.run(schedule)
     assert len(app.session.tasks.background()) == 1
     await finish(rig, app)
-    await scheduler.run(schedule)
+    await app.session.scheduler.run(schedule)
     await app.task_ended("bg_0002")
     await app.complete()
-    assert app.state.dismissed == {"bg_0001"} and rig.last.history().count(TAG) == 1
+    assert [folder.name for folder in session_dir(app.session.id).iterdir()] == ["bg_0002"]
+    assert len(app.session.tasks.background()) == rig.last.history().count(TAG) == 1
+
+
+@pytest.fixture
+def new_york(monkeypatch):
+    monkeypatch.setenv("TZ", "EST5EDT,M3.2.0,M11.1.0")
+    time.tzset()
+    yield
+    monkeypatch.undo()
+    time.tzset()
+
+
+@pytest.mark.parametrize("change", ["2026-03-08T07:00Z", "2026-11-01T06:00Z"])
+def test_around_a_change_of_the_clocks_the_next_run_is_in_the_future(new_york, change):
+    moment = datetime.fromisoformat(change).timestamp()
+    for now in range(int(moment) - 7200, int(moment) + 7200, 60):
+        assert 0 < schedules.next_run("*/5 * * * *", now) - now <= 300
+        assert all(schedules.next_run(when, now) > now for when in ("30 1 * * *", "30 2 * * *", "*/5 1-3 * * *"))
+    first = schedules.next_run("30 1 * * *", moment - 7200)
+    assert schedules.next_run("30 1 * * *", first) - first >= 23 * 3600
 
 
 async def test_cron_expressions_and_bad_schedules(rig):
     scheduler = rig.open().session.scheduler
     for line in ("0 9 * * * run the tests", '"0 9 * * *" run the tests'):
-        assert scheduler.add(line)[1:] == ("0 9 * * *", "run the tests")
+        assert scheduler.add(line)[1:3] == ("0 9 * * *", "run the tests")
     assert datetime.fromtimestamp(scheduler.due["every_2"]).hour == 9
     for line in ("", "5m", "0s x", "soon x", "99 9 * * * x", "0 0 30 2 * x"):
         with pytest.raises(UserError, match="/every 5m"):

@@ -84,9 +84,9 @@ async def test_the_users_own_command_asks_nothing_and_is_shared_with_the_next_pr
     app.session.submit("!touch mine; echo out$((1+1))", "shell")
     app.session.submit("!touch no", "shell")
     await app.ended()
-    assert app.outcomes() == ["ok", "denied"] and not rig.server.requests and not app.of(ev.Card)
+    assert sorted(app.outcomes()) == ["denied", "ok"] and not rig.server.requests and not app.of(ev.Card)
     await app.complete()
-    assert "out2" in rig.last.blocks()[0]["text"]
+    assert "out2" in rig.last.history()
 
 
 async def test_mentions_attach_files_and_a_secret_one_asks(rig):

@@ -39,10 +39,12 @@ async def test_each_task_reports_its_start_and_its_end_once(registries):
     assert not state_dir().exists()
     for command, timeout in [("echo fine", None), ("exit 3", None), (FOREVER, 0.01), ("kill -9 $$", None)]:
         await ended(registry, (await registry.start(command, timeout)).id)
+    timed_out = registry.info("bg_0003").exit_code
+    assert timed_out in (130, 143)  # by whether bash had given way to the program yet
     assert [(task.id, task.status, task.exit_code, task.reason) for task in registry.background()] == [
         ("bg_0001", "completed", 0, ""),
         ("bg_0002", "failed", 3, ""),
-        ("bg_0003", "failed", 143, "timeout"),
+        ("bg_0003", "failed", timed_out, "timeout"),
         ("bg_0004", "failed", 137, "SIGKILL"),
     ]
     assert [task.status for task in changes[::2]] == ["running"] * 4
@@ -130,14 +132,28 @@ async def test_a_task_whose_supervisor_dies_is_lost_and_does_not_run_on(registri
     await eventually(lambda: not alive(child))
 
 
-async def test_a_supervisor_that_does_not_answer_cannot_hang_a_stop(registries, project, monkeypatch):
+async def test_a_supervisor_that_takes_too_long_cannot_hang_a_stop(registries, project, monkeypatch):
     monkeypatch.setattr(records, "STOP_SECONDS", 0.05)
     registry = registries()
-    await registry.start(sleeper("task"))
+    await registry.start(sleeper("task", 'trap "" INT TERM; '))
     task = await process_in(project / "task")
-    task.parent().suspend()
     assert (await registry.stop("bg_0001")).reason == "lost"
     await eventually(lambda: not alive(task))
+
+
+async def test_a_command_whose_app_and_supervisor_were_killed_ends_on_resume(registries, project):
+    app = await asyncio.create_subprocess_exec(sys.executable, "-c", APP, sleeper("command"), cwd=project)
+    command = await process_in(project / "command")
+    await eventually(lambda: any(records.identity(folder)[0] for folder in records.session_dir("one").iterdir()))
+    supervisor = command.parent()
+    supervisor.suspend()  # or it would stop the command as the app dies
+    app.kill()
+    supervisor.kill()
+    await app.wait()
+    await eventually(lambda: not alive(supervisor))
+    assert alive(command)
+    registries()
+    await eventually(lambda: not alive(command))
 
 
 async def test_a_terminated_supervisor_stops_its_task(registries, project):

@@ -29,8 +29,13 @@ for name in {reserved}; do [ -e "$name" ] || {mkdir} -m 1755 "$name" 2>/dev/null
 if {flock} -xn 9; then for name in {reserved}; do [ ! -k "$name" ] || {rmdir} "$name" 2>/dev/null; done; fi
 exit $status"""
 
-# Process 1 of the sandbox. Bubblewrap then returns only when every process in it is gone.
-_INIT = 'exec 3>&2 2>/dev/null; (exec "$@" 2>&3 3>&-); exit $?'
+# Process 1 of the sandbox. Bubblewrap then returns only when every process in it is gone. Its exit kills them, so
+# after a stop it waits for those that are still cleaning up.
+_INIT = """\
+stopped=; trap stopped=1 INT TERM
+exec 3>&2 2>/dev/null; (exec "$@" 2>&3 3>&-); status=$?
+while [ "$stopped" ] && kill -0 -1; do sleep 0.02; done
+exit $status"""
 
 
 class Bubblewrap:

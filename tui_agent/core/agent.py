@@ -20,6 +20,7 @@ from tui_agent.core.instructions import tell_instructions
 from tui_agent.core.model import Model, ModelError, Request
 from tui_agent.core.ports import Guidance
 from tui_agent.core.state import State
+from tui_agent.core.steering import Steering
 from tui_agent.core.tool import Json, Tool, ToolResult
 
 WARN_AFTER_REPEATS = 3
@@ -36,6 +37,7 @@ class Overseer(Protocol):
     """Whoever the agent works for: the session's turn, or the call that started a subagent."""
 
     name: str  # a subagent's, for its cards
+    steering: Steering
 
     async def before_request(self) -> None:
         """Adds what the model should hear now. Raises Halt at a limit."""
@@ -76,6 +78,8 @@ class Agent:
     async def run(self) -> None:
         while True:
             await self._overseer.before_request()
+            for note in self._overseer.steering.catch_up():
+                self._emit(note)
             reply = await self._reply()
             self._emit(ev.AssistantMessage(reply.message))
             calls = calls_of(reply.message["content"])
@@ -185,10 +189,12 @@ class Agent:
         if problem := broken.get(call["id"]):
             self._emit(finished(call, ToolResult(problem, "error", "incomplete, not run")))
             return self._count_failure(b"incomplete")
-        result, action = await self._gate.run(call, self._tools, self._emit, asker=self._overseer.name)
+        result, action = await self._gate.run(
+            call, self._tools, self._emit, self._overseer.steering, self._overseer.name
+        )
         if result.outcome == "ok":
             self._failures.clear()
-        else:
+        elif result.outcome != "cancelled":
             self._count_failure(encode([call["name"], call["input"]]))
         if action:
             tell_instructions(action, self._guidance, self._conversation, self._emit)

@@ -16,10 +16,16 @@ class Answer(NamedTuple):
     text: str = ""  # the reason for a "no", or the reply to a question
 
 
+class Refusal(NamedTuple):
+    card: ev.Card
+    reason: str
+
+
 class Approvals:
     def __init__(self, emit: ev.Emit, attended: bool, before_card: Callable[[], None] = lambda: None) -> None:
         self.attended = attended  # false: nobody is there to answer
         self.card: ev.Card | None = None
+        self.refusals: list[Refusal] = []  # the calls and plans that the user has said no to
         self.floor = asyncio.Lock()  # held around `ask`, so that cards wait their turn
         self._answers: asyncio.Queue[Answer] = asyncio.Queue()
         self._ids = itertools.count(1)
@@ -40,6 +46,8 @@ class Approvals:
         try:
             while (answer := await self._answers.get()).card_id != card.id:
                 pass  # meant for a card that is gone
+            if answer.choice == "no" and card.kind != "question" and card.call_id:
+                self.refusals.append(Refusal(card, answer.text))
             return answer
         finally:
             self.card = None

@@ -154,6 +154,7 @@ class Scheduled(NamedTuple):
     id: str
     when: str
     text: str
+    latest: str = ""  # the prompt or task of its latest run
 
 
 class JobStarted(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from tui_agent.core import events as ev
@@ -14,6 +14,7 @@ from tui_agent.core.hooking import Halt, HookRunner, halt_if_told
 from tui_agent.core.ports import Policy, Verdict
 from tui_agent.core.schema import checked_arguments
 from tui_agent.core.state import State
+from tui_agent.core.steering import Steering
 from tui_agent.core.text import clean, clip, one_line
 from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Action, Call, Json, Tool, ToolError, ToolResult, target_of
 from tui_agent.core.undo import Undo
@@ -30,6 +31,10 @@ class Denied(ToolError):
         super().__init__(f"Permission denied: {why}")
         self.advice = advice
         self.summary = summary
+
+
+class HeldBack(Exception):
+    """The model must hear from the user first. The message says why."""
 
 
 def finished(block: Json, result: ToolResult) -> ev.ToolFinished:
@@ -66,20 +71,35 @@ class Gate:
         self._emit = emit
 
     async def run(
-        self, block: Json, tools: Mapping[str, Tool], emit: ev.Emit, by_user: bool = False, asker: str = ""
+        self, block: Json, tools: Mapping[str, Tool], emit: ev.Emit, steering: Steering | None, asker: str = ""
     ) -> tuple[ev.ToolFinished, Action | None]:
         """Emits exactly one ToolFinished for the tool_use `block`, whatever happens.
 
-        What the user typed (`by_user`) needs no approval, though deny rules and hooks still hold.
+        Without `steering` the call is the user's own. It needs no approval, though deny rules and hooks still hold.
         """
-        call = Call(block["id"], block["name"], block["input"], asker=asker)
+        call = Call(block["id"], block["name"], block["input"], asker, by_user=steering is None)
         action: Action | None = None
         result = ToolResult(NOT_RUN, "cancelled", "not run")
+
+        def check_steering() -> None:
+            """Called again after each wait, in which the user may have spoken."""
+            if not steering:
+                return
+            changes = steering.holds_changes and action is not None and self._changes(tool, action)
+            if why := steering.why_not(changes):
+                raise HeldBack(why)
+
         try:
+            check_steering()
             tool = self._validate(call, tools)
             action = tool.action(call)
-            await self._clear(tool, call, action, by_user)
-            async with self._undo.changing() if action.kind in _CHANGING and not by_user else contextlib.nullcontext():
+            check_steering()
+            approved = await self._clear(tool, call, action, check_steering)
+            if steering:
+                call.user_speaks = steering.user_speaks
+            async with self._undo.changing() if action.kind in _CHANGING and steering else contextlib.nullcontext():
+                if not approved:
+                    check_steering()
                 emit(ev.ToolStarted(call.id, call.name, target_of(call.arguments)))
                 try:
                     result = await tool.run(call)
@@ -92,9 +112,13 @@ class Gate:
             if result.text == NOT_RUN:
                 result = ToolResult(f"Permission denied: {halt}", "denied", "blocked by a hook")
             raise
+        except HeldBack as held:
+            result, action = ToolResult(str(held), "cancelled", "not run"), None
         except Exception as error:
             result, action = self._failure(error, action), None
         finally:
+            if steering and result.outcome == "denied":
+                steering.note_denial()
             emit(event := finished(block, result))
         return event, action
 
@@ -106,7 +130,14 @@ class Gate:
         call.authorize = functools.partial(self.authorize, call_id=call.id, asker=call.asker)
         return tool
 
-    async def _clear(self, tool: Tool, call: Call, action: Action, by_user: bool) -> None:
+    def _changes(self, tool: Tool, action: Action) -> bool:
+        """What plan mode would refuse."""
+        return tool.may_change or (
+            action.kind in _CHANGING and self._policy.judge(action, "plan", []).decision == "deny"
+        )
+
+    async def _clear(self, tool: Tool, call: Call, action: Action, check_steering: Callable[[], None]) -> bool:
+        """Returns if the call may run; true if the user has just said so on its card."""
         said = await self._hooks.run("PreToolUse", tool_name=call.name, tool_input=call.arguments, tool_use_id=call.id)
         halt_if_told(said)
         if said.block:
@@ -115,13 +146,17 @@ class Gate:
         # The call runs as it is judged, even if the sandbox is switched while it waits.
         sandbox = self._state.sandbox
         call.confined = sandbox and not action.leaves_sandbox
-        verdict = self._judge(action, sandbox, by_user)
+        verdict = self._judge(action, sandbox, call.by_user)
         diff = await tool.preview(call)
-        if said.permission == "ask":
-            async with self._approvals.floor:
+        waived = call.by_user or (said.permission == "allow" and verdict.grants)
+        if said.permission != "ask" and (verdict.decision != "ask" or waived):
+            return False
+        async with self._approvals.floor:
+            check_steering()
+            if said.permission == "ask":
                 await self._ask(action, Verdict("ask", "a hook asks"), diff, call)
-        elif verdict.decision == "ask" and not by_user and not (said.permission == "allow" and verdict.grants):
-            await self._ask_unless_granted(action, sandbox, diff, call)
+                return True
+            return await self._ask_unless_granted(action, sandbox, diff, call)
 
     async def _after(self, call: Call, result: ToolResult) -> ToolResult:
         response = {"output": result.text, "outcome": result.outcome}
@@ -138,7 +173,8 @@ class Gate:
         """Returns if the action may happen, after asking if need be. Raises Denied otherwise."""
         sandbox = self._state.sandbox
         if self._judge(action, sandbox).decision == "ask":
-            await self._ask_unless_granted(action, sandbox, "", Call(call_id, action.tool, {}, asker=asker))
+            async with self._approvals.floor:
+                await self._ask_unless_granted(action, sandbox, "", Call(call_id, action.tool, {}, asker=asker))
 
     def _judge(self, action: Action, sandbox: bool, by_user: bool = False) -> Verdict:
         state = self._state
@@ -148,11 +184,11 @@ class Gate:
             raise Denied(verdict.reason)
         return verdict
 
-    async def _ask_unless_granted(self, action: Action, sandbox: bool, diff: str, call: Call) -> None:
-        async with self._approvals.floor:
-            verdict = self._judge(action, sandbox)  # the card before this one may have granted it
-            if verdict.decision == "ask":
-                await self._ask(action, verdict, diff, call)
+    async def _ask_unless_granted(self, action: Action, sandbox: bool, diff: str, call: Call) -> bool:
+        verdict = self._judge(action, sandbox)  # the card before this one may have granted it
+        if verdict.decision == "ask":
+            await self._ask(action, verdict, diff, call)
+        return verdict.decision == "ask"
 
     async def _ask(self, action: Action, verdict: Verdict, diff: str, call: Call) -> None:
         if not self._approvals.attended:

@@ -63,7 +63,11 @@ class Tasks(Protocol):
 
     async def start(self, command: str, timeout: float | None = None, confined: bool = False) -> TaskInfo: ...
 
-    async def stop(self, task_id: str) -> TaskInfo: ...
+    async def stop(self, task_id: str, by_user: bool = False) -> TaskInfo:
+        """Returns when it has ended. A second stop kills it."""
+
+    def remove(self, task_id: str) -> None:
+        """Forgets a task that has ended, and deletes its files."""
 
     async def capture(self, command: str, stdin: bytes, timeout: float, env: dict[str, str]) -> Captured:
         """Runs a helper command, such as a hook, with bounded output. Cancelling kills its tree."""
@@ -82,6 +86,9 @@ class Tasks(Protocol):
 
     def kill_foreground(self) -> None:
         """Ends the grace period of foreground commands that are being stopped."""
+
+    def kill_stopping(self) -> None:
+        """Likewise for every command, tasks too."""
 
     async def close(self, keep: bool) -> None:
         """Kills foreground commands, and stops background tasks unless `keep`."""

@@ -8,6 +8,7 @@ from tui_agent.core.agent import DIED_IN_CALL, close_open_calls
 from tui_agent.core.history import text_block
 from tui_agent.core.ports import Tasks
 from tui_agent.core.state import State
+from tui_agent.core.user_commands import USER_CALL
 
 
 def end_crashed_turn(state: State, tasks: Tasks, emit: ev.Emit) -> None:
@@ -19,10 +20,13 @@ def end_crashed_turn(state: State, tasks: Tasks, emit: ev.Emit) -> None:
         output = tasks.left_output(call_id, started.target)
         text = DIED_IN_CALL + f" Output so far:\n{output}" * bool(output)
         result = ev.ToolFinished(call_id, started.name, started.target, "cancelled", text, "interrupted")
-        by_user = not parent and call_id not in conversation.history.open_calls
         emit(ev.Nested(parent, result) if parent else result)
-        if by_user:
-            emit(ev.Note(prompts.user_command(started.target, text)))
+    latest = conversation.log[conversation.turns[-1].position if conversation.turns else 0 :]
+    for event in latest:
+        if isinstance(event, ev.ToolFinished) and event.id.startswith(USER_CALL):
+            note = ev.Note(prompts.user_command(event.target, event.text))
+            if note not in latest:
+                emit(note)
     close_open_calls(conversation, emit, "The agent's process ended before this call ran.")
     emit(ev.Note(prompts.INTERRUPTED))
     emit(ev.TurnEnded("crashed", "The app ended in the middle of this turn."))

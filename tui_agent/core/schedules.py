@@ -39,7 +39,13 @@ def next_run(when: str, now: float) -> float:
     from cronsim import CronSim, CronSimError
 
     try:
-        return next(CronSim(when, datetime.fromtimestamp(now))).timestamp()
+        # When the clocks go back, an hour of local times comes twice, and each of them names its first pass.
+        local = datetime.fromtimestamp(now)
+        due = next(moment for run in CronSim(when, local) if (moment := run.timestamp()) > now)
+        if when.split()[1] == "*":  # what runs in every hour runs in that one too
+            unshifted = next(CronSim(when, local.astimezone())).timestamp()
+            return min(due, unshifted) if now < unshifted <= now + 3600 else due
+        return due
     except (CronSimError, StopIteration) as error:
         raise UserError(f"{when!r} is no cron expression that ever comes true ({error}). {_USAGE}") from error
 
@@ -49,7 +55,7 @@ class Scheduler:
         self.due: dict[str, float] = {}
         self._session = session
         self._loops: dict[str, asyncio.Task[None]] = {}
-        self._latest: dict[str, str] = {}  # by schedule, the prompt or task of its latest run
+        self._starting = asyncio.Lock()
 
     def add(self, line: str) -> ev.Scheduled:
         state = self._session.state
@@ -74,7 +80,7 @@ class Scheduler:
                 self._loops[schedule.id] = spawn(self._keep(schedule))
 
     def owns(self, prompt_id: str) -> bool:
-        return prompt_id in self._latest.values()
+        return any(schedule.latest == prompt_id for schedule in self._session.state.schedules.values())
 
     async def close(self) -> None:
         for loop in self._loops.values():
@@ -87,22 +93,29 @@ class Scheduler:
                 await asyncio.sleep(min(wait, _LONGEST_SLEEP))
             self.due[schedule.id] = next_run(schedule.when, time.time())
             try:
-                await self.run(schedule)
+                await self.run(schedule.id)
             except UserError as error:
                 self._session.emit(ev.Notice(f"{schedule.id} did not run: {error}", "warning"))
 
-    async def run(self, schedule: ev.Scheduled) -> None:
+    async def run(self, schedule_id: str) -> None:
         """Runs it now, unless its previous run is still waiting or at work."""
-        session, latest = self._session, self._latest.get(schedule.id)
-        if not schedule.text.startswith("!"):
-            turns = session.state.conversation.turns[-1:] if session.busy else []
-            if latest not in {*session.state.queue, *(prompt.id for turn in turns for prompt in turn.prompts)}:
-                self._latest[schedule.id] = session.say(schedule.text)
-            return
-        previous = next((task for task in session.tasks.background() if task.id == latest), None)
-        if previous and previous.status == "running":
-            return
-        self._latest[schedule.id] = (await session.start_task(schedule.text[1:].strip())).id
-        if previous:  # the new run stands for it, on the screen and for the model
-            session.emit(ev.Dismissed(previous.id))
-            session.emit(ev.Note("", f"task:{previous.id}"))
+        schedules = self._session.state.schedules
+        async with self._starting:
+            if schedule := schedules.get(schedule_id):
+                latest = await self._run_command(schedule) if schedule.text.startswith("!") else self._say(schedule)
+                if latest and schedule_id in schedules:
+                    self._session.emit(schedule._replace(latest=latest))
+
+    def _say(self, schedule: ev.Scheduled) -> str:
+        session = self._session
+        turns = session.state.conversation.turns[-1:] if session.busy else []
+        pending = {*session.state.queue, *(prompt.id for turn in turns for prompt in turn.prompts)}
+        return "" if schedule.latest in pending else session.say(schedule.text)
+
+    async def _run_command(self, schedule: ev.Scheduled) -> str:
+        session, command = self._session, schedule.text[1:].strip()
+        if any(task.command == command and task.status == "running" for task in session.tasks.background()):
+            return ""
+        task = await session.start_task(command)
+        session.tasks.remove(schedule.latest)  # the new run stands for it, on the screen and for the model
+        return task.id

@@ -25,8 +25,9 @@ from tui_agent.core.spawn import spawn
 from tui_agent.core.state import State
 from tui_agent.core.text import clean, one_draft
 from tui_agent.core.tool import Json, Tool
-from tui_agent.core.turn import Turn, shell_call
+from tui_agent.core.turn import Turn
 from tui_agent.core.undo import Undo
+from tui_agent.core.user_commands import UserCommands, shell_call
 from tui_agent.errors import UserError
 
 MAX_PROMPT_CHARACTERS = 10_000_000
@@ -50,7 +51,9 @@ class Session:
         self.approvals = Approvals(self.emit, parts.options.attended, self.undo.pause)
         self.gate = Gate(parts.project, state, parts.policy, self.approvals, self.hooks, self.undo, self.emit)
         self.scheduler = Scheduler(self)
-        self._turn: asyncio.Task[None] | None = None
+        self.commands = UserCommands(self)
+        self._turn: tuple[Turn, asyncio.Task[None]] | None = None
+        self._untold: list[str] = []
         self._idle = asyncio.Event()
         self._idle.set()
         self._cancelled = False
@@ -89,13 +92,15 @@ class Session:
         expanded: str = "",
         attachments: Sequence[Json] = (),
     ) -> str:
-        """Queues a prompt, starts a turn if none is running, and returns the prompt's id."""
+        """Queues a prompt, starts a turn if none is running, and returns the prompt's id. A command runs at once."""
         if not text.strip():
             raise UserError("The prompt is empty. Say what the agent should do.")
         if len(text) > MAX_PROMPT_CHARACTERS:
             raise UserError("The prompt is over 10 million characters. Put it in a file and name the file instead.")
         prompt_id = os.urandom(6).hex()
-        self.emit(ev.Queued(prompt_id, clean(text), kind, clean(expanded), attachments))
+        self.emit(queued := ev.Queued(prompt_id, clean(text), kind, clean(expanded), attachments))
+        if kind == "shell" and self.busy and not self._closing:
+            self.commands.start(queued)
         self.send_queue()
         return prompt_id
 
@@ -110,8 +115,23 @@ class Session:
         return self.submit(text, attachments=attachments)
 
     def send_queue(self) -> None:
-        if self.state.queue:
+        if self.state.queue or self.commands.running:  # a command that outlasts its turn gets one of its own
             self._start_turn(woken=False)
+
+    async def deliver_messages(self) -> None:
+        """Moves queued messages into the conversation now, for a subagent to hear."""
+        if self._turn:
+            await self._turn[0].deliver_messages()
+
+    def tell(self, text: str) -> None:
+        """A note for the model. During a turn it waits for the next request, since one may be under way."""
+        self._untold.append(text)
+        if not self.busy:
+            self.tell_waiting()
+
+    def tell_waiting(self) -> None:
+        while self._untold:
+            self.emit(ev.Note(self._untold.pop(0)))
 
     def take_back(self, count: int | None = None) -> None:
         """Returns the last `count` queued messages, or all of them, to the input."""
@@ -124,13 +144,16 @@ class Session:
     def cancel(self) -> bool:
         """Cancels the turn; a second call ends the grace of its command. False if there is no turn."""
         if self._turn is None:
+            if self._closing:
+                self.tasks.kill_stopping()
             return False
         if self._cancelled:
             self.tasks.kill_foreground()
         elif not self._closing:
             self.take_back()
         self._cancelled = True
-        self._turn.cancel()
+        self.commands.cancel()
+        self._turn[1].cancel()
         return True
 
     async def idle(self) -> None:
@@ -148,7 +171,7 @@ class Session:
         earlier = {task.id for task in self.tasks.background()}
         call = shell_call(command, run_in_background=True)
         try:
-            result, _ = await self.gate.run(call, self.tools, lambda _: None, by_user=True)
+            result, _ = await self.gate.run(call, self.tools, lambda _: None, None)
         except Halt as halt:
             raise UserError(str(halt)) from halt
         for task in self.tasks.background():
@@ -184,6 +207,8 @@ class Session:
             await self.scheduler.close()
             self.cancel()
             await self.idle()
+            await self.commands.see_cancelled_end()
+            self.tell_waiting()
             await self.tasks.close(keep_tasks)
             await self.undo.close()
             if self.parts.servers:
@@ -231,13 +256,14 @@ class Session:
         turn = Turn(self)
         self._idle.clear()
         self._cancelled = False
-        self._turn = spawn(turn.run(woken))
+        self._turn = (turn, task := spawn(turn.run(woken)))
         # A callback, not `finally`: a task that is cancelled before its first step never enters its body.
-        self._turn.add_done_callback(lambda task: self._end_turn(turn, task))
+        task.add_done_callback(lambda _: self._end_turn(turn, task))
         self.emit(ev.TurnStarted(os.urandom(6).hex()))
 
     def _end_turn(self, turn: Turn, task: asyncio.Task[None]) -> None:
         ending = _ending(task)
+        self.tell_waiting()
         if self._cancelled:
             ending = ev.TurnEnded("cancelled", "the app was closed" * self._closing)
         if ending.outcome != "completed":

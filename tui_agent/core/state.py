@@ -120,7 +120,11 @@ class State:
         cut = undone[0].position if undone else len(old.log)
         # The snapshot that closes a turn can land after the next turn has begun.
         late = [entry for entry in old.log[cut:] if isinstance(entry, ev.Checkpoint)][:1]
-        self.conversation = Conversation([*old.log[:cut], *(entry for entry in late if entry.closes), event])
+        self.conversation = Conversation([*old.log[:cut], *(entry for entry in late if entry.closes)])
+        for entry in old.log[cut:]:  # and so can the end of a command that the user began
+            if isinstance(entry, ev.ToolFinished) and entry.id in self.conversation.started_calls:
+                self.conversation.apply(entry)
+        self.conversation.apply(event)
         # The model would wait for ever for a task whose start it still knows of, and whose end it no longer does.
         results = "\n".join(entry.text[:40] for entry in old.log[:cut] if isinstance(entry, ev.ToolFinished))
         self.notified -= {task for task in _tasks_told(old.log[cut:]) if task_started(task) in results}

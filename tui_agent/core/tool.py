@@ -1,7 +1,8 @@
 """What a tool is. Tools describe and run calls; the gate alone decides whether a call may run."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -49,6 +50,10 @@ async def _refuse(action: Action) -> None:
     raise ToolError(f"Permission denied: {action.target} was not approved.")
 
 
+async def _never() -> None:
+    await asyncio.Event().wait()
+
+
 @dataclass
 class Call:
     """One use of a tool. Its arguments have been checked against the tool's schema."""
@@ -57,11 +62,14 @@ class Call:
     name: str
     arguments: Json
     asker: str = ""  # the subagent that made it
+    by_user: bool = False
     confined: bool = False  # commands must run in the sandbox
     partial: str = ""  # set by a tool that is being cancelled: what it had produced
     notes: Json = field(default_factory=dict)  # carries what `preview` saw to `run`
     # Puts a further action through the gate, such as a redirect to another host. Raises if it is refused.
     authorize: Callable[[Action], Awaitable[None]] = _refuse
+    # Returns once the user has something to tell the model. A tool that only waits should stop then.
+    user_speaks: Callable[[], Coroutine[Any, Any, None]] = _never
 
 
 class Tool(ABC):
@@ -69,6 +77,7 @@ class Tool(ABC):
     description: str
     schema: Json
     side_by_side = False  # may run at the same time as its neighbours in one reply
+    may_change = False  # something outside the conversation, though its action is "internal"
 
     @abstractmethod
     def action(self, call: Call) -> Action:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import os
+import asyncio
+import itertools
 import zlib
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from tui_agent.core.agent import Agent
 from tui_agent.core.history import text_block
 from tui_agent.core.hooking import Halt, halt_if_told
 from tui_agent.core.mentions import attachments
+from tui_agent.core.steering import Steering
 from tui_agent.core.text import clean, counted, one_line
 from tui_agent.core.tool import Json, Tool
 
@@ -19,11 +21,6 @@ if TYPE_CHECKING:
     from tui_agent.core.session import Session
 
 MAX_STOP_BLOCKS = 8
-
-
-def shell_call(command: str, **more: object) -> Json:
-    """A call of the bash tool that the user makes."""
-    return {"id": f"user_{os.urandom(6).hex()}", "name": "bash", "input": {"command": command, **more}}
 
 
 def definition(tool: Tool) -> Json:
@@ -35,6 +32,7 @@ class Turn:
 
     def __init__(self, session: Session) -> None:
         self.reached_model = False
+        self.steering = Steering(session, session.state.conversation)
         self._session = session
         self._parts = session.parts
         self._state = session.state
@@ -42,12 +40,19 @@ class Turn:
         self._requests = 0
         self._stop_blocks = 0
         self._agent: Agent | None = None
+        self._delivering = asyncio.Lock()  # subagents take turns at it
 
     async def run(self, woken: bool) -> None:
-        if await self._deliver_queue() or woken:
-            self.reached_model = True
-            self._session.undo.warm_up()
-            await (await self._ready_agent()).run()
+        commands = self._session.commands
+        try:
+            if await self._deliver_queue() or woken:
+                self.reached_model = True
+                self._session.undo.warm_up()
+                await (await self._ready_agent()).run()
+            else:
+                await commands.wait()
+        finally:
+            await commands.see_cancelled_end()
 
     async def _ready_agent(self) -> Agent:
         if self._agent is None:
@@ -86,23 +91,25 @@ class Turn:
 
     async def _deliver_queue(self) -> bool:
         """True if the model has something new to answer."""
-        delivered = False
-        while queued := next(iter(self._state.queue.values()), None):
+        session, delivered = self._session, False
+        while queued := next(itertools.filterfalse(session.commands.has_started, self._state.queue.values()), None):
             if queued.kind == "message":
+                session.tell_waiting()
                 delivered |= await self._deliver(queued, first=not (delivered or self.reached_model))
-                continue
-            if queued.kind == "shell":
-                await self._session.undo.hand_over()
-                if queued.id not in self._state.queue:
-                    continue  # taken back meanwhile
-            self._emit(ev.Dequeued(queued.id))
-            if queued.kind == "shell":
-                await self._run_for_user(queued.text.removeprefix("!").strip())
-            elif self._state.conversation.history.messages:
-                await (await self._ready_agent()).compact(focus=queued.expanded)
+            elif queued.kind == "shell":
+                await session.commands.run(queued)
             else:
-                self._emit(ev.Notice("There is nothing to compact yet."))
+                self._emit(ev.Dequeued(queued.id))
+                if self._state.conversation.history.messages:
+                    await (await self._ready_agent()).compact(focus=queued.expanded)
+                else:
+                    self._emit(ev.Notice("There is nothing to compact yet."))
         return delivered
+
+    async def deliver_messages(self) -> None:
+        async with self._delivering:
+            while queued := next((entry for entry in self._state.queue.values() if entry.kind == "message"), None):
+                await self._deliver(queued, first=False)
 
     async def _deliver(self, queued: ev.Queued, first: bool) -> bool:
         session = self._session
@@ -123,14 +130,6 @@ class Turn:
         self._emit(ev.UserMessage(queued.id, queued.text, blocks + [text_block(said.context)] * bool(said.context)))
         return True
 
-    async def _run_for_user(self, command: str) -> None:
-        def share(event: ev.Event) -> None:
-            self._emit(event)
-            if isinstance(event, ev.ToolFinished):
-                self._emit(ev.Note(prompts.user_command(command, event.text)))
-
-        await self._session.gate.run(shell_call(command), self._session.tools, share, by_user=True)
-
     async def before_request(self) -> None:
         limit = self._parts.options.max_turns
         if limit is not None and self._requests >= limit:
@@ -140,6 +139,7 @@ class Turn:
         self._session.check_budget()
         self._requests += 1
         await self._deliver_queue()
+        self._session.tell_waiting()
         planning = self._state.mode == "plan"
         if planning != self._state.conversation.planning:
             self._emit(ev.Note(prompts.PLAN_MODE if planning else prompts.PLAN_MODE_OVER, f"mode:{self._state.mode}"))

@@ -164,8 +164,10 @@ def _stop(task: _Found) -> None:
     if connection:
         with connection:
             with suppress(ConnectionError):  # it has just ended
-                connection.send(wire.STOP)
+                connection.send(wire.BY_USER + wire.STOP)
+            records.wake_supervisor(*records.identity(task.folder))
             if not select.select([connection], [], [], records.STOP_SECONDS)[0]:
-                raise UserError(f"The supervisor of {task.name} does not answer; it may be suspended. Try again later.")
+                raise UserError(f"The supervisor of {task.name} does not answer. Try again later.")
     info = records.describe(task.folder, records.read_record(task.folder), records.settle(task.folder))
-    _print(f"{task.name}{'' if connection else ' had already ended'}: {state_of(info)}")
+    state = info.status if connection and info.status == "stopped" else state_of(info)
+    _print(f"{task.name}{'' if connection else ' had already ended'}: {state}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import marshal
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -173,11 +174,14 @@ class Command:
         if not self.ending:  # by now the supervisor may have another command
             self.link.send(order)
 
-    def stop(self) -> None:
-        self.order(wire.STOP)
-        if not self.stopping and not self.ending:
-            self._patience = asyncio.get_running_loop().call_later(records.STOP_SECONDS, self.link.destroy)
+    def stop(self, by_user: bool = False) -> None:
+        if self.stopping or self.ending:
+            return
         self.stopping = True
+        self.order(wire.BY_USER * by_user + wire.STOP)
+        if self.link.process:
+            self.link.process.send_signal(signal.SIGCONT)  # it may be suspended
+        self._patience = asyncio.get_running_loop().call_later(records.STOP_SECONDS, self.link.destroy)
 
     async def wait(self, event: asyncio.Event) -> None:
         """If cancelled, first sees the command's processes gone; being cancelled again only hurries that."""
@@ -202,7 +206,7 @@ class Command:
         self.stdout, self.stderr, self.error = message["stdout"], message["stderr"], message["error"]
         self.link.on_hangup = lambda: None
         (self._release if message["reusable"] else Link.destroy)(self.link)
-        self._end(Ending(message["cause"], message["code"], message["ended"]))
+        self._end(Ending(message["cause"], message["code"], message["ended"], message["by_user"]))
 
     def _lost(self) -> Ending:
         records.kill_unsupervised(*self._identity)

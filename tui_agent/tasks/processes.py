@@ -60,6 +60,17 @@ def birth(pid: int) -> str:
     return living(pid).get(pid, (0, ""))[1]
 
 
+def ignores(pid: int, number: int) -> bool:
+    """False where the system does not tell."""
+    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return bool(fields and int(fields[30]) >> (number - 1) & 1)
+
+
+def arguments(pid: int) -> list[bytes]:
+    """The first few kilobytes of them; none where the system does not tell."""
+    return _read(f"/proc/{pid}/cmdline").split(b"\0")
+
+
 def session_of(pid: int) -> int | None:
     try:
         return os.getsid(pid)

@@ -19,7 +19,7 @@ from tui_agent.paths import state_dir, write_private
 from tui_agent.tasks import processes, wire
 
 TASK_ID = re.compile(r"bg_([0-9]{4,})")
-STOP_SECONDS = 8.0  # a supervisor that has not ended its command by then is not working
+STOP_SECONDS = 15.0  # a supervisor that has not ended its command by then is not working
 _MAX_ADDRESS_BYTES = 100
 
 
@@ -34,6 +34,7 @@ class Ending(NamedTuple):
     cause: str  # "exit", "timeout", "stopped", "abandoned" or "lost"
     code: int | None  # negative: the signal that ended it
     ended: float
+    by_user: bool = False  # stopped
 
     @property
     def exit_code(self) -> int | None:
@@ -50,6 +51,8 @@ class Ending(NamedTuple):
     def reason(self) -> str:
         if self.cause == "exit" and self.code is not None and self.code < 0:
             return next((known.name for known in signal.Signals if known == -self.code), f"signal {-self.code}")
+        if self.by_user:
+            return "by the user"
         return {"timeout": "timeout", "lost": "lost", "abandoned": "no app attached"}.get(self.cause, "")
 
 
@@ -110,8 +113,8 @@ def read_record(folder: Path) -> Record:
 def read_ending(folder: Path) -> Ending:
     """How a command ended that is no longer supervised."""
     match _load(folder / wire.MARKER):
-        case {"cause": str(cause), "code": int() | None as code, "ended": float(ended)}:
-            return Ending(cause, code, ended)
+        case {"cause": str(cause), "code": int() | None as code, "ended": float(ended)} as fields:
+            return Ending(cause, code, ended, fields.get("by_user") is True)
     return Ending("lost", None, last_written(folder))
 
 
@@ -171,16 +174,33 @@ def is_supervised(folder: Path) -> bool:
     return connection is not None
 
 
+def identity(folder: Path) -> tuple[int, str]:
+    """The pid and birth of a command that has not been seen to end."""
+    match _load(folder / wire.MARKER):
+        case {"pid": int(pid), "birth": str(birth)}:
+            return pid, birth
+    return 0, ""
+
+
+def _session(pid: int, birth: str) -> int | None:
+    """A command's session, which its supervisor leads, provided that the pid still names that very process."""
+    return processes.session_of(pid) if birth and processes.birth(pid) == birth else None
+
+
+def wake_supervisor(pid: int, birth: str) -> None:
+    """One that is suspended would follow no order."""
+    if supervisor := _session(pid, birth):
+        processes.send(supervisor, signal.SIGCONT)
+
+
 def kill_unsupervised(pid: int, birth: str) -> None:
-    """Kills what a dead supervisor left, provided that its command's pid still names that very process."""
-    if birth and processes.birth(pid) == birth and (session := processes.session_of(pid)):
+    """Kills what a dead supervisor left."""
+    if session := _session(pid, birth):
         for member in processes.Tree(session).members():
             processes.send(member, signal.SIGKILL)
 
 
 def settle(folder: Path) -> Ending:
     """Like `read_ending`, and a lost command does not go on unseen."""
-    match _load(folder / wire.MARKER):
-        case {"pid": int(pid), "birth": str(birth)}:
-            kill_unsupervised(pid, birth)
+    kill_unsupervised(*identity(folder))
     return read_ending(folder)

@@ -79,6 +79,12 @@ class TaskRegistry:
             if folder.name not in self._tasks:
                 with suppress(UserError):  # `tui-agent tasks list` says what is wrong with it
                     self._adopt(folder)
+        for folder in self._folder.glob("fg_*"):
+            with suppress(UserError):
+                if records.is_supervised(folder):
+                    records.wake_supervisor(*records.identity(folder))  # it stops the command, whose app is gone
+                else:
+                    records.settle(folder)
 
     def warm_up(self) -> None:
         self._supervisors.warm_up()
@@ -101,7 +107,7 @@ class TaskRegistry:
                 if not entry.info:
                     running.stop()
 
-    async def run(self, call: Call, command: str, timeout: float) -> Ran:
+    async def run(self, call: Call, command: str, timeout: float | None) -> Ran:
         """Runs a command in the foreground. If cancelled, kills its tree and leaves its output in `call.partial`."""
         with self._new_entry(command, call.confined, call.id) as entry:
             running = self._launch_entry(entry, timeout)
@@ -123,11 +129,20 @@ class TaskRegistry:
             assert entry.ending
             return Ran(self._unread(entry), entry.ending)
 
-    async def stop(self, task_id: str) -> TaskInfo:
-        if running := self._task(task_id).command:
-            running.stop()
+    async def stop(self, task_id: str, by_user: bool = False) -> TaskInfo:
+        entry = self._task(task_id)
+        if running := entry.command:
+            records.wake_supervisor(*records.identity(entry.folder))
+            if running.stopping:
+                running.order(wire.KILL)
+            running.stop(by_user)
             await running.ended.wait()
-        return self.info(task_id)
+        return records.describe(entry.folder, entry.record, entry.ending)
+
+    def remove(self, task_id: str) -> None:
+        if (entry := self._tasks.get(task_id)) and entry.ending:
+            del self._tasks[task_id]
+            shutil.rmtree(entry.folder, ignore_errors=True)
 
     async def wait(self, task_id: str, seconds: float, until: str | None = None) -> bool:
         """Waits until the task ends, the time is up or its unread output matches `until`; true for the last."""
@@ -195,6 +210,12 @@ class TaskRegistry:
         for running in self._foreground:
             if running.stopping:
                 running.order(wire.KILL)
+
+    def kill_stopping(self) -> None:
+        self.kill_foreground()
+        for entry in self._tasks.values():
+            if entry.command and entry.command.stopping:
+                entry.command.order(wire.KILL)
 
     async def close(self, keep: bool) -> None:
         self._supervisors.close()

@@ -15,6 +15,7 @@ import time
 
 from tui_agent.tasks import processes, wire
 from tui_agent.tasks.log_writer import LogWriter, create
+from tui_agent.tasks.stopping import Stopper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +27,9 @@ else:
 APP = 0
 NEVER = float("inf")
 SETTLE_SECONDS = 0.05  # for what a command leaves behind to finish, or to call setsid
-GRACE_SECONDS = 1.0
+COMMAND_GRACE = (1.0, 1.7)  # seconds from the stop to TERM, and to KILL
+TASK_GRACE = (6.0, 10.0)
+LEFTOVER_GRACE_SECONDS = 1.0
 GIVE_UP_SECONDS = 2.0  # on a process that KILL does not end: another user's, or one stuck in the kernel
 CHECK_SECONDS = 0.02
 PIPE_BYTES = 256 * 1024
@@ -109,7 +112,7 @@ class Run:
         self.subreaper = subreaper
         self.folder = Folder(request["folder"])
         self.stdout, self.stderr = LogWriter(self.folder.descriptor), LogWriter(None)
-        self.tree = processes.Tree(os.getpid())
+        self.stopper = Stopper(request["argv"], subreaper)
         self.pid = 0
         self.outputs: dict[int, LogWriter] = {}
         self.input: int | None = None
@@ -119,7 +122,7 @@ class Run:
         self.detached = False
         self.cause = ""
         self.code: int | None = None
-        self.whole_tree = False  # once it is being stopped; after its own exit, what called setsid may stay
+        self.by_user = False
         self.leftovers = 0
         self.childless = False
         self.reusable = True
@@ -142,7 +145,7 @@ class Run:
                 os.set_blocking(self.input, False)
                 child_ends += [reading, self.pipe_to(self.stdout), self.pipe_to(self.stderr)]
             os.chdir(self.request["cwd"])
-            self.pid = os.posix_spawn(
+            self.pid = self.stopper.group = os.posix_spawn(
                 self.request["argv"][0],
                 self.request["argv"],
                 self.request["env"],
@@ -249,10 +252,13 @@ class Run:
         if wire.ATTACH in orders:
             self.apps.add(client)
             self.due.pop("abandoned", None)
-        if wire.STOP in orders or wire.KILL in orders:
+        if wire.BY_USER in orders and not self.cause:
+            self.by_user = True
+        if stops := orders.count(wire.STOP) + 2 * orders.count(wire.KILL):
+            again = stops > 1 or self.cause == "stopped"
             self.stop("stopped")
-        if wire.KILL in orders:
-            self.on_time("kill")
+            if again:
+                self.on_time("kill")
         if not orders:
             self.clients.remove(client)
             self.apps.discard(client)
@@ -270,11 +276,14 @@ class Run:
     def on_time(self, event: str) -> None:
         if event in ("timeout", "abandoned"):
             self.stop(event)
-        elif event == "settled" and not self.whole_tree:
-            self.leftovers = len(self.targets())
-            self.terminate()
+        elif event == "settled" and not self.stopper.whole_tree:
+            self.leftovers = len(self.stopper.targets())
+            self.stopper.terminate()
+            self.schedule("kill", LEFTOVER_GRACE_SECONDS)
+        elif event == "term":
+            self.stopper.terminate()
         elif event == "kill":
-            self.signal_all(signal.SIGKILL)
+            self.stopper.kill()
             self.schedule("kill", CHECK_SECONDS)  # again, for what was being forked meanwhile
             self.schedule("give up", GIVE_UP_SECONDS)
         elif event == "give up":
@@ -285,35 +294,19 @@ class Run:
 
     def stop(self, cause: str) -> None:
         self.cause = self.cause or cause
-        if not self.whole_tree:
-            self.whole_tree = True
-            self.terminate()
-
-    def terminate(self) -> None:
-        self.signal_all(signal.SIGTERM, signal.SIGCONT)
-        self.schedule("kill", GRACE_SECONDS)
-        self.schedule("check", CHECK_SECONDS)
-
-    def signal_all(self, *numbers: int) -> None:
-        # The group's id is surely ours while its leader is not reaped. Without a subreaper, look before parents die.
-        group = self.pid if self.code is None else 0
-        targets = None if self.subreaper else self.targets()
-        for number in numbers if group else ():
-            processes.send(-group, number)
-        for pid in self.targets() if targets is None else targets:
-            if processes.group_of(pid) != group:
-                for number in numbers:
-                    processes.send(pid, number)
-
-    def targets(self) -> list[int]:
-        members = self.tree.members()
-        return members if self.whole_tree else [pid for pid in members if processes.session_of(pid) == os.getpid()]
+        if not self.stopper.whole_tree:
+            self.stopper.whole_tree = True
+            self.stopper.interrupt()
+            term, kill = TASK_GRACE if self.detached else COMMAND_GRACE
+            self.schedule("term", term)
+            self.schedule("kill", kill)
+            self.schedule("check", CHECK_SECONDS)
 
     def reap(self) -> None:
         try:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if child[0] == self.pid and self.code is None:
-                    self.code = os.waitstatus_to_exitcode(child[1])
+                    self.code, self.stopper.group = os.waitstatus_to_exitcode(child[1]), 0
                     self.cause = self.cause or "exit"
                     self.schedule("settled", SETTLE_SECONDS)
         except ChildProcessError:
@@ -323,7 +316,7 @@ class Run:
         self.reap()
         if self.code is None:
             return
-        if (self.subreaper and self.childless) or not self.targets():
+        if (self.subreaper and self.childless) or not self.stopper.targets():
             self.reap()
             self.over = True
         else:
@@ -335,7 +328,8 @@ class Run:
             os.close(descriptor)
         stdout, stderr, ended = self.stdout.close(), self.stderr.close(), time.time()
         code = "null" if self.code is None else self.code
-        self.folder.mark(f'"cause": "{self.cause}", "code": {code}, "ended": {ended}')
+        by_user = str(self.by_user).lower()
+        self.folder.mark(f'"cause": "{self.cause}", "code": {code}, "ended": {ended}, "by_user": {by_user}')
         self.folder.close()
         for client in self.clients - {APP}:
             os.close(client)
@@ -345,6 +339,7 @@ class Run:
             cause=self.cause,
             code=self.code,
             ended=ended,
+            by_user=self.by_user,
             stdout=stdout,
             stderr=stderr,
             error=error,

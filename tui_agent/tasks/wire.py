@@ -6,7 +6,8 @@ VERSION = 1
 
 # Orders, of one byte each
 RUN = b"r"  # followed by a packed request
-STOP = b"s"  # TERM now, KILL after the grace period
+STOP = b"s"  # INT now, then TERM, then KILL; a second one kills
+BY_USER = b"u"  # sent with STOP
 KILL = b"k"
 DETACH = b"d"  # go on when the app is gone
 LIFT_TIMEOUT = b"l"

@@ -47,7 +47,7 @@ class Bash(Tool):
             if call.arguments.get("run_in_background") is True:
                 task = await self._registry.start(command, timeout, call.confined)
                 return _started(task, "You will be notified when it ends.")
-            timeout = timeout or DEFAULT_TIMEOUT
+            timeout = timeout or (None if call.by_user else DEFAULT_TIMEOUT)
             output, result = await self._registry.run(call, command, timeout)
         if isinstance(result, TaskInfo):
             so_far = f" Output so far:\n{output}" if output else ""
@@ -60,7 +60,7 @@ def _started(task: TaskInfo, remark: str) -> ToolResult:
     return ToolResult(f"{task_started(task.id)}\n{remark}", summary=f"started {task.id}")
 
 
-def _verdict(ending: Ending, timeout: float) -> tuple[Outcome, str, str]:
+def _verdict(ending: Ending, timeout: float | None) -> tuple[Outcome, str, str]:
     if ending.cause == "timeout":
         advice = "Give it a longer timeout, or use run_in_background"
         return "timeout", f"timed out after {timeout:g} s", f"Timed out after {timeout:g} s and was killed. {advice}"

@@ -13,6 +13,7 @@ from tui_agent.core.history import text_block, text_of
 from tui_agent.core.hooking import Halt
 from tui_agent.core.model import ModelError
 from tui_agent.core.session import Session
+from tui_agent.core.steering import Steering
 from tui_agent.core.text import counted
 from tui_agent.core.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
 from tui_agent.core.turn import definition
@@ -27,6 +28,7 @@ class _Errand:
     def __init__(self, session: Session, call_id: str, name: str) -> None:
         self.name = name
         self.conversation = Conversation()
+        self.steering = Steering(session, self.conversation)
         self.steps = 0
         self.report = ""
         self._session = session
@@ -44,6 +46,7 @@ class _Errand:
         self.steps += 1
         if self.steps > MAX_STEPS:
             raise Halt("limit", f"It reached its limit of {MAX_STEPS} steps.")
+        await self._session.deliver_messages()
 
     async def wants_more(self) -> bool:
         return False
@@ -62,6 +65,7 @@ class Subagent(Tool):
         {"description": {"type": "string", "description": "A few words"}, "prompt": {"type": "string"}}
     )
     side_by_side = True
+    may_change = True
 
     def __init__(self, session: Session) -> None:
         self._session = session

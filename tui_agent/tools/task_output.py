@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 import warnings
 
+from tui_agent.core.spawn import spawn
 from tui_agent.core.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tasks.wording import for_the_model, state_of
@@ -46,12 +48,21 @@ class TaskOutput(Tool):
             raise ToolError(f"wait is in seconds, and must be between 0 and {MAX_WAIT}.")
         if until:
             _check_pattern(until)
+        waiting, listening = spawn(self._registry.wait(task_id, wait, until)), spawn(call.user_speaks())
+        try:
+            await asyncio.wait([waiting, listening], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            listening.cancel()
+            if interrupted := waiting.cancel():
+                await asyncio.wait([waiting])
         with for_the_model():
-            matched = await self._registry.wait(task_id, wait, until)
+            matched = not waiting.cancelled() and waiting.result()
         task = self._registry.info(task_id)
         heading = f"Task {task.id}: {state_of(task)}"
         if matched:
             heading += "; `until` matched"
+        elif interrupted:
+            heading += "; the wait ended early, so that you can hear the user"
         elif wait and task.status == "running":
             heading += f" after {wait:g} s{'; `until` has not matched' if until else ''}"
         return ToolResult(f"[{heading}]\n{self._registry.unread(task_id) or '(no new output)'}", summary=state_of(task))

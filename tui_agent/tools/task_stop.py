@@ -11,6 +11,7 @@ class TaskStop(Tool):
     name = "task_stop"
     description = "Stops a background task and every process that it started."
     schema = object_schema({"task_id": {"type": "string"}})
+    may_change = True
 
     def __init__(self, registry: TaskRegistry) -> None:
         self._registry = registry

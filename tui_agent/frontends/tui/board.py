@@ -168,7 +168,7 @@ class Board:
             task = await session.start_task(panel.text)
             self.selected = self.selected and task.id
         elif deed == "run now":
-            await session.scheduler.run(session.state.schedules[panel.id])
+            await session.scheduler.run(panel.id)
         else:
             app.flash(f"{panel.id} is still running. Stop it first, with s.")
         app.draw()
@@ -215,7 +215,7 @@ class Board:
             case "a":
                 outcome = await jobs.apply(panel.id)
                 app.notice(f"{outcome} Its copy stays until `tui-agent job rm {panel.id}`.")
-                app.session.emit(ev.Note(f"[The user applied the changes of a job ({panel.text[:200]}). {outcome}]"))
+                app.session.tell(f"[The user applied the changes of a job ({panel.text[:200]}). {outcome}]")
                 self._dismiss(panel)
             case "x":
                 await jobs.remove(panel.id)

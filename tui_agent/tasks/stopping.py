@@ -1,0 +1,65 @@
+"""Signals the processes of one command. Supervisors load this, so it imports next to nothing."""
+
+from __future__ import annotations
+
+import os
+
+from tui_agent.tasks import processes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal
+
+
+class Stopper:
+    def __init__(self, argv: list[bytes], subreaper: bool) -> None:
+        self.group = 0  # the command's pid until it is reaped: only so long is the group surely ours
+        self.whole_tree = False  # once it is being stopped; after its own exit, what called setsid may stay
+        self._argv = argv
+        self._subreaper = subreaper
+        self._tree = processes.Tree(os.getpid())
+        self._terminated: set[int] = set()
+
+    def targets(self) -> list[int]:
+        members = self._tree.members()
+        return members if self.whole_tree else [pid for pid in members if processes.session_of(pid) == os.getpid()]
+
+    def interrupt(self) -> None:
+        """As Ctrl-C at a terminal does. Those on which it would be lost get TERM."""
+        targets = self.targets()
+        # Asked first: many programs ignore further interrupts once they clean up.
+        deaf = [pid for pid in targets if processes.ignores(pid, signal.SIGINT) or self._would_go_on(pid)]
+        for pid in deaf:
+            processes.send(pid, signal.SIGSTOP)  # or it might act on the end of the others
+        self._send(targets, signal.SIGINT)
+        self._terminate(deaf)
+        self._send(targets, signal.SIGCONT)
+
+    def terminate(self) -> None:
+        self._terminate([pid for pid in self.targets() if pid not in self._terminated])
+
+    def kill(self) -> None:
+        # Without a subreaper, look before parents die.
+        self._send(None if self._subreaper else self.targets(), signal.SIGKILL)
+
+    def _would_go_on(self, pid: int) -> bool:
+        """Bash runs the `git commit` of `pytest; git commit` if pytest handles the interrupt, unless it has a trap."""
+        *shell, command = self._argv[-5:]
+        return b"trap" not in command and processes.arguments(pid)[: len(shell)] == shell
+
+    def _terminate(self, pids: list[int]) -> None:
+        """Once each: to many programs, a second TERM means to drop what they are saving."""
+        self._terminated.update(pids)
+        for pid in pids:
+            processes.send(pid, signal.SIGTERM)
+            processes.send(pid, signal.SIGCONT)
+
+    def _send(self, targets: list[int] | None, *numbers: int) -> None:
+        for number in numbers if self.group else ():
+            processes.send(-self.group, number)
+        for pid in self.targets() if targets is None else targets:
+            if processes.group_of(pid) != self.group:
+                for number in numbers:
+                    processes.send(pid, number)
