@@ -81,6 +81,7 @@ def add_setting_options(parser: argparse.ArgumentParser) -> None:
         )
     add("--sandbox", action="store_true", help="confine commands to the project, with no network")
     add("--trust", action="store_true", help="accept the project's endpoint, hooks, servers and rules for this run")
+    parser.add_argument("--debug", action="store_true", help="log every step, and not only what goes wrong")
 
 
 def add_agent_options(parser: argparse.ArgumentParser) -> None:
@@ -134,6 +135,7 @@ def settings_flags(options: argparse.Namespace) -> Flags:
         env_file=options.env_file,
         mcp_config=tuple(options.mcp_config),
         trust=options.trust,
+        debug=options.debug,
     )
 
 

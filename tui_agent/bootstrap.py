@@ -47,10 +47,16 @@ class Bootstrap:
     def preload(self) -> None:
         import tui_agent.wiring  # noqa: F401
 
+    def start_log(self) -> None:
+        from tui_agent import log
+
+        log.start(self._flags.debug, (self.settings.endpoint.api_key, self.settings.endpoint.auth_token))
+
     def open(self, session_id: str | None = None) -> Session:
         """`session_id` "" means the project's latest."""
         from tui_agent.wiring import open_session
 
+        self.start_log()
         return open_session(self.settings, self._flags, self._options, self._model(self.settings), session_id)
 
     def _model(self, settings: Settings) -> Model:

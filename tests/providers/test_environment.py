@@ -58,7 +58,7 @@ async def test_commands_see_neither_the_key_nor_the_projects_env_file(rig, monke
 async def test_a_proxy_is_used(rig, monkeypatch, name, scheme):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", BEHIND_THE_PROXY)
     monkeypatch.setenv(name, f"{scheme}me:secret@127.0.0.1:{rig.server.server_port}")
-    monkeypatch.setenv("NO_PROXY", "localhost, .corp.invalid,10.0.0.0/8,::1")
+    monkeypatch.setenv("NO_PROXY", "localhost, .corp.invalid,10.0.0.0/8,::1,fd00::/8,[::2],*.lan,a b:c")
     await rig.open().complete()
     assert rig.last.headers["host"] == "model.invalid" and rig.last.headers["proxy-authorization"]
 

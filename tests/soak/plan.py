@@ -10,7 +10,7 @@ ENDINGS = ("kill -9", "hang-up", "SIGTERM")
 FAULTS = ("drop", "stall", "error", "end", "529")
 UPSETS = ("ctrl-c", "ctrl-b", *ENDINGS)
 FOREVER = 600  # seconds
-_ANSWERS = ("y\r", "n\r", "a\r", "y", "n not now\r", "yes\r", "n", "a")
+_ANSWERS = ("y\r", "n\r", "a\r", "\x1b[17~", "n not now\r", "yes\r", "\x1b[19~", "always\r")
 _WINDOW_NEARLY_FULL = {"input_tokens": 190_000, "output_tokens": 10}
 _OVERFLOW = ("invalid_request_error", "prompt is too long: 210000 tokens > 200000 maximum")
 

@@ -86,7 +86,9 @@ def soak(seed, rounds, source=None):
     hearing = audit.Hearing(model.requests)
     faults += [f"invalid request: {problem}" for problem in dict.fromkeys(model.violations)]
     faults += [f"unclean ending: {mishap}" for mishap in user.mishaps]
-    faults += [f"crash: {log.read_text()}" for log in folder.glob("home/**/crash.log")]
+    faults += [
+        f"bug: {text}" for log in folder.glob("home/**/tui-agent.log") if "Traceback" in (text := log.read_text())
+    ]
     faults += audit.commands(hearing, works, runs, user.approved)
     if user.tally["rounds"] == rounds and user.app.process.returncode == 0:  # else some news is still on its way
         faults += [*audit.messages(hearing, user.accepted), *audit.notifications(hearing, tasks, works)]

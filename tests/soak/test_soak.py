@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.soak.monkey import play
+
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds stray processes as their subreaper")
 def test_a_short_soak_finds_no_fault():
@@ -12,3 +14,8 @@ def test_a_short_soak_finds_no_fault():
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert " 12 rounds\n" in done.stdout
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_app_survives_a_monkey(seed):
+    assert play(seed, actions=100) == ""

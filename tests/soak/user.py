@@ -8,13 +8,12 @@ import time
 from collections import Counter
 
 from tests.soak.plan import ENDINGS
-from tests.support.app import ARMED, CTRL_B, CTRL_C, CTRL_D, EMPTY, ENTER, App
+from tests.support.app import ARMED, CTRL_B, CTRL_C, CTRL_D, EMPTY, ENTER, F8, App
 
 PATIENCE = 40  # seconds
 _FLAGS = ("--allowedTools", "bash(sh free.sh *)", "--allowedTools", "edit_file(free/**)")
 _STATUSES = {"kill -9": -9, "hang-up": 129, "SIGTERM": 143}
 _CARD = re.compile(r"^╭─+ (?:Run command|Change file).*\n│.*?(w\d{4})", re.M)
-_READ_FIRST = 0.3
 
 
 class Stuck(Exception):
@@ -33,7 +32,7 @@ class User:
         self._message_numbers = itertools.count(1)
         self._answers = {}
         self._answered = set()
-        self._card, self._card_since = None, 0.0
+        self._card = None
         self._answering = None
         self._launch()
 
@@ -55,10 +54,8 @@ class User:
         ):
             self.accepted.add(message)
             self._unconfirmed = None
-        card = match[1] if (match := _CARD.search(self._screen)) else None
-        if card != self._card:
-            self._card, self._card_since = card, time.monotonic()
-        if self._answering != card:
+        self._card = match[1] if (match := _CARD.search(self._screen)) else None
+        if self._answering != self._card:
             self._answering = None
 
     def _wait(self, condition, what):
@@ -126,14 +123,14 @@ class User:
 
     def _answer_card(self):
         name = self._card
-        if name and ARMED in self._screen and time.monotonic() - self._card_since > _READ_FIRST:
+        if name and ARMED in self._screen:
             if not (keys := self._answers[name]):
                 raise Stuck(f"{name} asks, though a rule allows it\n{self._screen}")
-            if keys[0] != "n":
+            if keys[0] != "n" and keys != F8:
                 self.approved.add(name)
             self._answering = name
             self._answered.add(name)
-            self._note(f"answer {keys[0]}", name)
+            self._note(f"answer {keys[0]}" if keys[0].isalpha() else "answer by key", name)
             self.app.press(keys)
 
     def _do(self, act):

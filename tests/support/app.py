@@ -9,6 +9,7 @@ CTRL_B, CTRL_C, CTRL_D, CTRL_F, CTRL_G, CTRL_J = "\x02", "\x03", "\x04", "\x06",
 CTRL_O, CTRL_P, CTRL_R, CTRL_T, CTRL_U = "\x0f", "\x10", "\x12", "\x14", "\x15"
 ENTER, ESCAPE, BACKSPACE, TAB, SHIFT_TAB = "\r", "\x1b", "\x7f", "\t", "\x1b[Z"
 UP, DOWN, PAGE_UP, PAGE_DOWN = "\x1b[A", "\x1b[B", "\x1b[5~", "\x1b[6~"
+F6, F7, F8 = "\x1b[17~", "\x1b[18~", "\x1b[19~"
 FOCUS_IN, FOCUS_OUT = "\x1b[I", "\x1b[O"
 EMPTY = "Ask anything"
 ARMED = "Ask anything, or answer above"
@@ -49,6 +50,10 @@ class App(Terminal):
     def idle(self):
         self.screen()
         self.wait("ctrl-c stop", gone=True)
+
+    def click(self, text):
+        row, line = next((n, line) for n, line in enumerate(self.screen().split("\n"), 1) if text in line)
+        self.press("".join(f"\x1b[<0;{line.index(text) + 1};{row}{end}" for end in "Mm"))
 
     def drag(self, text):
         """Selects a text on the screen with the mouse."""

@@ -1,6 +1,6 @@
 import threading
 
-from tests.support.app import ARMED, BACKSPACE, CTRL_C, CTRL_U, DOWN, ENTER, ESCAPE, PAGE_DOWN, SHIFT_TAB, pasted
+from tests.support.app import ARMED, BACKSPACE, CTRL_C, CTRL_U, DOWN, EMPTY, ENTER, F6, PAGE_DOWN, SHIFT_TAB, pasted
 from tests.support.model import Reply, call
 from tests.support.terminal import until
 from tests.terminal.steps import DONE, runs, says
@@ -22,10 +22,10 @@ def test_fixing_a_failing_test_with_y_a_and_n(start, model, project):
         DONE,
     )
     app.send("fix the test")
-    app.answer(f"[a] always bash({TESTS}", "a")
+    app.answer(f"[a] always bash({TESTS}", "a" + ENTER)
     app.answer("│ rm test_calc.py", "n keep the tests" + ENTER)
     app.see("-     return a - b", "+     return a + b")
-    app.answer("Change file", "y")
+    app.answer("Change file", "y" + ENTER)
     app.answer("│ python3 -c", "NO" + ENTER)
     app.see("ALL-DONE", "⊘ bash rm test_calc.py  denied", f"✓ bash {TESTS}  exit 0")
 
@@ -81,7 +81,8 @@ def test_a_second_key_does_not_answer_the_next_card(start, project):
     app.send("go")
     app.see("│ touch one", ARMED)
     app.press("y" + ENTER + "\x1b[C" + "y" + ENTER)  # the arrow key tells it from a paste
-    app.see("│ touch two", ARMED)
+    app.see("✓ bash touch one")
+    app.wait(r"ALL-DONE|│ touch two[\s\S]*queued y")
     assert (project / "one").exists() and not (project / "two").exists()
 
 
@@ -116,7 +117,7 @@ def test_plan_mode_ends_in_a_plan_that_is_amended_and_accepted(start, model, pro
     app.see(" plan ·")
     app.send("plan it")
     app.answer("│   1. Do one thing", "n do two" + ENTER)
-    app.answer("│   1. Do two things", "a")
+    app.answer("│   1. Do two things", "a" + ENTER)
     app.see("ALL-DONE", " acceptEdits ·")
     assert "do two" in model.requests[2].last_result()
     assert (project / "new.txt").exists() and not (project / "early").exists()
@@ -129,7 +130,7 @@ def test_questions_take_a_number_or_free_text(start, model):
         DONE,
     )
     app.send("go")
-    app.answer("[2] Postgres", "2")
+    app.answer("[2] Postgres", "2" + ENTER)
     app.answer("│ Its name?", "yes-db" + ENTER)
     app.see("ALL-DONE")
     assert [request.last_result().rpartition(": ")[2] for request in model.requests[1:]] == ["Postgres", "yes-db"]
@@ -143,9 +144,8 @@ def test_a_card_behind_a_view_cannot_be_answered(start, project):
     app.see("── Help")
     asked.set()
     app.see("waiting for you")
-    app.press("y" + ENTER)
-    app.press(ESCAPE)
-    app.see("[y] once", ARMED)
+    app.press(F6 + "y" + ENTER)
+    app.see("[y] once", "Enter sends a message")
     app.press(CTRL_C)
     app.see("Cancelled")
     assert not (project / "made").exists()
@@ -156,8 +156,9 @@ def test_a_project_runs_nothing_until_it_is_trusted(start, project):
     (project / ".tui-agent/config.toml").write_text('[[hooks.UserPromptSubmit]]\ncommand = "touch hooked"\n')
 
     def reply(app, key):
-        app.see("touch hooked", "y trust it")
-        app.press(key)
+        app.see("touch hooked", "[y] trust it")
+        app.press(key + ENTER)
+        app.see(EMPTY)
 
     app = start(says("FIRST"), ready="Trust this project?")
     reply(app, "n")
@@ -187,12 +188,10 @@ def test_the_input_keeps_its_place_in_a_crowded_small_window(start):
     app.see("[y] once", "/help", " default ·")
 
 
-def test_a_reason_typed_for_a_card_that_is_gone_comes_back(start, model):
+def test_a_reason_typed_for_a_card_that_is_gone_stays_in_the_input(start, model):
     app = start(runs("touch made"))
     app.send("go")
     app.see(ARMED)
     app.press("n use make instead" + CTRL_C)
     app.see("Cancelled")
-    app.press(ENTER)
-    app.draft("use make instead")
-    assert len(model.requests) == 1
+    app.draft("n use make instead")

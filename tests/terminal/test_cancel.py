@@ -1,4 +1,7 @@
-from tests.support.app import CTRL_C, ESCAPE, UP
+import os
+import signal
+
+from tests.support.app import BACKSPACE, CTRL_C, ENTER, ESCAPE, UP
 from tests.support.model import Reply, call, text
 from tests.support.terminal import alive, until
 from tests.terminal.steps import BYPASS, DONE, held, pid_in, runs
@@ -40,7 +43,9 @@ def test_while_a_command_runs_with_a_task_beside_it_and_messages_queued(start, m
     app.send("go")
     child, task = pid_in(project / "child"), pid_in(project / "task")
     app.see("│ SO-FAR-42")
-    app.send("!echo mine")
+    app.send("!echo MINE-$((1+1))")
+    app.see("│ MINE-2")
+    app.send("/compact now")
     app.send("first thought")
     app.send("second thought")
     app.see("queued first thought", "queued second thought")
@@ -49,7 +54,7 @@ def test_while_a_command_runs_with_a_task_beside_it_and_messages_queued(start, m
     app.miss("queued second")
     app.press(CTRL_C + CTRL_C)
     app.see("Cancelled", "│ first thought", "│ second thought", "cancelled: not run")
-    app.wait(r"│ first thought *│\n│ !echo mine")  # the message must not become shell code
+    app.wait(r"│ first thought *│\n│ /compact now")  # the message must not become part of the command
     assert not alive(child) and alive(task)
     assert "✓ bash echo SO-FAR" not in app.screen()
 
@@ -58,6 +63,38 @@ def test_while_a_command_runs_with_a_task_beside_it_and_messages_queued(start, m
     _, cut, never = (result["content"] for result in request.results())
     assert "SO-FAR-42" in cut and "before it ran" in never
     assert "thought" not in request.history() and not (project / "third").exists()
+
+
+def test_it_overtakes_the_input_before_it_and_what_that_would_send_comes_back(start, model, project):
+    app = start(runs("echo $$ > pid; sleep 100"), DONE, flags=BYPASS)
+    app.send("go")
+    command = pid_in(project / "pid")
+    app.process.send_signal(signal.SIGSTOP)  # so that all of it is pending at once
+    app.press("word " * 400 + BACKSPACE * 2000 + "unsent" + ENTER + CTRL_C)
+    app.process.send_signal(signal.SIGCONT)
+    app.wait(r"Cancelled[\s\S]*word *w?o?r?d? *│")  # while the backspaces are still at work
+    app.draft("unsent")
+    assert not alive(command) and len(model.requests) == 1
+
+
+def test_a_long_line_without_paste_marks_is_one_draft(start, model):
+    app, line = start(DONE), "ten kilobytes " * 750 + "END"
+    app.press(line)
+    app.see("END")
+    app.press(ENTER)
+    app.see("ALL-DONE")
+    assert model.requests[0].blocks()[0]["text"] == line
+
+
+def test_after_sigstop_and_a_shell_the_app_has_the_terminal_again(start):
+    app = start(DONE)
+    app.process.send_signal(signal.SIGSTOP)
+    os.waitpid(app.process.pid, os.WUNTRACED)
+    app.enter_line_mode()
+    app.process.send_signal(signal.SIGCONT)
+    until(lambda: not app.echoes(), "raw mode")
+    app.send("hello")
+    app.see("ALL-DONE")
 
 
 def test_while_a_card_waits_and_when_idle(start, model, project):
@@ -83,7 +120,7 @@ def test_subagents_show_live_ask_through_the_input_and_end_with_the_turn(start, 
     app = start(both, errand, errand, DONE, flags=("--allowedTools", "bash(sh left.sh)"))
     app.send("go")
     app.see("Run command · look right")
-    app.answer("│ sh right.sh", "y")
+    app.answer("│ sh right.sh", "y" + ENTER)
     app.see("● subagent look left", "● bash sh left.sh", "● subagent look right", "● bash sh right.sh", "Running bash")
     pids = [pid_in(project / name) for name in ("left", "right")]
     app.press(CTRL_C)

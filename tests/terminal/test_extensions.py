@@ -15,7 +15,7 @@ from tests.terminal.steps import BYPASS, DONE, says
 def test_init_drafts_instructions_that_the_next_session_follows(start, model, project):
     app = start(Reply([call("write_file", path="AGENTS.md", content="Build with MAKE-ALL.\n")]), says("DRAFTED"), DONE)
     app.send("/init keep it brief")
-    app.answer("[y] once", "y")
+    app.answer("[y] once", "y" + ENTER)
     app.see("DRAFTED")
     assert "AGENTS.md" in model.requests[0].history() and "keep it brief" in model.requests[0].history()
     app.idle()
@@ -36,13 +36,13 @@ def test_web_fetch_asks_again_where_a_redirect_leads(start, model):
         app.send("read it")
         app.see("web_fetch(127.0.0.1)")
         assert first.requests == []
-        app.answer("web_fetch(127.0.0.1)", "a")
+        app.answer("web_fetch(127.0.0.1)", "a" + ENTER)
         app.see("a redirect from 127.0.0.1")
-        app.answer("web_fetch(localhost)", "n")
+        app.answer("web_fetch(localhost)", "n" + ENTER)
         app.see("REFUSED")
         assert second.requests == [] and model.requests[-1].last_result().startswith("Permission denied")
         app.send("try again")
-        app.answer("web_fetch(localhost)", "y")
+        app.answer("web_fetch(localhost)", "y" + ENTER)
         app.see("ALL-DONE")
     assert model.requests[-1].last_result() == f"[Redirected to {target}]\n\n# Manual"
 
@@ -100,9 +100,9 @@ def test_what_someone_who_switches_expects_to_carry_over(start, model, project):
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_text(content)
     broken = '{"mcpServers": {"bad": {"command": "no-such-program"}}}'
-    app = start(Reply([call("bash", command="touch x")]), flags=("--mcp-config", broken), ready="y trust it")
+    app = start(Reply([call("bash", command="touch x")]), flags=("--mcp-config", broken), ready="[y] trust it")
     app.see('allow without asking: "Bash"')
-    app.press("n")
+    app.press("n" + ENTER)
     app.see("lacks its closing parenthesis")
     app.send("/review @private.txt @sub/x.py#L2 @sub/ now")
     app.see(

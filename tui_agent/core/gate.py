@@ -19,6 +19,7 @@ from tui_agent.core.text import clean, clip, one_line
 from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Action, Call, Json, Tool, ToolError, ToolResult, target_of
 from tui_agent.core.undo import Undo
 from tui_agent.errors import UserError
+from tui_agent.log import describe_bug
 
 NOT_RUN = "Cancelled before it ran. Nothing was changed."
 _CHANGING = ("write", "command", "external")
@@ -216,7 +217,7 @@ class Gate:
         if isinstance(error, Denied):
             return ToolResult(f"{error} {error.advice}".rstrip(), "denied", error.summary)
         if not isinstance(error, ToolError | UserError | OSError):
-            return ToolResult(f"The tool failed unexpectedly: {error!r}", "error", "failed")
+            return ToolResult(f"The tool hit a bug in tui-agent: {describe_bug(error, 'a tool')}", "error", "failed")
         text = str(error)
         if isinstance(error, ToolError) and error.excerpt and action:
             reading = Action("read_file", "read", action.target)

@@ -52,6 +52,9 @@ class Host(Protocol):
     @property
     def settings(self) -> Preferences: ...
 
+    def start_log(self) -> None:
+        """Opening a session does it too."""
+
     def preload(self) -> None:
         """Imports what `open` needs. It may be called in a thread."""
 

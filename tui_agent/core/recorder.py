@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Callable
 from typing import Protocol
@@ -10,6 +11,7 @@ from typing import Protocol
 from tui_agent.core import events as ev
 from tui_agent.core.state import State
 
+_log = logging.getLogger(__name__)
 _SAVE_STREAM_AFTER = 0.2  # seconds of streamed text that a crash can cost
 
 
@@ -25,6 +27,23 @@ class Journal(Protocol):
         """Raises OSError if it cannot write. The record is then kept, and written before the next one."""
 
     def close(self) -> None: ...
+
+
+def _note(event: ev.Event) -> None:
+    """The log gets no prompt, reply or output: people attach it to bug reports."""
+    match event:
+        case ev.Nested(_, inner):
+            _note(inner)
+        case ev.Retrying() | ev.TurnEnded("provider_error" | "provider_timeout"):
+            _log.warning("%s", event)
+        case ev.ToolStarted():
+            _log.debug("%s began as %s", event.name, event.id)
+        case ev.ToolFinished():
+            _log.debug("%s ended: %s", event.id, event.outcome)
+        case ev.Spent() | ev.TurnEnded() | ev.Chosen() | ev.Checkpoint() | ev.Stripped():
+            _log.debug("%s", event)
+        case _:
+            _log.debug("%s", type(event).__name__)
 
 
 class Recorder:
@@ -53,6 +72,7 @@ class Recorder:
         elif ev.is_record(event):
             if isinstance(event, ev.AssistantMessage | ev.Retrying | ev.TurnEnded):
                 self._take_text()
+            _note(event)
             self._write(event)
             self.state.apply(event)
         self.show(event)

@@ -29,6 +29,7 @@ from tui_agent.core.turn import Turn
 from tui_agent.core.undo import Undo
 from tui_agent.core.user_commands import UserCommands, shell_call
 from tui_agent.errors import UserError
+from tui_agent.log import describe_bug
 
 MAX_PROMPT_CHARACTERS = 10_000_000
 _TIDY_SECONDS = 5
@@ -301,5 +302,7 @@ def _ending(task: asyncio.Task[None]) -> ev.TurnEnded:
             return ev.TurnEnded("provider_timeout" if error.fault == "timeout" else "provider_error", clean(str(error)))
         case UserError() as error:
             return ev.TurnEnded("provider_error", str(error))
-        case error:
-            return ev.TurnEnded("crashed", f"The turn hit a bug in tui-agent: {error!r}. The session is intact.")
+        case BaseException() as error:
+            return ev.TurnEnded(
+                "crashed", f"The session is intact. The turn hit a bug: {describe_bug(error, 'a turn')}"
+            )

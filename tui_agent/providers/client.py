@@ -16,7 +16,6 @@ from tui_agent.providers import lean_sdk
 lean_sdk.load()
 
 import httpx2
-from anthropic._base_client import DefaultAsyncHttpxClient
 from anthropic._client import AsyncAnthropic
 from anthropic._exceptions import APIConnectionError
 from anthropic._types import Omit
@@ -54,11 +53,11 @@ class _Client(AsyncAnthropic):
 def _http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
     # Plain HTTP needs no certificates, and loading them is slow. A redirect could carry the key to another host.
     verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if endpoint.base_url.startswith("http:") else True
-    try:
+    try:  # not the SDK's own client, which fails on networks in NO_PROXY
         if not is_loopback(endpoint.base_url):
-            return DefaultAsyncHttpxClient(verify=verify, follow_redirects=False)
+            return httpx2.AsyncClient(verify=verify, follow_redirects=False)
         transport = httpx2.AsyncHTTPTransport(verify=verify)  # no proxy could reach this machine's loopback
-        return DefaultAsyncHttpxClient(transport=transport, follow_redirects=False)
+        return httpx2.AsyncClient(transport=transport, follow_redirects=False)
     except Exception:
         check_network_environment(os.environ)
         raise

@@ -62,7 +62,8 @@ For real work, `/quit` and start `tui-agent` in your own project."""
 _STEPS: list[tuple[str, list[tuple[str, Json]]]] = [
     (
         "I'll read the code first. The build and the linter are slow, so they can run in the background. "
-        "Commands ask first: type **y** to allow one once, **a** to always allow its kind, or **n** to refuse.",
+        "Commands ask first: type **y** to allow one once, **a** to always allow its kind, or **n** to refuse, "
+        "and then Enter.",
         [
             ("read_file", {"path": "cart.py"}),
             ("bash", {"command": "sh build.sh", "run_in_background": True}),

@@ -24,6 +24,7 @@ class Flags(NamedTuple):
     env_file: str | None = None
     mcp_config: tuple[str, ...] = ()
     trust: bool = False
+    debug: bool = False
 
 
 @dataclass(frozen=True)

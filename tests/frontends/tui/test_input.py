@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from tui_agent.core import events as ev
 from tui_agent.frontends.tui.answers import answer_in
 from tui_agent.frontends.tui.completion import best_paths
-from tui_agent.frontends.tui.decoder import Decoder
+from tui_agent.frontends.tui.decoder import Decoder, split_keys
 from tui_agent.frontends.tui.keymap import Keymap
 
-CARD = ev.Card("card_1", "approval", "Run command", "make")
+CARD = ev.Card("card_1", "approval", "Run command", "make", grants=("bash(make)",))
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,21 @@ def test_the_terminals_bytes_may_be_cut_anywhere(cuts):
 @pytest.mark.parametrize(("data", "kind"), [(b"one\rtwo\r", "paste"), (b"one\r", "keys"), (b"\rtwo", "keys")])
 def test_lines_in_one_burst_are_a_paste(data, kind):
     assert list(Decoder().feed(data, 1.0)) == [(kind, data.decode())]
+
+
+@given(st.lists(st.integers(0, 40), max_size=8))
+def test_a_key_comes_out_whole_wherever_it_is_cut(cuts):
+    sent = ["\x1b\r", "\x1b[1;5C", "\x1bOP", "\x1b[<0;10;20M", "\x1b\x7f", "\x1b[17~", "\x03"]
+    data, decoder = "".join(sent).encode(), Decoder()
+    edges = [0, *sorted(cuts), len(data)]
+    parts = [part for n in range(len(edges) - 1) for part in decoder.feed(data[edges[n] : edges[n + 1]], n)]
+    assert [key for _, text in parts for key in split_keys(text)] == sent
+
+
+def test_typing_soon_after_esc_is_not_part_of_it():
+    decoder = Decoder()
+    parts = [*decoder.feed(b"\x1b", 1), *decoder.feed(b"a", 1.1)]
+    assert [text for _, text in parts if text] == ["\x1b", "a"]
 
 
 async def test_paths_rank_by_how_plainly_they_match():

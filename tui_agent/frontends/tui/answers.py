@@ -1,4 +1,4 @@
-"""The rules by which typing answers a card. Nothing that was typed for another purpose may count."""
+"""The rule by which typing answers a card: a pause never decides anything, and a sentence never acts."""
 
 from __future__ import annotations
 
@@ -7,34 +7,38 @@ from typing import Literal
 from tui_agent.core import events as ev
 from tui_agent.core.approvals import Answer
 
-READ_FIRST = 0.3  # seconds that a card must have been on screen before the typing began
-PAUSE = 0.4  # seconds after a lone key that make it an answer
-_WORDS: dict[str, Literal["once", "always", "no"]] = {
-    "y": "once",
-    "yes": "once",
-    "a": "always",
-    "always": "always",
-    "n": "no",
-    "no": "no",
-}
+Verdict = Literal["once", "always", "no"]
+_WORDS: dict[str, Verdict] = {"y": "once", "yes": "once", "a": "always", "always": "always", "n": "no", "no": "no"}
 
 
-def answer_in(text: str, card: ev.Card) -> Answer | None:
-    """What `text` answers, given that it was typed for this card."""
-    text = text.strip()
+def answer_in(text: str, card: ev.Card, typed_for_it: bool = True) -> Answer | None:
+    """What `text` answers; None if it is a message. It was not `typed_for_it` if pasted, or begun before the card."""
+    if not (text := text.strip()):
+        return None
     if card.kind == "question":
         numbered = {str(number): choice for number, choice in enumerate(card.choices, 1)}
-        return Answer(card.id, "once", numbered.get(text, text)) if text and not text.startswith("/") else None
-    if choice := _WORDS.get(text.lower()):
-        return Answer(card.id, choice)
-    return Answer(card.id, "no", text[2:].strip()) if text[:2].lower() in ("n ", "n\n") else None
+        return Answer(card.id, "once", numbered.get(text, text)) if typed_for_it else None
+    if verdict := _WORDS.get(text.lower()):
+        return _chosen(verdict, card) if typed_for_it else None
+    if typed_for_it and text[:2].lower() in ("n ", "n\n"):
+        return Answer(card.id, "no", text[2:].strip())
+    return Answer(card.id, "no", text) if card.kind == "plan" else None
 
 
-def answers_alone(key: str, card: ev.Card) -> bool:
-    """Whether this one key needs no Enter."""
-    if card.kind == "question":
-        return key in map(str, range(1, len(card.choices) + 1))
-    return key.lower() in ("y", "a", "n")
+def answer_for_key(action: str, card: ev.Card) -> Answer | None:
+    """For an action of the keymap."""
+    if card.kind != "question":
+        verdict = _WORDS.get("yes" if action == "once" else action)
+        return _chosen(verdict, card) if verdict else None
+    numbered = {f"choice_{number}": choice for number, choice in enumerate(card.choices, 1)}
+    if action in numbered:
+        return Answer(card.id, "once", numbered[action])
+    return Answer(card.id, "no") if action == "no" else None
+
+
+def _chosen(verdict: Verdict, card: ev.Card) -> Answer:
+    can_grant = card.grants or card.kind == "plan"
+    return Answer(card.id, "once" if verdict == "always" and not can_grant else verdict)
 
 
 def may_paste_into(text: str, card: ev.Card) -> bool:

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
 import gc
 import signal
-import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from textual import events
-from textual.app import App, ComposeResult, SystemCommand
-from textual.screen import Screen
+from textual.app import App, ComposeResult
 
 from tui_agent.core import events as ev
 from tui_agent.core.spawn import spawn
 from tui_agent.core.text import one_draft
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui import themes
-from tui_agent.frontends.tui.answers import READ_FIRST
 from tui_agent.frontends.tui.attention import Attention
 from tui_agent.frontends.tui.board import Board
 from tui_agent.frontends.tui.completion import Completer
@@ -53,7 +51,7 @@ _STYLES = _PACKAGE / "styles" if (_PACKAGE / "styles").is_dir() else _PACKAGE.pa
 class AgentApp(App[None], inherit_bindings=False):
     CSS_PATH = _STYLES / "app.tcss"
     ALLOW_SELECT = False  # the transcript has a selection of its own, which survives scrolling
-    COMMAND_PALETTE_BINDING = "f24"  # the keymap opens it
+    ENABLE_COMMAND_PALETTE = False  # ours is a view like any other
 
     def __init__(
         self, host: Host, early: EarlyInput | None, begin: Callable[[AgentApp], Coroutine[Any, Any, None]]
@@ -110,8 +108,8 @@ class AgentApp(App[None], inherit_bindings=False):
         return self.ready.is_set() or not (self.current or self.setting_up)
 
     @property
-    def last_keystroke(self) -> float:
-        return self._driver.last_keystroke if isinstance(self._driver, Driver) else 0.0
+    def last_interrupt(self) -> float:
+        return self._driver.last_interrupt if isinstance(self._driver, Driver) else 0.0
 
     @property
     def suspended(self) -> bool:
@@ -122,10 +120,17 @@ class AgentApp(App[None], inherit_bindings=False):
 
     def on_load(self) -> None:
         loop = asyncio.get_running_loop()
+        loop.set_exception_handler(lambda _, problem: self.report(problem.get("exception") or Exception(problem)))
         loop.add_signal_handler(signal.SIGTERM, self.leave, False, 143)
         loop.add_signal_handler(signal.SIGHUP, self.leave, True, 129)
-        loop.add_signal_handler(signal.SIGINT, lambda: None if self.suspended else self.keyboard.interrupt())
+        loop.add_signal_handler(signal.SIGINT, self._on_sigint)
         loop.call_later(_TIDY_AFTER, lambda: self.current and self.spawn(self.current.parts.tidy()))
+
+    def _on_sigint(self) -> None:
+        if self._exit and self.current:
+            self.current.cancel()
+        elif not self.suspended:
+            self.keyboard.interrupt()
 
     def on_mount(self) -> None:
         self.screen.BLANK = True  # type: ignore[misc]  # it is covered, so drawing it would be waste
@@ -192,11 +197,12 @@ class AgentApp(App[None], inherit_bindings=False):
             case ev.Streamed():
                 pass
             case ev.Card():
-                self.card = CardView(event)
+                self.card = CardView(event, self.keyboard.keymap.label)
                 self.attention.call(f"{event.title}: waiting for you")
                 return self.draw()
             case ev.CardClosed():
                 self.card = None
+                self.keyboard.forget_card()
             case ev.TurnEnded(outcome):
                 self.attention.call(f"Turn {outcome.replace('_', ' ')}")
                 self.spawn(self.learn_window())
@@ -225,23 +231,12 @@ class AgentApp(App[None], inherit_bindings=False):
             return
         try:
             with self._context():
-                self._note_card_shown()
                 if self.parts.draw():
                     self.draw_soon(TICK)
         except Exception as error:
             self._handle_exception(error)
         working = "working" if self.ready.is_set() and self.session.busy else ""
         self.attention.show(self.host.settings.project.name, "waiting for you" if self.card else working)
-
-    def _note_card_shown(self) -> None:
-        def note(card: CardView) -> None:
-            card.shown_at = card.shown_at or time.monotonic()
-            asyncio.get_running_loop().call_later(READ_FIRST, self.draw)
-
-        if self.card and (self.views or len(self.screen_stack) > 1 or self.suspended):
-            self.card.shown_at = None
-        elif self.card and self.card.shown_at is None:
-            self.call_after_refresh(note, self.card)
 
     def on_canvas_stale(self) -> None:
         self.draw()
@@ -252,28 +247,13 @@ class AgentApp(App[None], inherit_bindings=False):
             self._write(ASK_BACKGROUND if focused and self._follow_terminal else "")
             self.draw_soon()
         elif not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
-            await super().on_event(event)
-        elif len(self.screen_stack) > 1:  # the command palette
-            if isinstance(event, events.Key) and event.key == "ctrl+c":
-                self.keyboard.interrupt()
-                event = events.Key("escape", None)
+            if isinstance(event, events.MouseDown) and not event.is_forwarded:
+                self.keyboard.mouse_down_at = event.time
             await super().on_event(event)
         elif isinstance(event, events.Key):
             await self.keyboard.press(event)
         else:
             self.keyboard.paste(event)
-
-    def on_command_palette_opened(self) -> None:
-        self.keyboard.forget_card()
-        self.draw()
-
-    def on_command_palette_closed(self) -> None:
-        self.draw_soon()
-
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        from tui_agent.frontends.tui.commands.table import palette_entries
-
-        return palette_entries(self)
 
     def on_background(self, message: Background) -> None:
         if self._follow_terminal and message.dark != self.current_theme.dark:
@@ -291,6 +271,9 @@ class AgentApp(App[None], inherit_bindings=False):
     def _set_dark(self, dark: bool) -> None:
         self.register_theme(theme := themes.use(dark))
         self.theme = theme.name
+
+    def on_overdrawn(self) -> None:
+        self.refresh(layout=True)
 
     def on_hung_up(self) -> None:
         self.leave(True, 129)
@@ -311,7 +294,15 @@ class AgentApp(App[None], inherit_bindings=False):
             self.host.remember_input(text)
         self.host.keep_draft("")
         if self.current:
+            slow = asyncio.get_running_loop().call_later(1, self._tell_of_wait, self.current)
             await self.current.close(self.keep_tasks)
+            slow.cancel()
+
+    def _tell_of_wait(self, session: Session) -> None:
+        ids = [task.id for task in session.tasks.background() if task.status == "running"]
+        if ids and not self.keep_tasks:
+            with contextlib.suppress(OSError):
+                print(f"Waiting for {', '.join(ids)} to end. Ctrl-C kills at once.", flush=True)
 
     def _fatal_error(self) -> None:
         self._close_messages_no_wait()  # launch reports it in one line, in place of Textual's traceback
@@ -340,13 +331,18 @@ class AgentApp(App[None], inherit_bindings=False):
         run_command(self, line)
 
     async def show(self, view: View) -> str | None:
-        self.keyboard.forget_card()
+        self.keyboard.hand_to(view)
         self.views.append(view)
         self.draw()
         try:
             return await view.result
         finally:
             self.views.remove(view)
+            if view.left_over and self._exit:
+                self.host.remember_input(view.left_over)
+            elif view.left_over:
+                self.give_back(view.left_over, after_draft=True)
+                self.flash("That chose nothing. Your words are in the input.")
             self.draw_soon(0)
 
     def notice(self, text: str, level: str = "info") -> None:
@@ -354,8 +350,12 @@ class AgentApp(App[None], inherit_bindings=False):
         self.draw_soon()
 
     def report(self, error: BaseException) -> None:
-        known = isinstance(error, UserError | OSError)
-        self.notice(str(error) if known else f"That hit a bug in tui-agent: {error!r}", "error")
+        from tui_agent.log import describe_bug
+
+        if isinstance(error, UserError | OSError):
+            return self.notice(str(error), "error")
+        self.host.start_log()
+        return self.notice(f"That hit a bug in tui-agent: {describe_bug(error, 'the app')}", "error")
 
     def flash(self, text: str) -> None:
         """A passing remark above the input."""
@@ -365,11 +365,12 @@ class AgentApp(App[None], inherit_bindings=False):
         self._flash_timer = asyncio.get_running_loop().call_later(_FLASH, self.flash, "") if text else None
         self.draw_soon(0)
 
-    def give_back(self, text: str) -> None:
-        """Puts text in the input, before whatever is being typed."""
+    def give_back(self, text: str, after_draft: bool = False) -> None:
+        """Puts text in the input, beside whatever is being typed."""
         self.keyboard.forget_card()
         with self._context():
-            self.prompt.set_draft(one_draft([text, self.prompt.text]))
+            self.prompt.set_draft(one_draft([self.prompt.text, text] if after_draft else [text, self.prompt.text]))
+        self.draw_soon()
 
     def copy(self, text: str) -> None:
         from tui_agent.frontends.tui.clipboard import copy_natively

@@ -13,7 +13,6 @@ from tui_agent.core import events as ev
 from tui_agent.core.ports import JobInfo, TaskInfo
 from tui_agent.core.text import plain
 from tui_agent.errors import UserError
-from tui_agent.frontends.tui import answers
 from tui_agent.frontends.tui.render.blocks import MARGIN, Text, log_blocks
 from tui_agent.frontends.tui.render.code import diff_blocks
 from tui_agent.frontends.tui.render.lines import duration
@@ -45,15 +44,14 @@ class Board:
     def __init__(self, app: AgentApp) -> None:
         self.selected: str | None = None  # set while the panels have the keyboard
         self._app = app
-        self._pending_letter = ""
-        self._pause: asyncio.TimerHandle | None = None
+        self._letter = ""  # typed, and waiting for Enter
         self._jobs: dict[str, JobInfo] = {}
         self._watchers: list[asyncio.Task[None]] = []
 
     def reset(self) -> None:
         for watcher in self._watchers:
             watcher.cancel()
-        self.selected, self._jobs, self._watchers = None, {}, []
+        self.selected, self._letter, self._jobs, self._watchers = None, "", {}, []
         state = self._app.session.state
         for job_id in state.jobs:
             if job_id not in state.dismissed:
@@ -106,55 +104,51 @@ class Board:
             self._app.flash("There are no tasks.")
 
     def keys(self, panels: list[Panel]) -> list[tuple[str, str]]:
-        kinds = (panel.kind for panel in panels if panel.id == self.selected)
-        return [("↑↓", "pick"), *_KEYS[next(kinds, "task")].items(), ("esc", "back")]
+        deeds = _KEYS[next((panel.kind for panel in panels if panel.id == self.selected), "task")]
+        if deed := deeds.get(self._letter):
+            return [(f"❯ {self._letter}", ""), ("enter", f"{deed} {self.selected}"), ("type on", "for a message")]
+        return [("↑↓", "pick"), *deeds.items(), ("esc", "back"), ("", "(a letter, then enter)")]
 
     def press(self, event: events.Key, action: str | None) -> bool:
         """False for a key that means nothing here: it goes to the input, and the keyboard with it.
 
-        As on a card, a letter acts only on its own, so that a message such as "show me" stops nothing.
+        As on a card, a letter needs Enter, so that a message such as "show me" stops nothing.
         """
-        if (letter := self._pending_letter) and event.key in ("escape", "backspace"):
-            self._take_letter()
-        elif letter and event.is_printable and not event.key == letter == "d":
-            self.leave()
-            self._app.prompt.type(letter)
-            return False
-        self._act_on_letter()
         panels = self.panels()
         place = next((place for place, panel in enumerate(panels) if panel.id == self.selected), None)
-        if place is not None and event.key in ("up", "down", "tab"):
-            self.selected = panels[(place + (-1 if event.key == "up" else 1)) % len(panels)].id
-        elif place is not None and event.key in _KEYS[panels[place].kind]:
-            self._pending_letter = event.key
-            if event.is_printable:
-                self._pause = asyncio.get_running_loop().call_later(answers.PAUSE, self._act_on_letter)
-            else:
-                self._act_on_letter()
+        if place is None:
+            gone, self._letter = event.key == "enter", self._letter * (event.key != "enter")
+            self.leave()
+            return gone or action in ("back", "tasks")
+        deeds = _KEYS[panels[place].kind]
+        if event.key == "enter":
+            letter, self._letter = self._letter or "enter", ""
+            if deed := deeds.get(letter):
+                self._begin(deed, panels[place])
+        elif event.key in ("up", "down", "tab"):
+            self.selected, self._letter = panels[(place + (-1 if event.key == "up" else 1)) % len(panels)].id, ""
+        elif self._letter and event.key == "backspace":
+            self._letter = ""
+        elif not self._letter and event.key in deeds:
+            self._letter = event.key
+        elif action in ("back", "tasks"):
+            self.selected, self._letter = None, ""
         else:
             self.leave()
-            return action in ("back", "tasks")
+            return False
         return True
 
-    def _take_letter(self) -> str:
-        if self._pause:
-            self._pause.cancel()
-        letter, self._pending_letter, self._pause = self._pending_letter, "", None
-        return letter
-
-    def _act_on_letter(self) -> None:
-        letter = self._take_letter()
-        for panel in self.panels() if letter else ():
-            if panel.id == self.selected and (deed := _KEYS[panel.kind].get(letter)):
-                if deed in ("dismiss", "end") and panel.status != "running":
-                    self._dismiss(panel)  # at once, so that the next key finds the next panel
-                    return self._app.draw()
-                self._app.spawn(self._do(deed, panel))
-        return None
+    def _begin(self, deed: str, panel: Panel) -> None:
+        if deed in ("dismiss", "end") and panel.status != "running":
+            self._dismiss(panel)  # at once, so that the next key finds the next panel
+        else:
+            self._app.spawn(self._do(deed, panel))
 
     def leave(self) -> None:
-        self._take_letter()
-        self.selected = None
+        """A letter that was typed turns out to begin a message."""
+        letter, self._letter, self.selected = self._letter, "", None
+        if letter:
+            self._app.prompt.type(letter)
 
     async def _do(self, deed: str, panel: Panel) -> None:
         app, session = self._app, self._app.session
@@ -163,7 +157,7 @@ class Board:
         elif deed == "diff":
             await self._review_job(panel)
         elif deed == "stop":
-            await (app.host.jobs() if panel.kind == "job" else session.tasks).stop(panel.id)
+            await (app.host.jobs().stop(panel.id) if panel.kind == "job" else self._stop_task(panel.id))
         elif deed == "rerun":
             task = await session.start_task(panel.text)
             self.selected = self.selected and task.id
@@ -172,6 +166,13 @@ class Board:
         else:
             app.flash(f"{panel.id} is still running. Stop it first, with s.")
         app.draw()
+
+    async def _stop_task(self, task_id: str) -> None:
+        app, words = self._app, f"Stopping {task_id}. Stop it again to kill it."
+        app.flash(words)
+        await app.session.tasks.stop(task_id, by_user=True)
+        if app.flashed == words:
+            app.flash("")
 
     def _dismiss(self, panel: Panel) -> None:
         session, ids = self._app.session, [other.id for other in self.panels()]
@@ -189,14 +190,15 @@ class Board:
 
         async def follow() -> None:
             while True:
-                running = any(other.id == panel.id and other.status == "running" for other in self.panels())
+                if not (status := next((other.status for other in self.panels() if other.id == panel.id), None)):
+                    return  # a schedule's next run has replaced it
                 if panel.kind == "job":
                     text = await app.host.jobs().log(panel.id)
                 else:
                     text = await asyncio.to_thread(app.session.tasks.read_log, panel.id)
                 reader.viewport.blocks[:] = log_blocks(text) if text else [Text("No output.", "muted")]
                 app.draw()
-                if not running:
+                if status != "running":
                     return
                 await asyncio.sleep(_LOG_POLL * (1 + len(text) / 1e6))
 
@@ -211,7 +213,7 @@ class Board:
         diff = await jobs.diff(panel.id)
         blocks = diff_blocks(diff, margin=MARGIN) if diff else log_blocks("It has changed nothing.")
         actions = {} if panel.status == "running" else {"a": "apply", "x": "discard"}
-        match await app.show(Reader(f"{panel.id}: {panel.text}", blocks, actions).unasked_for()):
+        match await app.show(Reader(f"{panel.id}: {panel.text}", blocks, actions)):
             case "a":
                 outcome = await jobs.apply(panel.id)
                 app.notice(f"{outcome} Its copy stays until `tui-agent job rm {panel.id}`.")

@@ -1,4 +1,4 @@
-"""Sorts the terminal's bytes into keys, pastes and the terminal's own replies, before Textual's parser sees them."""
+"""Sorts the terminal's bytes into whole keys, pastes and the terminal's own replies, however they were cut."""
 
 from __future__ import annotations
 
@@ -9,10 +9,20 @@ from typing import Literal
 
 Kind = Literal["keys", "paste", "reply"]
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
-_SPECIAL = re.compile(r"\x1b\[200~|\x1b(?:\]\d|P[\d>!]|_G)[^\x07\x1b]{0,4000}(?:\x07|\x1b\\)")
-_UNFINISHED = re.compile(r"\x1b(?:\[(?:2(?:00?)?)?|[\]P_]|(?:\]\d|P[\d>!]|_G)[^\x07\x1b]{0,4000}\x1b?)?\Z")
+_REPLY = r"(?:\]\d|P[\d>!]|_G)[^\x07\x1b]{0,4000}"
+_SPECIAL = re.compile(rf"\x1b\[200~|\x1b{_REPLY}(?:\x07|\x1b\\)")
+_UNFINISHED = re.compile(rf"\x1b(?:\[[0-?]{{0,64}}[ -/]?|O\d?|[\]P_]|{_REPLY}\x1b?)?\Z")
 _PLAIN_TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")
+_KEY = re.compile(r"\x1b(?:\x1b\[[A-D]|\[[0-?]*[ -/]*[@-~]|O\d?[@-~]|[\r -\x7f])|[^\x00-\x1f\x7f]+|.", re.S)
+_REST_OF_A_KEY = re.compile(r"[\[O\]\r\x7f]|[bdf\d]\Z")
 _SAME_BURST = 0.02  # seconds
+_ESCAPE_WAIT = 0.2  # for the rest of a key, which a slow link can deliver late
+_SEQUENCE_WAIT = 2.0  # once it is plain that more must follow
+
+
+def split_keys(text: str) -> list[str]:
+    """Each part is one key, or a run of plain characters."""
+    return _KEY.findall(text)
 
 
 class Decoder:
@@ -23,15 +33,21 @@ class Decoder:
         self._bare_paste_at = -1.0
 
     @property
-    def waiting(self) -> bool:
-        return bool(self._held) or self._pasted is not None
-
-    @property
-    def pasting(self) -> bool:
-        return self._pasted is not None
+    def patience(self) -> float | None:
+        """The seconds of silence after which to call `flush`."""
+        if self._pasted is not None or self._held.startswith("\x1b["):
+            return _SEQUENCE_WAIT
+        return _ESCAPE_WAIT if self._held else None
 
     def feed(self, data: bytes, now: float) -> Iterator[tuple[Kind, str]]:
-        text, self._held = self._held + self._decode(data), ""
+        text = self._decode(data)
+        if self._held == "\x1b" and self._pasted is None and text and not _REST_OF_A_KEY.match(text):
+            yield from self.flush()  # Esc, and then typing
+        for part in filter(None, re.split("(\x03)", text)):  # Ctrl-C must not make keys of the paste before it
+            yield from self._sort(part, now)
+
+    def _sort(self, text: str, now: float) -> Iterator[tuple[Kind, str]]:
+        text, self._held = self._held + text, ""
         # Nobody types a line, Enter and more within one read: that is a paste, in a terminal that does not mark them.
         in_one_burst = "\r" in text.strip("\r\n") or now - self._bare_paste_at < _SAME_BURST
         if in_one_burst and self._pasted is None and _PLAIN_TEXT.fullmatch(text):
@@ -60,6 +76,9 @@ class Decoder:
                 return
 
     def flush(self) -> Iterator[tuple[Kind, str]]:
-        """Nothing more is coming: what was held back is what it seems."""
+        """Nothing more is coming: a lone ESC is the key, and half a sequence is nothing."""
         pasted, held, self._pasted, self._held = self._pasted, self._held, None, ""
-        yield ("keys", held) if pasted is None else ("paste", "".join(pasted) + held)
+        if pasted is not None:
+            yield "paste", "".join(pasted) + held
+        elif held == "\x1b":
+            yield "keys", held

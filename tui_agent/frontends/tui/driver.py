@@ -6,6 +6,8 @@ import contextlib
 import os
 import re
 import select
+import signal
+import termios
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -15,18 +17,33 @@ from textual._xterm_parser import XTermParser
 from textual.drivers.linux_driver import LinuxDriver
 from textual.message import Message
 
-from tui_agent.frontends.tui.decoder import Decoder, Kind
+from tui_agent.frontends.tui.decoder import Decoder, Kind, split_keys
 from tui_agent.frontends.tui.early import ENTER_SCREEN, EarlyInput
 
 ASK_BACKGROUND = "\x1b]11;?\x1b\\"
 _BACKGROUND = re.compile(r"\x1b\]11;rgba?:(\w\w)\w*/(\w\w)\w*/(\w\w)", re.A)
-_ESCAPE_WAIT = 0.05  # seconds for the rest of a sequence
-_PASTE_WAIT = 2.0
-_ALT_KEYS = {"\x1b\r": "alt+enter", "\x1b\x7f": "alt+backspace"}
+_ALT_KEYS = {"\r": "enter", "\x7f": "backspace", "\x1b[A": "up", "\x1b[B": "down", "\x1b[C": "right", "\x1b[D": "left"}
+_LONGEST_RUN_OF_KEYS = 32
+_FOCUS_REPORT = "\x1b[I"
+
+
+class Typed(events.Key):
+    """Many characters as one key, since each key costs a fresh wrap of its line."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__("text", text)
+
+    @property
+    def is_printable(self) -> bool:
+        return True
 
 
 class HungUp(Message):
     """The terminal is gone."""
+
+
+class Overdrawn(Message):
+    """Another program may have written on the screen."""
 
 
 class Background(Message):
@@ -52,11 +69,12 @@ class _Output:
 
 
 class Driver(LinuxDriver):
-    last_keystroke = 0.0  # when the newest key was read, which may be before it is handled
+    last_interrupt = 0.0  # when the newest Ctrl-C was read, which may be long before its turn comes
 
     def __init__(self, early: EarlyInput | None, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._early = early
+        self._raw_modes: list[Any] = []
         self._typed_early = early.chunks if early else []
         self._file = _Output()  # type: ignore[assignment]
         self._wake, self._waker = os.pipe()
@@ -71,7 +89,8 @@ class Driver(LinuxDriver):
             super().write(data)
 
     def start_application_mode(self) -> None:
-        if self.has_terminal:  # SIGCONT after a SIGSTOP, which gave nothing up
+        if self.has_terminal:
+            self._take_terminal_back()
             return
         if self._early:
             self._early.hand_over()
@@ -79,6 +98,17 @@ class Driver(LinuxDriver):
         if self._early:
             self.attrs_before, self._early = self._early.modes, None
         self.write("\x1b[22;2t")  # saves the window's title
+        with contextlib.suppress(termios.error):
+            self._raw_modes = termios.tcgetattr(self.fileno)
+
+    def _take_terminal_back(self) -> None:
+        """For SIGCONT after a SIGSTOP, since when a shell may have had it. Stopping first would drop typed keys."""
+        with contextlib.suppress(termios.error):
+            termios.tcsetattr(self.fileno, termios.TCSANOW, self._raw_modes)
+        self.write(f"{ENTER_SCREEN}\x1b[?25l\x1b[?1004h\x1b[?2004h\x1b[?7l")  # cursor, focus, pastes, wrapping
+        self._enable_mouse_support()
+        signal.raise_signal(signal.SIGWINCH)
+        self.process_message(Overdrawn())
 
     def stop_application_mode(self) -> None:
         self.write("\x1b[23;2t")
@@ -91,34 +121,31 @@ class Driver(LinuxDriver):
 
     def run_input_thread(self) -> None:
         decoder, self._parser = Decoder(), XTermParser()
-        patience: float | None = None
         while self._typed_early:
             data, when = self._typed_early.pop(0)
             self._deliver(decoder.feed(data, when))
-            patience = _PASTE_WAIT if decoder.pasting else _ESCAPE_WAIT
-            if self._typed_early and self._typed_early[0][1] - when > patience:
+            if self._typed_early and self._typed_early[0][1] - when > (decoder.patience or 0):
                 self._deliver(decoder.flush())
-        while self._wake not in (ready := select.select([self.fileno, self._wake], [], [], patience)[0]):
+        while self._wake not in (ready := select.select([self.fileno, self._wake], [], [], decoder.patience)[0]):
             if not ready:
-                patience = _ESCAPE_WAIT if decoder.waiting else None  # once more, for the parser's own timeout
                 self._deliver(decoder.flush())
             elif data := self._read():
                 self._deliver(decoder.feed(data, time.monotonic()))
-                patience = _PASTE_WAIT if decoder.pasting else _ESCAPE_WAIT
             else:
                 self.process_message(HungUp())
                 return
 
     def _deliver(self, parts: Iterable[tuple[Kind, str]]) -> None:
         messages: list[Message] = []
-        for part in [*parts, None]:
+        for part in parts:
             try:
-                messages += _messages(self._parser, *part) if part else self._parser.tick()
+                messages += _messages(self._parser, *part)
             except Exception:  # no sequence of bytes may end the app
                 self._parser = XTermParser()
         for message in messages:
-            if isinstance(message, events.Key | events.Paste):
-                self.last_keystroke = message.time
+            if isinstance(message, events.Key) and message.key == "ctrl+c":
+                self.last_interrupt = message.time
+        for message in messages:
             self.process_message(message)
 
     def _read(self) -> bytes:
@@ -134,8 +161,20 @@ def _messages(parser: XTermParser, kind: Kind, text: str) -> list[Message]:
     if kind == "reply":
         colour = _BACKGROUND.match(text)
         return [Background(dark=sum(int(part, 16) for part in colour.groups()) < 384)] if colour else []
-    if text == "\x1b":  # the decoder has waited for more already
-        return [events.Key("escape", text)]
-    if text in _ALT_KEYS:
-        return [events.Key(_ALT_KEYS[text], None)]
-    return list(parser.feed(text)) if text else []
+    return [message for key in split_keys(text) for message in _key_messages(parser, key)]
+
+
+def _key_messages(parser: XTermParser, key: str) -> list[Message]:
+    """Textual's parser is given whole keys only, so its own guess at Esc never comes into play."""
+    if key == "\x1b":
+        return [events.Key("escape", key)]
+    if key[0] != "\x1b":
+        if len(key) > _LONGEST_RUN_OF_KEYS:
+            return [*parser.feed(key[0]), Typed(key[1:])]  # the first key settles what has the keyboard
+        return list(parser.feed(key))
+    if (rest := key[1:]) in _ALT_KEYS or len(rest) == 1:
+        types = rest not in _ALT_KEYS and rest not in "bdf123456789"  # tmux joins Esc to the letter that follows it
+        return [events.Key(f"alt+{_ALT_KEYS.get(rest, rest)}", rest if types else None)]
+    if not (messages := list(parser.feed(key))):
+        list(parser.feed(_FOCUS_REPORT))  # the parser still waits for the end of a sequence that it does not know
+    return messages

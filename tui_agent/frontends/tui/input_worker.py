@@ -5,9 +5,8 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, NamedTuple
 
-from tui_agent.core import events as ev
+from tui_agent.core.approvals import Answer
 from tui_agent.errors import UserError
-from tui_agent.frontends.tui.answers import answer_in
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 
 class Submitted(NamedTuple):
     text: str
-    card: ev.Card | None = None  # the one that it was typed for
+    answer: Answer | None = None  # what it says to the card, if anything
 
 
 class InputWorker:
@@ -42,11 +41,11 @@ class InputWorker:
 
     def _route(self, line: Submitted) -> None:
         app, text = self._app, line.text
-        if line.card and (answer := answer_in(text, line.card)):
-            if answer.text and not (app.card and app.card.card is line.card):
-                app.flash("That card is gone, so your words are back in the input.")
-                return app.give_back(answer.text)
+        if (answer := line.answer) and app.card and app.card.card.id == answer.card_id:
             return app.session.approvals.answer(answer)
+        if line.answer:
+            app.flash("That card is gone, so your answer is back in the input.")
+            return app.give_back(text)
         app.host.remember_input(text)
         app.transcript.viewport.to_end()
         if text.startswith("/"):

@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING
 from textual import events
 
 from tui_agent.core import events as ev
+from tui_agent.core.approvals import Answer
 from tui_agent.core.ports import Mode
+from tui_agent.core.text import one_draft
 from tui_agent.frontends.tui import answers
 from tui_agent.frontends.tui.input_worker import Submitted
 from tui_agent.frontends.tui.keymap import Keymap
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
+from tui_agent.frontends.tui.views import View
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp
@@ -24,22 +27,46 @@ class Keyboard:
     def __init__(self, app: AgentApp) -> None:
         self.keymap = Keymap(app.host.settings.keys)
         self._app = app
+        self.mouse_down_at = 0.0
         self._typed_for: ev.Card | None = None  # the card that the draft was begun for
-        self._pause: asyncio.TimerHandle | None = None
+        self._mid_sentence = False  # the latest key went into the draft
+        self._overtaken: list[str] | None = None  # lines that a Ctrl-C still in the queue has kept from being sent
 
     def forget_card(self) -> None:
-        """The draft no longer counts as an answer."""
+        """The draft no longer counts as typed for the card."""
         self._typed_for = None
-        self._end_pause()
 
-    def _end_pause(self) -> None:
-        if self._pause:
-            self._pause.cancel()
-            self._pause = None
+    def hand_to(self, view: View) -> None:
+        """A view that opens in the middle of a sentence gets all of it, so that its end cannot pass for a choice."""
+        self.forget_card()
+        if self._mid_sentence and self._app.prompt.text and view.adopt(self._app.prompt.text):
+            self._app.prompt.take()
+            self._app.completer.update()
+
+    def answer(self) -> Answer | None:
+        """What Enter would answer."""
+        app, text = self._app, self._app.prompt.text
+        if not app.card or text.startswith("!"):
+            return None
+        if text.startswith("/"):
+            from tui_agent.frontends.tui.commands.table import is_command
+
+            if is_command(app, text):
+                return None
+        return answers.answer_in(text, app.card.card, self._typed_for is app.card.card)
+
+    def click_card(self, event: events.Click) -> None:
+        app = self._app
+        if app.card and self._readable_card(self.mouse_down_at) and (answer := app.card.answer_at(event.x, event.y)):
+            if event.chain > 1:
+                app.flash("A double click answers only one card.")
+            else:
+                app.session.approvals.answer(answer)
 
     def paste(self, event: events.Paste) -> None:
         app = self._app
-        self._end_pause()
+        self._heed_interrupt(event.time)
+        self._mid_sentence = not app.views
         if app.views:
             app.views[-1].paste(event.text)
         else:
@@ -52,8 +79,14 @@ class Keyboard:
 
     async def press(self, event: events.Key) -> None:
         app, action = self._app, self.keymap.action(event.key)
-        self._end_pause()
-        if action == "interrupt":
+        self._mid_sentence = False
+        if self._heed_interrupt(event.time):
+            await asyncio.sleep(0)
+        if action == "interrupt" and self._overtaken is not None:
+            lines, self._overtaken = self._overtaken, None
+            if lines:
+                app.give_back(one_draft(lines))
+        elif action == "interrupt":
             self.interrupt()
         elif action == "quit" and not app.prompt.text and (app.setting_up or not app.views):
             app.command("/quit")
@@ -61,12 +94,19 @@ class Keyboard:
             app.views[-1].press(event)
         elif app.board.selected and app.board.press(event, action):
             pass
-        elif not (action and app.usable and await self._act(action)):
+        elif not (action and app.usable and await self._act(action, event.time)):
             await self._edit(event, action)
-            if not app.prompt.aside:
+            if not (app.prompt.aside or app.card):
                 return
         app.draw()
         await asyncio.sleep(0)  # what this key set off begins before the next key is handled
+
+    def _heed_interrupt(self, now: float) -> bool:
+        """Cancels the turn at once for a Ctrl-C that waits behind other input. True until that key's turn comes."""
+        app = self._app
+        if self._overtaken is None and now < app.last_interrupt and app.ready.is_set() and app.session.cancel():
+            self._overtaken = []
+        return self._overtaken is not None
 
     def interrupt(self) -> None:
         app = self._app
@@ -88,7 +128,7 @@ class Keyboard:
 
     def _readable_card(self, when: float) -> ev.Card | None:
         view = self._app.card
-        return view.card if view and view.read_by(when) else None
+        return view.card if view and view.shown_at is not None and view.shown_at <= when else None
 
     async def _edit(self, event: events.Key, action: str | None) -> None:
         app, prompt = self._app, self._app.prompt
@@ -99,20 +139,13 @@ class Keyboard:
             prompt.type("\n")
         else:
             await prompt.press(event)
+        self._mid_sentence = action != "send"
         if begins:
-            card = self._typed_for = self._readable_card(event.time) if event.is_printable else None
-            if card and answers.answers_alone(prompt.text, card):
-                self._pause = asyncio.get_running_loop().call_later(answers.PAUSE, self._answer_alone, event.time)
+            self._typed_for = self._readable_card(event.time) if event.is_printable else None
         elif event.key in ("ctrl+v", "ctrl+z", "ctrl+y"):
             self._typed_for = None
         if app.completer.update() or begins or not prompt.text:
             app.draw()
-
-    def _answer_alone(self, pressed: float) -> None:
-        app = self._app
-        still_there = app.card is not None and app.card.card is self._typed_for
-        if still_there and app.last_keystroke <= pressed:  # else a further key is on its way here
-            self._send()
 
     def _send(self) -> None:
         app, prompt = self._app, self._app.prompt
@@ -120,8 +153,13 @@ class Keyboard:
             prompt.action_delete_left()
             prompt.type("\n")
         elif prompt.text.strip():
-            card, self._typed_for = self._typed_for, None
-            app.input_worker.lines.put_nowait(Submitted(prompt.take(), card))
+            line = Submitted(prompt.text, self.answer())
+            self.forget_card()
+            prompt.take()
+            if self._overtaken is None:
+                app.input_worker.lines.put_nowait(line)
+            else:
+                self._overtaken.append(line.text)
             app.completer.update()
         elif app.ready.is_set():
             app.transcript.viewport.to_end()
@@ -131,7 +169,7 @@ class Keyboard:
         card = self._app.card
         return card.viewport if card and card.scrolls else self._app.transcript.viewport
 
-    async def _act(self, action: str) -> bool:
+    async def _act(self, action: str, when: float) -> bool:
         """False if the key is left to the input."""
         app, session = self._app, self._app.session
         match action:
@@ -162,10 +200,17 @@ class Keyboard:
             case "bottom":
                 app.transcript.viewport.to_end()
             case "palette":
-                app.action_command_palette()
+                from tui_agent.frontends.tui.commands.table import palette
+
+                app.spawn(palette(app))
             case "find" | "history" | "editor":
                 self.forget_card()
                 app.command(f"/{action}")
+            case _ if action in ("once", "always", "no") or action.startswith("choice_"):
+                if (card := self._readable_card(when)) and (answer := answers.answer_for_key(action, card)):
+                    session.approvals.answer(answer)
+                else:
+                    return False
             case _:
                 return False
         return True

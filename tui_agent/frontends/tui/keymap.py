@@ -10,6 +10,12 @@ ACTIONS = {
     "newline": ("ctrl+j,shift+enter,alt+enter", "New line; so does \\ before Enter"),
     "interrupt": ("ctrl+c", "Cancel the turn; again: kill at once. Idle: copy the selection, else clear the draft"),
     "back": ("escape", "Close the top view; with none open, cancel the turn"),
+    # Not Ctrl or Alt with a letter: habit presses those, and tmux turns Esc before "actually" into Alt-A.
+    "once": ("f6", "Answer the card with y, and keep the draft"),
+    "always": ("f7", "Answer it with a"),
+    "no": ("f8", "Answer it with n, or skip a question"),
+    "choice_1": ("alt+1", "Take a question's first choice; likewise up to 9"),
+    **{f"choice_{number}": (f"alt+{number}", "") for number in range(2, 10)},
     "background": ("ctrl+b", "Move the running command to the background"),
     "tasks": ("ctrl+t", "Focus the panels of tasks, jobs and schedules"),
     "mode": ("shift+tab", "Cycle the permission mode: default, acceptEdits, plan"),

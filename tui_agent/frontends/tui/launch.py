@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from tui_agent.core.text import one_line
 from tui_agent.frontends.tui.early import EarlyInput
-from tui_agent.paths import state_dir, write_private
 
 if TYPE_CHECKING:
     from tui_agent.core.host import Host
@@ -19,12 +18,7 @@ if TYPE_CHECKING:
 TOUR_PROMPT = "A test of the shopping cart fails. Find out why and fix it."
 _REFUSAL_TIME = 0.3  # seconds
 # Read once, as Textual is imported. The kitty keyboard protocol garbles words that an input method commits at once.
-_TEXTUAL_SETTINGS = {
-    "TEXTUAL_DISABLE_KITTY_KEY": "1",
-    "TEXTUAL_FPS": "500",
-    "TEXTUAL_ANIMATIONS": "none",
-    "ESCDELAY": "40",
-}
+_TEXTUAL_SETTINGS = {"TEXTUAL_DISABLE_KITTY_KEY": "1", "TEXTUAL_FPS": "500", "TEXTUAL_ANIMATIONS": "none"}
 
 
 def _import_textual() -> None:
@@ -109,13 +103,10 @@ def _say_goodbye(app: AgentApp) -> None:
     if app.farewell:
         print(one_line(app.farewell, 1000), file=sys.stderr)
     if app.crash:
-        import traceback
+        from tui_agent.log import describe_bug
 
-        report, details = state_dir() / "crash.log", ""
-        with contextlib.suppress(OSError):
-            write_private(report, "".join(traceback.format_exception(app.crash)).encode(errors="replace"))
-            details = f" Details: {report}"
-        print(f"tui-agent hit a bug ({one_line(repr(app.crash))}).{details}", file=sys.stderr)
+        app.host.start_log()
+        print(f"tui-agent hit a bug: {one_line(describe_bug(app.crash, 'the app'), 2000)}", file=sys.stderr)
     session = app.current
     if session and session.parts.journal.exists and not app.host.touring:
         if running := [task.id for task in session.tasks.background() if task.status == "running" and app.keep_tasks]:

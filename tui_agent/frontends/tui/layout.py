@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ from tui_agent.frontends.tui.render.blocks import Block, Drawn
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, fitted, hints, spread, wrap
 from tui_agent.frontends.tui.widgets import panels, status
-from tui_agent.frontends.tui.widgets.canvas import Canvas, Page
+from tui_agent.frontends.tui.widgets.canvas import Canvas, Clickable, Page
 from tui_agent.frontends.tui.widgets.panels import Panel
 from tui_agent.frontends.tui.widgets.prompt import Prompt
 
@@ -52,7 +51,7 @@ class Layout:
         self._app = app
         self._side = Canvas("side")
         self._tray = Canvas("tray")
-        self._card = Canvas("card")
+        self._card = Clickable("card", lambda event: app.keyboard.click_card(event))
         self._status = Canvas("status")
         self._side_width = 0
 
@@ -69,28 +68,28 @@ class Layout:
         self._draw_page()
         self._draw_side(board if width >= WIDE and not app.views else [], width)
         self._draw_prompt()
-        settling = any(view.settling for view in app.views)
         tray = self._tray_lines([] if width >= WIDE or app.views else board, width, height) if ready else []
         # The input and the status line always fit. Then comes the card, and the tray loses its top rows first.
         room = height - max(3, self.prompt.outer_size.height) - 2
-        card_rows = self._draw_card(width, min(room - 1, max(8, min(height * 3 // 5, room - 2 - len(tray)))))
+        card_rows = self._draw_card(width, min(room - 1, max(9, min(height * 3 // 5, room - 2 - len(tray)))))
         self._tray.fit([self._activity(width), *tray[max(0, len(tray) - (room - 1 - card_rows)) :]])
         if not ready:
             keys = [(app.keyboard.keymap.label("quit"), "quit")]
             self._status.show([status.status_line(app.host.settings, [], keys, width)])
-            return settling
+            return False
         if app.board.selected and not app.views:
             self._status.show([Line([Segment(" "), *hints(app.board.keys(board), width - 1)])])
         else:
             facts = status.session_facts(app.session, app.window)
             self._status.show([status.status_line(app.session.state, facts, self._keys(board), width)])
-        return settling or (app.session.busy and not app.card) or any(panel.status == "running" for panel in board)
+        return (app.session.busy and not app.card) or any(panel.status == "running" for panel in board)
 
     def _draw_page(self) -> None:
         app, page = self._app, self.page
         width, height = page.size
         if app.ready.is_set():
             app.transcript.refresh(lambda call_id: app.session.tasks.tail(call_id, _TAIL_CHARACTERS))
+        page.stamp(app.views[-1] if app.views and width else None)
         if app.views:
             page.viewport, page.first_row = app.views[-1].viewport, 1
             page.show(app.views[-1].lines(width, height) if width else [])
@@ -108,25 +107,27 @@ class Layout:
             self._side.show(panels.column(board, side_width, self.page.size.height or 1, self._app.board.selected))
 
     def _draw_card(self, width: int, rows: int) -> int:
-        view = self._app.card
+        app, view = self._app, self._app.card
+        covered = bool(app.views) or app.suspended
         self._card.viewport = view.viewport if view else None
-        if view and self._app.views:
+        if view and covered:
+            view.shown_at = None
             lines = [Line([Segment(f"  {one_line(view.card.title)}: waiting for you. Esc shows it.", ink.warn)])]
         else:
-            lines = view.lines(width, rows) if view else []
+            lines = view.lines(width, rows, bool(app.prompt.text.strip()), app.keyboard.answer()) if view else []
         self._card.fit(lines)
+        self._card.stamp(None if covered else view)
         return len(lines)
 
     def _draw_prompt(self) -> None:
         app, prompt = self._app, self.prompt
-        if prompt.aside != bool(app.views or app.board.selected):
-            prompt.aside = not prompt.aside
-            prompt.set_class(prompt.aside, "-aside")
+        holder = "The view above has" if app.views else "The panels have" if app.board.selected else ""
+        if prompt.aside != (aside := holder and f"{holder} the keyboard. Esc gives it back."):
+            prompt.aside = aside
+            prompt.set_class(bool(aside), "-aside")
             prompt.refresh()
         prompt.display = not app.setting_up
-        prompt.placeholder = PLACEHOLDER + (
-            ", or answer above" if app.card and app.card.read_by(time.monotonic()) else ""
-        )
+        prompt.placeholder = "" if app.views else PLACEHOLDER + ", or answer above" * bool(app.card)
 
     def _activity(self, width: int) -> Line:
         app = self._app

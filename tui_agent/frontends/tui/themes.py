@@ -20,7 +20,7 @@ def use(dark: bool) -> Theme:
     colours = DARK if dark else LIGHT
     ink.use(None if os.environ.get("NO_COLOR") else colours)
     base = BUILTIN_THEMES["ansi-dark" if dark else "ansi-light"]
-    variables = {**base.variables, "rule": colours.rule, "muted": colours.muted, "shade": colours.shade}
+    variables = {**base.variables, "muted": colours.muted}
     return dataclasses.replace(
         base, name="dark" if dark else "light", primary=colours.accent, warning=colours.warn, variables=variables
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,10 +10,9 @@ from rich.segment import Segment
 from textual import events
 
 from tui_agent.core.text import one_line, plain
-from tui_agent.frontends.tui import answers
 from tui_agent.frontends.tui.render.blocks import MARGIN, Block
 from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import BLANK, Line, fitted, hints, spread, wrap
+from tui_agent.frontends.tui.render.lines import BLANK, Line, fitted, hints, spread, width_of, wrap
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
 
 _LONGEST_FIELD = 8000
@@ -27,11 +25,21 @@ class View:
         self.title = title
         self.result: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self.typed = ""
+        self.shown_at: float | None = None  # when it reached the screen
+        self._deliberate = True  # what is typed was not pasted, nor begun before the view was there
 
     @property
-    def settling(self) -> bool:
-        """It will look different in a moment, without any key."""
-        return False
+    def left_over(self) -> str:
+        """Words that turned out not to be meant for this view."""
+        return ""
+
+    def adopt(self, words: str) -> bool:
+        """Takes over what the user was typing as it opened; false if it has no use for it."""
+        if self.typed:
+            return False
+        self._retype(words)
+        self._deliberate = False
+        return True
 
     def close(self, result: str | None) -> None:
         if not self.result.done():
@@ -41,7 +49,8 @@ class View:
         self._retype(self.typed + one_line(text, _LONGEST_FIELD))
 
     def _retype(self, text: str) -> None:
-        self.typed = text[:_LONGEST_FIELD]
+        self.typed = text
+        self._deliberate = self._deliberate or not text
 
     def press(self, event: events.Key) -> None:
         if event.key == "escape":
@@ -57,14 +66,18 @@ class View:
     def _footer(self, width: int) -> Line:
         raise NotImplementedError
 
+    def _above_footer(self, width: int) -> Line:
+        return BLANK
+
     def lines(self, width: int, height: int) -> list[Line]:
         title = [Segment("── ", ink.rule), Segment(one_line(self.title), ink.key), Segment(f" {'─' * width}", ink.rule)]
         room = max(1, height - 3)
         body = self._body(width, room)[:room]
-        return [Line(title), *body, *[BLANK] * (room + 1 - len(body)), self._footer(width)]
+        return [Line(title), *body, *[BLANK] * (room - len(body)), self._above_footer(width), self._footer(width)]
 
     def _field(self, label: str, text: str, width: int) -> list[Segment]:
-        return [Segment(f"  {label} ", ink.accent), Segment(text[-max(4, width - 20) :]), Segment(" ", ink.selected)]
+        end = plain(text[-max(4, width - 20) :]).replace("\n", " ").replace("\t", " ")
+        return [Segment(f"  {label} ", ink.accent), Segment(end), Segment(" ", ink.selected)]
 
 
 def _keys(pairs: Sequence[tuple[str, str]], width: int) -> Line:
@@ -72,80 +85,114 @@ def _keys(pairs: Sequence[tuple[str, str]], width: int) -> Line:
 
 
 class Reader(View):
-    """A document to scroll and search. It closes with the key of one of its actions, or with None."""
+    """A document to scroll and search. It closes with the letter of one of its actions, or with None.
+
+    As on a card, a letter needs Enter. A bare Enter takes the `marked` action, if there is one.
+    """
 
     viewport: Viewport
 
-    def __init__(self, title: str, blocks: list[Block] | Viewport, actions: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, title: str, blocks: list[Block] | Viewport, actions: Mapping[str, str] | None = None, marked: str = ""
+    ) -> None:
         super().__init__(title)
         self.viewport = blocks if isinstance(blocks, Viewport) else Viewport(blocks)
         self._actions = actions or {}
+        self._marked = marked
         self._searching = False
         self._found = True
         self._direction = -1 if self.viewport.top is None else 1
-        self._wary = False
-        self._calm_since = time.monotonic()
-
-    def unasked_for(self) -> Reader:
-        """It may appear while the user types something else, so only a key on its own counts."""
-        self._wary = True
-        return self
 
     def searching(self, query: str = "") -> Reader:
         self._searching, self._direction = True, -1
         self._retype(query)
         return self
 
+    @property
+    def _choice(self) -> str:
+        """The letter that Enter would take; "q" closes."""
+        if self._searching:
+            return ""
+        if not (word := self.typed.strip().lower()):
+            return self._marked
+        word = {"yes": "y", "no": "n"}.get(word, word)
+        return word if self._deliberate and word in (*self._actions, "q") else ""
+
+    @property
+    def left_over(self) -> str:
+        return "" if self._searching or self._choice else self.typed.strip()
+
     def close(self, result: str | None) -> None:
         self.viewport.query = ""
         super().close(result)
 
-    def _retype(self, text: str) -> None:
+    def paste(self, text: str) -> None:
         if self._searching:
-            super()._retype(text)
+            super().paste(text)
+        else:
+            self.typed, self._deliberate = self.typed + text.replace("\r\n", "\n").replace("\r", "\n"), False
+
+    def _retype(self, text: str) -> None:
+        super()._retype(text)
+        if self._searching:
             self._found = self.viewport.search(self.typed, self._direction, anew=True) or not text
 
     def press(self, event: events.Key) -> None:
         key, viewport = event.key, self.viewport
+        unseen = self.shown_at is None or event.time < self.shown_at
         if self._searching and key in ("enter", "up", "down"):
             viewport.search(self.typed, {"up": -1, "down": 1}.get(key, self._direction))
         elif key in ("up", "down"):
             viewport.scroll(-1 if key == "up" else 1)
-        elif key in ("pageup", "pagedown"):
+        elif key in ("pageup", "pagedown") or (key == "space" and not (self.typed or self._searching)):
             viewport.page(-1 if key == "pageup" else 1)
         elif key in ("home", "ctrl+home"):
             viewport.top = Place(0)
         elif key in ("end", "ctrl+end"):
             viewport.to_end()
-        elif self._searching or key == "escape":
+        elif self._searching:
             super().press(event)
-        elif key in ("slash", "ctrl+f"):
+        elif key in ("slash", "ctrl+f") and not self.typed:
             self._searching = True
-        elif key in self._actions and self._heeds(event.time):
-            self.close(key)
-        elif key == "q" and not self._wary:
-            self.close(None)
-        else:
-            self._calm_since = event.time
-
-    def _heeds(self, when: float) -> bool:
-        return not self._wary or when - self._calm_since >= answers.READ_FIRST
-
-    @property
-    def settling(self) -> bool:
-        return not self._heeds(time.monotonic())
+        elif key in ("left", "right", "tab") and self._actions and not self.typed:
+            letters, step = list(self._actions), -1 if key == "left" else 1
+            self._marked = letters[(letters.index(self._marked) + step) % len(letters) if self._marked else 0]
+        elif key != "enter":
+            super().press(event)
+            self._deliberate = self._deliberate and not (unseen and self.typed)
+        elif self.typed.strip() or (self._choice and not unseen):
+            self.close(self._choice if self._choice in self._actions else None)
 
     def _body(self, width: int, height: int) -> list[Line]:
         self.viewport.resize(width - 1, height)
         return self.viewport.lines()
 
+    def _above_footer(self, width: int) -> Line:
+        segments = []
+        for letter, meaning in () if self._searching else self._actions.items():
+            mark = ink.selected if letter == self._choice else None
+            segments += [
+                Segment("  "),
+                Segment(f"[{letter}]", ink.key + mark),
+                Segment(f" {meaning}", mark),
+                Segment(" "),
+            ]
+        return Line(fitted(segments, width))
+
     def _footer(self, width: int) -> Line:
         if self._searching:
             keys = [("↑↓", "previous, next"), ("esc", "close")] if self._found else [("no match", "")]
             return spread(self._field("find", self.typed, width // 2), hints(keys, width // 2), width - 1)
-        more = [] if self.viewport.at_end else [("↓", "more")]
-        actions = [] if self.settling else self._actions.items()
-        return _keys([*actions, ("esc", "close"), *more, ("/", "search")], width)
+        if self.left_over:
+            keys = [("enter", "close, and keep these words")]
+        elif self._choice:
+            keys = [("enter", self._actions.get(self._choice, "close"))]
+        else:
+            keys = [("a letter, then enter", "")] * bool(self._actions)
+        if not self.typed:
+            keys += [("esc", "close"), *[("↓", "more")] * (not self.viewport.at_end), ("/", "search")]
+        right = hints(keys, width * 2 // 3 - 1)
+        return spread(self._field("❯", self.typed, width - width_of(right) + 12), right, width - 1)
 
 
 class Choice(NamedTuple):
@@ -166,20 +213,27 @@ class Picker(View):
         self._shown = list(choices)
         self._chosen = 0
 
+    @property
+    def left_over(self) -> str:
+        is_sentence = not self._shown and len(self.typed.split()) > 1
+        return self.typed.strip() if is_sentence or not self._deliberate else ""
+
     def _retype(self, text: str) -> None:
         super()._retype(text)
         words = self.typed.lower().split()
         self._shown = [c for c in self._choices if all(word in " ".join(c[1:]).lower() for word in words)]
-        if self._free and words and self.typed.strip() not in (choice.value for choice in self._shown):
+        self._shown.sort(key=lambda choice: not all(word in choice.label.lower() for word in words))
+        if self._free and len(words) == 1 and self.typed.strip() not in (choice.value for choice in self._shown):
             self._shown.append(Choice(self.typed.strip(), self.typed.strip(), "as typed"))
         self._chosen = 0
 
     def press(self, event: events.Key) -> None:
         step = {"up": -1, "down": 1, "ctrl+r": 1, "pageup": -10, "pagedown": 10}.get(event.key)
         if step:
+            self._deliberate = True
             self._chosen = max(0, min(len(self._shown) - 1, self._chosen + step))
-        elif event.key == "enter" and self._shown:
-            self.close(self._shown[self._chosen].value)
+        elif event.key == "enter" and (self._shown or self.left_over):
+            self.close(None if self.left_over else self._shown[self._chosen].value)
         else:
             super().press(event)
 
@@ -200,7 +254,8 @@ class Picker(View):
         return [*lines, BLANK, *wrap(text, width - 1, [Segment("  │ ", ink.rule)])] if preview else lines
 
     def _footer(self, width: int) -> Line:
-        return _keys([("↑↓", "move"), ("enter", "choose"), ("type", "to filter"), ("esc", "back")], width)
+        enter = "close, and keep these words" if self.left_over else "choose"
+        return _keys([("↑↓", "move"), ("enter", enter), ("type", "to filter"), ("esc", "back")], width)
 
 
 class Field(View):
@@ -211,6 +266,9 @@ class Field(View):
         self.typed = text
         self._intro = intro
         self._secret = secret
+
+    def adopt(self, words: str) -> bool:
+        return False
 
     def press(self, event: events.Key) -> None:
         if event.key == "enter":

@@ -26,8 +26,6 @@ def _turns(app: AgentApp, to: str) -> list[TurnRecord]:
 
 
 async def diff(app: AgentApp, scope: str) -> None:
-    if scope not in ("", "turn", "session"):
-        raise UserError("Use /diff for the last turn, or /diff session.")
     whole, turns = scope == "session", _turns(app, "show")
     if not (text := await app.session.undo.diff(turns[0 if whole else -1].id)):
         return app.notice(
@@ -67,7 +65,7 @@ async def _may_overwrite(app: AgentApp, plan: RevertPlan) -> bool | None:
     blocks: list[Block] = [Text("These files may hold changes that are not the agent's:", "warn", gap=True)]
     blocks += [Text(path, mark="    ") for path in touched]
     actions = {"k": "keep them as they are", "o": "overwrite them too"}
-    choice = await app.show(Reader("Overwrite?", blocks, actions).unasked_for())
+    choice = await app.show(Reader("Overwrite?", blocks, actions))
     return None if choice is None else choice == "o"
 
 
@@ -82,10 +80,10 @@ async def _go_back(app: AgentApp, turn: TurnRecord) -> None:
         plan = await undo_.plan(turn.id)
     except UserError as error:  # the conversation can still go back
         plan = RevertPlan((), (), "", str(error))
-    actions = {"enter": "restore both", "f": "files only", "c": "conversation only"}
+    actions = {"b": "restore both", "f": "files only", "c": "conversation only"}
     title = f"Back to before: {one_line(turn.text, 50)}"
     choice = await app.show(
-        Reader(title, _preview(plan), actions if plan.files else {"enter": "restore the conversation"})
+        Reader(title, _preview(plan), actions if plan.files else {"b": "restore the conversation"}, marked="b")
     )
     overwrite = choice and choice != "c" and await _may_overwrite(app, plan)
     if overwrite is not None:
@@ -94,7 +92,7 @@ async def _go_back(app: AgentApp, turn: TurnRecord) -> None:
 
 async def redo(app: AgentApp, _: str) -> None:
     plan = await app.session.undo.plan_redo()
-    wanted = await app.show(Reader("Redo", _preview(plan), {"enter": "redo"}))
+    wanted = await app.show(Reader("Redo", _preview(plan), {"r": "redo"}, marked="r"))
     if wanted and (overwrite := await _may_overwrite(app, plan)) is not None:
         _report(app, await app.session.undo.redo(plan, overwrite))
         app.notice("Redone.")

@@ -45,8 +45,6 @@ async def copy(app: AgentApp, _: str) -> None:
 async def theme(app: AgentApp, name: str) -> None:
     names = {"auto": "follow the terminal", "dark": "for a dark terminal", "light": "for a light terminal"}
     name = name or await app.show(Picker("Theme", [Choice(key, key, note) for key, note in names.items()])) or ""
-    if name and name not in names:
-        raise UserError(f"The themes are: {', '.join(names)}.")
     if name:
         app.choose_theme(name)
 

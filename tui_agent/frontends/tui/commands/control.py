@@ -37,7 +37,8 @@ async def model(app: AgentApp, name: str) -> None:
 async def effort(app: AgentApp, level: str) -> None:
     session = app.session
     if not (levels := session.parts.model.efforts(session.state.model)):
-        raise UserError(f"{session.state.model} takes no effort setting. Pick a model that does with /model.")
+        app.notice(f"{session.state.model} takes no effort setting. Pick a model that does with /model.", "error")
+        return
     levels = ("default", *levels)
     choices = [Choice(known, known, "in use" * (known == (session.state.effort or "default"))) for known in levels]
     if level := level or await app.show(Picker("Effort", choices)) or "":
@@ -56,8 +57,6 @@ async def init(app: AgentApp, wishes: str) -> None:
 
 
 async def sandbox(app: AgentApp, choice: str) -> None:
-    if choice not in ("", "on", "off"):
-        raise UserError("Use /sandbox on or /sandbox off.")
     on = choice == "on" if choice else not app.session.state.sandbox
     await app.session.set_sandbox(on)
     app.notice("The sandbox is on: new commands run confined, and unasked." if on else "The sandbox is off.")
@@ -69,9 +68,8 @@ async def every(app: AgentApp, line: str) -> None:
     if (named := parsed_schedule(line)[1].split()[0]).startswith("/") and named[1:] in COMMANDS:
         raise UserError(f"{named} cannot be scheduled. A schedule takes a prompt, a !command or a project's /command.")
     schedule = app.session.scheduler.add(line)
-    app.notice(
-        f"Scheduled as {schedule.id}. To end it, pick its panel ({app.keyboard.keymap.label('tasks')}) and press d."
-    )
+    key = app.keyboard.keymap.label("tasks")
+    app.notice(f"Scheduled as {schedule.id}. To end it, pick its panel ({key}), then type d and Enter.")
 
 
 async def job(app: AgentApp, prompt: str) -> None:

@@ -28,7 +28,7 @@ async def _keep_tasks(app: AgentApp, title: str) -> bool | None:
     blocks: list[Block] = [Text(f"{counted(len(running), 'background task')} still running:", gap=True)]
     blocks += [Text(f"{task.id}  {one_line(task.command)}", "muted", "    ") for task in running]
     blocks.append(Text("Stop them, keep them running, or stay? Kept tasks show again when you resume.", gap=True))
-    choice = await app.show(Reader(title, blocks, {"enter": "stop", "s": "stop", "k": "keep"}))
+    choice = await app.show(Reader(title, blocks, {"s": "stop them", "k": "keep them"}, marked="s"))
     return None if choice is None else choice == "k"
 
 
@@ -65,7 +65,7 @@ async def resume(app: AgentApp, session_id: str) -> None:
 
 
 async def export(app: AgentApp, name: str) -> None:
-    session = app.session
+    session, name = app.session, name.strip("\"'")
     path = session.parts.project / os.path.expanduser(name or f"session-{session.id[:8]}-{time.strftime('%H%M%S')}.md")
     try:
         with path.open("x", encoding="utf-8") as file:

@@ -45,9 +45,12 @@ async def _ask_trust(app: AgentApp) -> None:
     opening = f"This project's own settings ask for {counted(len(wishes), 'thing')}:"
     blocks: list[Block] = [Text(opening, gap=True), Text(""), *(Text(line, "warn", "    • ") for line in wishes)]
     blocks.append(Text("Nothing of it has run. Trust it only if you trust the project's authors.", gap=True))
-    reader = Reader("Trust this project?", blocks, {"y": "trust it", "n": "go on without"})
-    if await app.show(reader.unasked_for()) == "y":
-        app.host.trust()
+    while True:
+        reader = Reader("Trust this project?", blocks, {"y": "trust it", "n": "go on without"})
+        if await app.show(reader) == "y":
+            return app.host.trust()
+        if not reader.left_over:  # else the user was typing their first prompt
+            return None
 
 
 async def _choose_model(app: AgentApp) -> bool:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Coroutine, Iterator
+import re
+from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-from textual.app import SystemCommand
 
 from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.commands import changes, comforts, control, reports, sessions, setup
 from tui_agent.frontends.tui.keymap import ACTIONS
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
-from tui_agent.frontends.tui.views import Reader
+from tui_agent.frontends.tui.views import Choice, Picker, Reader
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp
@@ -24,10 +22,19 @@ class Command(NamedTuple):
     about: str
     arguments: str = ""
 
+    def takes(self, words: str) -> bool:
+        """A sentence that happens to begin with the command's name must not run it."""
+        shape = self.arguments.strip("[]")
+        if not words or shape in ("FOCUS", "WISHES", "PROMPT", "TEXT", "WHEN WHAT"):
+            return True
+        if shape.isupper():
+            return bool(re.fullmatch(r"""\S+|"[^"]+"|'[^']+'""" if shape == "FILE" else r"\S+", words))
+        return words in shape.split(", ")
+
 
 async def _help(app: AgentApp, _: str) -> None:
     label = app.keyboard.keymap.label
-    keys = "".join(f"| `{label(action)}` | {about} |\n" for action, (_, about) in ACTIONS.items())
+    keys = "".join(f"| `{label(action)}` | {about} |\n" for action, (_, about) in ACTIONS.items() if about)
     usage = {name: f"{name} {command.arguments}".strip() for name, command in COMMANDS.items()}
     commands = "".join(
         f"| `/{usage.get(name, name)}` | {about.replace('|', '/')} |\n" for name, about in described(app)
@@ -37,9 +44,9 @@ async def _help(app: AgentApp, _: str) -> None:
 
 
 _HELP = """\
-- **Cards:** `y` once, `a` always, `n` no, or `n REASON`. Anything else is a message.
+- **Cards:** `y` once, `a` always, `n` no, or `n REASON`, then Enter. Anything else is a message.
 - **Input:** `@path` attaches a file or image. `!command` runs it and shares it.
-- **Panels:** `↑↓` pick, `enter` log or diff, `s` stop, `r` rerun, `d` dismiss.
+- **Panels:** `↑↓` pick, `enter` log or diff; `s` stop, `r` rerun or `d` dismiss, then Enter.
 - **Most used:** `/clear`, `/model`, `/diff`, `/undo`, `/quit`. All are listed below.
 """
 
@@ -49,7 +56,7 @@ COMMANDS = {
     "resume": Command(sessions.resume, "Go back to an earlier session", "[ID]"),
     "model": Command(control.model, "Change the model", "[NAME]"),
     "effort": Command(control.effort, "Change how hard the model thinks", "[LEVEL]"),
-    "diff": Command(changes.diff, "Show what the last turn, or the whole session, changed", "[session]"),
+    "diff": Command(changes.diff, "Show what the last turn, or the whole session, changed", "[turn, session]"),
     "undo": Command(changes.undo, "Take back the last turn: files, conversation or both"),
     "rewind": Command(changes.rewind, "Go back to before an earlier turn"),
     "redo": Command(changes.redo, "Take back the last undo or rewind"),
@@ -62,7 +69,7 @@ COMMANDS = {
     "every": Command(control.every, "Repeat a prompt or a !command: 5m, 2h or a cron expression", "WHEN WHAT"),
     "tasks": Command(comforts.tasks, "Focus the panels"),
     "mcp": Command(reports.mcp, "Show the MCP servers and their tools"),
-    "init": Command(control.init, "Have the agent draft an AGENTS.md"),
+    "init": Command(control.init, "Have the agent draft an AGENTS.md", "[WISHES]"),
     "find": Command(comforts.find, "Search the transcript", "[TEXT]"),
     "history": Command(comforts.history, "Search what you typed before"),
     "editor": Command(comforts.editor, "Write the message in your editor"),
@@ -73,6 +80,7 @@ COMMANDS = {
     "quit": Command(sessions.quit_app, "Quit, and print the command that resumes"),
 }
 _ALIASES = {"exit": "quit", "new": "clear"}
+_AS_MESSAGE = "To send it as a message, put a space before it."
 
 
 def described(app: AgentApp) -> list[tuple[str, str]]:
@@ -81,31 +89,54 @@ def described(app: AgentApp) -> list[tuple[str, str]]:
     return built_in + [(command.name, one_line(command.description)) for command in custom]
 
 
+def _split(line: str) -> tuple[str, str]:
+    name, arguments = [*line[1:].split(maxsplit=1), "", ""][:2]
+    return name, arguments.strip()
+
+
+def _is_custom(app: AgentApp, name: str) -> bool:
+    return name not in COMMANDS and app.session.parts.guidance.expand(name, "") is not None
+
+
+def is_command(app: AgentApp, line: str) -> bool:
+    name, _ = _split(line)
+    return _ALIASES.get(name, name) in COMMANDS or _is_custom(app, name)
+
+
 def run_command(app: AgentApp, line: str) -> bool:
     """False if the line is for the model: a custom command, or a message that begins with a path."""
-    name, arguments = [*line[1:].split(maxsplit=1), "", ""][:2]
-    if name not in COMMANDS and app.session.parts.guidance.expand(name, "") is not None:
+    name, arguments = _split(line)
+    if _is_custom(app, name):
         return False
     if command := COMMANDS.get(_ALIASES.get(name, name)):
-        app.spawn(command.run(app, arguments.strip()))
+        if not command.takes(arguments):
+            takes = f"only {command.arguments}" if command.arguments else "no words"
+            raise UserError(f"/{name} takes {takes}, so nothing was done. {_AS_MESSAGE}")
+        app.spawn(_run(app, command, line))
         return True
-    names = [known for known, _ in described(app)]
     if "/" in name or "." in name:
         return False
     import difflib
 
+    names = [known for known, _ in described(app)]
     nearest = "".join(f" Did you mean /{near}?" for near in difflib.get_close_matches(name, names, 1))
-    raise UserError(f"There is no command /{one_line(name, 40)}.{nearest} /help lists them.")
+    raise UserError(f"There is no command /{one_line(name, 40)}.{nearest} /help lists them. {_AS_MESSAGE}")
 
 
-def palette_entries(app: AgentApp) -> Iterator[SystemCommand]:
-    def choose(name: str) -> None:
+async def _run(app: AgentApp, command: Command, line: str) -> None:
+    _, arguments = _split(line)
+    try:
+        await command.run(app, arguments)
+    except UserError as error:
+        if not arguments:
+            raise
+        app.give_back(line)
+        raise UserError(f"{error} {_AS_MESSAGE}") from error
+
+
+async def palette(app: AgentApp) -> None:
+    if name := await app.show(Picker("Commands", [Choice(name, f"/{name}", about) for name, about in described(app)])):
         if name in COMMANDS and COMMANDS[name].arguments[:1] in ("", "["):
             run_command(app, f"/{name}")
         else:
             app.prompt.set_draft(f"/{name} {app.prompt.text}")
-
-    for name, about in described(app):
-        # The palette reads both as markup, and no escaping is reliable there.
-        title, about = (text.replace("[", "［").replace("\\", "＼") for text in (f"/{name}", about))
-        yield SystemCommand(title, about, functools.partial(choose, name))

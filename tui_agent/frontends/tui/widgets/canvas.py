@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from rich.cells import chop_cells
 from textual import events
@@ -17,6 +19,10 @@ from tui_agent.frontends.tui.render.viewport import Place, Viewport
 WHEEL_LINES = 3
 
 
+class Shown(Protocol):
+    shown_at: float | None
+
+
 class Canvas(Widget):
     ALLOW_SELECT = False
 
@@ -26,6 +32,7 @@ class Canvas(Widget):
     def __init__(self, id: str) -> None:
         super().__init__(id=id)
         self.viewport: Viewport | None = None  # what the wheel scrolls
+        self._unseen: Shown | None = None
         self._lines: Sequence[Line] = ()
         self._rows = -1
 
@@ -39,6 +46,12 @@ class Canvas(Widget):
         if changed:
             self.refresh(Region(0, changed[0], self.size.width, changed[-1] - changed[0] + 1))
 
+    def stamp(self, shown: Shown | None) -> None:
+        """Notes the moment at which the present lines are first painted."""
+        self._unseen = shown if shown and shown.shown_at is None else None
+        if self._unseen:
+            self.refresh()
+
     def fit(self, lines: Sequence[Line]) -> None:
         """Shows the lines, and takes just their height."""
         if len(lines) != self._rows:
@@ -48,6 +61,8 @@ class Canvas(Widget):
         self.show(lines)
 
     def render_lines(self, crop: Region) -> list[Strip]:
+        if self._unseen:
+            self._unseen.shown_at, self._unseen = time.monotonic(), None
         lines, width = self._lines, self.size.width
         strips = [(lines[y] if y < len(lines) else BLANK).strip(width) for y in crop.line_range]
         return strips if crop.width == width else [strip.crop(crop.x, crop.right) for strip in strips]
@@ -69,6 +84,16 @@ class Canvas(Widget):
 
 def _alike(one: Line, other: Line) -> bool:
     return one.fill == other.fill and one.segments == other.segments
+
+
+class Clickable(Canvas):
+    def __init__(self, id: str, clicked: Callable[[events.Click], None]) -> None:
+        super().__init__(id)
+        self._clicked = clicked
+
+    def on_click(self, event: events.Click) -> None:
+        if event.button == 1:
+            self._clicked(event)
 
 
 class Page(Canvas):

@@ -1,20 +1,28 @@
-"""An approval, a plan or a question, above the input. The body scrolls; the keys stay in view."""
+"""An approval, a plan or a question, above the input. The body scrolls; the choices stay in view."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 from rich.segment import Segment
 
 from tui_agent.core import events as ev
+from tui_agent.core.approvals import Answer
 from tui_agent.core.text import one_line, visible
-from tui_agent.frontends.tui.answers import READ_FIRST
+from tui_agent.frontends.tui.answers import Verdict
 from tui_agent.frontends.tui.render.blocks import Block, Drawn, pieces
 from tui_agent.frontends.tui.render.code import diff_blocks, highlight
 from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import BLANK, Line, boxed, fitted, width_of, wrap
+from tui_agent.frontends.tui.render.lines import BLANK, Line, boxed, fitted, hints, width_of, wrap
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
 from tui_agent.frontends.tui.render.viewport import Viewport
 
 _LONGEST_RULE_AMONG_KEYS = 120
+_LETTERS: dict[Verdict, str] = {"once": "y", "always": "a", "no": "n"}
+_ENTER_DOES = {
+    "approval": {"once": "allows it once", "always": "allows it, and from now on unasked", "no": "says no"},
+    "plan": {"once": "accepts the plan", "always": "accepts the plan, and lets it edit", "no": "says no"},
+}
 
 
 def _verbatim(text: str, language: str = "", prose: bool = False) -> list[Block]:
@@ -24,65 +32,119 @@ def _verbatim(text: str, language: str = "", prose: bool = False) -> list[Block]
     return [block(piece) for piece in pieces(visible(text).expandtabs(4))]
 
 
-def _key(key: str, meaning: str) -> list[Segment]:
-    return [Segment(f"[{key}]", ink.key), Segment(f" {meaning}")]
-
-
 class CardView:
-    def __init__(self, card: ev.Card) -> None:
+    def __init__(self, card: ev.Card, label: Callable[[str], str]) -> None:
+        """`label` names the key of an action."""
         self.card = card
         self.shown_at: float | None = None  # when it reached the screen
+        self._label = label
         self._rules = visible(", ".join(card.grants)).expandtabs(4)
         self._rules_fit = len(self._rules) <= _LONGEST_RULE_AMONG_KEYS and "\n" not in self._rules
+        self._marked: Answer | None = None
+        self._choice_blocks: dict[Block, str] = {}
+        self._targets: list[tuple[int, range, Answer]] = []  # the row and columns in which a click answers
         self.viewport = Viewport(self._body())
-
-    def read_by(self, when: float) -> bool:
-        """Whether it had been on screen long enough for typing begun at `when` to answer it."""
-        return self.shown_at is not None and when - self.shown_at >= READ_FIRST
 
     @property
     def scrolls(self) -> bool:
         return not (self.viewport.at_start and self.viewport.at_end)
+
+    def answer_at(self, x: int, y: int) -> Answer | None:
+        return next((answer for row, columns, answer in self._targets if row == y and x in columns), None)
 
     def _body(self) -> list[Block]:
         card = self.card
         if card.kind == "plan":
             return markdown_blocks(visible(card.body))
         if card.kind == "question":
-            choices = "".join(f"\n[{number}] {choice}" for number, choice in enumerate(card.choices, 1))
-            return _verbatim(card.body + choices, prose=True)
+            self._choice_blocks = {self._choice(number, text): text for number, text in enumerate(card.choices, 1)}
+            return [*_verbatim(card.body, prose=True), *self._choice_blocks]
         blocks = _verbatim(card.body, "bash" if card.title.startswith("Run") else "")
         blocks += diff_blocks(card.diff, visible, names=False) if card.diff else []
         return blocks if self._rules_fit else [*blocks, *_verbatim(f"\n[a] would allow: {self._rules}")]
 
-    def _keys(self) -> list[list[Segment]]:
-        if self.card.kind == "plan":
-            return [_key("y", "accept"), _key("a", "accept, and let it edit"), _key("n", "no"), _key("n TEXT", "amend")]
-        if self.card.kind == "question":
-            ask = "Type a number, or your own answer and Enter" if self.card.choices else "Type your answer and Enter"
-            return [[Segment(ask, ink.muted)]]
+    def _choice(self, number: int, text: str) -> Block:
+        def draw(width: int) -> list[Line]:
+            style = ink.selected if self._marked and self._marked.text == text else None
+            return wrap([Segment(f"[{number}] {visible(text).expandtabs(4)}", style)], width)
+
+        return Drawn(draw)
+
+    def _choices(self) -> dict[Verdict, list[Segment]]:
         rule = Segment(self._rules if self._rules_fit else "the rule at the end", ink.teal)
-        always = [[*_key("a", "always "), rule]] if self.card.grants else []
-        return [_key("y", "once"), *always, [*_key("n", "no"), Segment(" (or n REASON)", ink.muted)]]
+        words: dict[Verdict, tuple[str, list[Segment]]] = {}
+        if self.card.kind == "plan":
+            amend = [Segment(" (or say what to change)", ink.muted)]
+            words = {"once": ("accept", []), "always": ("accept, and let it edit", []), "no": ("no", amend)}
+        elif self.card.kind == "approval":
+            words = {"once": ("once", []), "always": ("always", [Segment(" "), rule])}
+            words = words if self.card.grants else {"once": words["once"]}
+            words["no"] = ("no", [Segment(" (or n REASON)", ink.muted)])
+        choices = {}
+        for verdict, (meaning, more) in words.items():
+            mark = ink.selected if self._marked and self._marked.choice == verdict else None
+            choices[verdict] = [Segment(f"[{_LETTERS[verdict]}]", ink.key + mark), Segment(f" {meaning}", mark), *more]
+        return choices
 
-    def _footer(self, width: int) -> list[Line]:
-        rows: list[list[Segment]] = []
-        for key in self._keys():
-            if rows and width_of(rows[-1]) + 3 + width_of(key) <= width:
-                rows[-1] += [Segment("   "), *key]
-            else:
-                rows.append(key)
-        return [line for row in rows for line in wrap(row, width)]
+    def _footer(self, width: int) -> list[tuple[Line, list[tuple[range, Verdict]]]]:
+        """Each line, with the columns of its choices."""
+        rows: list[tuple[list[Segment], list[tuple[range, Verdict]]]] = []
+        for verdict, choice in self._choices().items():
+            if not rows or width_of(rows[-1][0]) + 3 + width_of(choice) > width:
+                rows.append(([], []))
+            segments, places = rows[-1]
+            segments += [Segment("   ")] * bool(segments)
+            places.append((range(width_of(segments), width_of(segments) + width_of(choice)), verdict))
+            segments += choice
+        return [(line, places) for segments, places in rows for line in wrap(segments, width)]
 
-    def lines(self, width: int, height: int) -> list[Line]:
+    def _advice(self, drafting: bool, width: int) -> Line:
+        """What Enter will do, or how to answer."""
+        card, answer, label = self.card, self._marked, self._label
+        if answer:
+            with_words = {
+                "approval": "says no, and why",
+                "plan": "has the plan amended",
+                "question": "answers with this",
+            }
+            does = with_words[card.kind] if answer.text else _ENTER_DOES[card.kind][answer.choice]
+            return Line(fitted([Segment(f"Enter {does}.", ink.key)], width))
+        if card.kind == "question":
+            opening = "Type a number or your answer, and Enter." if card.choices else "Type your answer and Enter."
+            keys = [(label("choice_1"), "the first, …")] * bool(card.choices) + [(label("no"), "skip")]
+        else:
+            opening = "Type a letter and Enter, or click."
+            keys = [(label(verdict), _LETTERS[verdict]) for verdict in self._choices()]
+        start = [
+            Segment("Enter sends a message; the card stays.", ink.warn) if drafting else Segment(opening, ink.muted)
+        ]
+        bound = [(key, meaning) for key, meaning in keys if key != "unbound"]
+        return Line(fitted([*start, Segment("  "), *hints(bound, width - width_of(start) - 2)], width))
+
+    def lines(self, width: int, height: int, drafting: bool = False, answer: Answer | None = None) -> list[Line]:
+        """`answer` is what the draft would answer."""
         card, inner, viewport = self.card, width - 4, self.viewport
+        if answer != self._marked:
+            self._marked = answer
+            for block in self._choice_blocks:
+                block.version += 1
         colour = ink.bad if card.warning else ink.warn if card.kind == "approval" else ink.accent
         warning = wrap([Segment(f"! {one_line(card.warning, 300)}", ink.bad)], inner) if card.warning else []
         footer = self._footer(inner)
-        viewport.resize(inner, height - 3 - len(warning) - len(footer))
+        viewport.resize(inner, height - 4 - len(warning) - len(footer))
         more = [] if viewport.at_start else ["↑ more above (PgUp)"]
         more += [] if viewport.at_end else ["↓ more below (PgDn)"]
         divider = Line(fitted([Segment("   ".join(more), colour)], inner)) if more else BLANK
+        body = [*warning, *viewport.lines(), divider]
+        self._targets = [
+            (row, range(2, width - 2), Answer(card.id, "once", choice))
+            for row, (place, _) in enumerate(viewport.rows(), 1 + len(warning))
+            if (choice := self._choice_blocks.get(viewport.blocks[place.block]))
+        ] + [
+            (row, range(columns.start + 2, columns.stop + 2), Answer(card.id, verdict))
+            for row, (_, places) in enumerate(footer, 1 + len(body))
+            for columns, verdict in places
+        ]
+        body += [*(line for line, _ in footer), self._advice(drafting, inner)]
         reason = [Segment(one_line(card.reason), ink.muted)] if card.reason else []
-        body = [*warning, *viewport.lines(), divider, *footer]
         return boxed([Segment(one_line(card.title), colour + ink.bold)], reason, body, width, colour)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from rich.segment import Segment
 from textual import events
 from textual.actions import parse
-from textual.geometry import Region
+from textual.geometry import Offset, Region
 from textual.strip import Strip
 from textual.widgets import TextArea
 
@@ -32,15 +32,22 @@ class Prompt(TextArea):
         self._keep_draft = keep_draft
         self._keeping: asyncio.TimerHandle | None = None
         self._styled = False
-        self.aside = False  # something else has the keyboard
+        self.aside = ""  # says what has the keyboard instead
 
     def on_text_area_changed(self, message: TextArea.Changed) -> None:
         message.stop()
+        if self.wrapped_document.height > 1:  # the input grows only after the edit has looked for the cursor
+            self.call_after_refresh(self.scroll_cursor_visible)
         self._keeping = self._keeping or asyncio.get_running_loop().call_later(_KEEP_AFTER, self._keep)
 
     def _keep(self) -> None:
         self._keeping = None
         self._keep_draft(self.text)
+
+    def scroll_cursor_visible(self, center: bool = False, animate: bool = False) -> Offset:
+        if self.cursor_location[0] >= self.document.line_count:  # Textual's undo scrolls before it moves the cursor
+            return Offset()
+        return super().scroll_cursor_visible(center, animate)
 
     def notify_style_update(self) -> None:
         self._styled = False
@@ -55,7 +62,9 @@ class Prompt(TextArea):
         strips = []
         for y in crop.line_range:
             if y in (0, height - 1):
-                segments = [Segment("{}{}{}".format("╰" if y else "╭", "─" * (width - 2), "╯" if y else "╮"), frame)]
+                label = f"─ {self.aside} " if self.aside and not y else ""
+                rule = label.ljust(width - 2, "─")[: max(0, width - 2)]
+                segments = [Segment(f"╰{rule}╯" if y else f"╭{rule}╮", ink.muted if label else frame)]
             else:
                 text = self.render_line(y - 1).adjust_cell_length(max(0, width - 4), ink.text)
                 segments = [
