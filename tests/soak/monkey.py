@@ -73,7 +73,8 @@ def _act(app, chance):
 def _still_listens(app):
     """Ctrl-C leads back to the input from anywhere."""
     app.resize(100, 30)
-    for attempt in range(30):
+    for attempt in range(15):
+        app.process.send_signal(signal.SIGCONT)  # as `fg` would, if Ctrl-Z reached the editor
         app.press(f"{keys.CTRL_C * 3}ping{attempt}")
         with contextlib.suppress(TimeoutError):
             app.screen()
@@ -85,10 +86,8 @@ def _still_listens(app):
 def play(seed, actions):
     """What went wrong; empty if nothing did."""
     chance, replies = random.Random(seed), random.Random(seed)
-    with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
-        Model([lambda _: _reply(replies)] * 5000) as model,
-    ):
+    script = [lambda _: _reply(replies)] * 5000
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, Model(*script) as model:
         project, home = Path(scratch, "project"), Path(scratch, "home")
         for folder in (project, home):
             folder.mkdir()
@@ -96,6 +95,7 @@ def play(seed, actions):
         # A burst can spell anything after a `!`, so its commands find only harmless programs.
         env = environment(model.url) | {"HOME": str(home), "EDITOR": "true", "PATH": _harmless_path(Path(scratch))}
         env |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), model.url)  # /login must not find a way out
+        env["PYTHONFAULTHANDLER"] = "1"
         mode = chance.choice(("default", "default", "plan", "bypassPermissions"))
         with keys.App(project, env, "--permission-mode", mode) as app:
             app.see(keys.EMPTY)
@@ -105,11 +105,14 @@ def play(seed, actions):
                 time.sleep(chance.choice((0, 0.003, 0.02, 0.06)))  # the pace is part of the input
             if app.process.poll() is None and not _still_listens(app) and app.process.poll() is None:
                 faults.append(f"it no longer listens\n{app.screen()}")
-            app.process.send_signal(signal.SIGTERM)
+            app.process.send_signal(signal.SIGABRT if faults else signal.SIGTERM)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                app.process.wait(30)
-            if app.process.returncode not in (0, 143):
-                faults.append(f"after SIGTERM its exit status is {app.process.returncode}\n{app.screen()}")
+                app.process.wait(20)
+            if app.process.returncode is None:
+                app.process.send_signal(signal.SIGABRT)  # it prints where each thread stands
+                app.process.send_signal(signal.SIGCONT)
+            if (status := app.process.wait()) not in (0, 143):
+                faults.append(f"exit status {status}\n{app.raw[-4000:].decode(errors='replace')}")
         logs = "".join(log.read_text() for log in home.glob("**/tui-agent.log"))
         faults += re.findall(r"Traceback.{0,6000}", logs, re.S)[:1]
         faults += re.findall(rb"Traceback.{0,3000}", app.raw, re.S)[:1]

@@ -250,6 +250,8 @@ class AgentApp(App[None], inherit_bindings=False):
             if isinstance(event, events.MouseDown) and not event.is_forwarded:
                 self.keyboard.mouse_down_at = event.time
             await super().on_event(event)
+            if isinstance(event, events.Resize):  # on a busy machine Textual's timer for it can miss, and then for good
+                self._check_resize()
         elif isinstance(event, events.Key):
             await self.keyboard.press(event)
         else:

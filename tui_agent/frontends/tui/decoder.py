@@ -43,6 +43,8 @@ class Decoder:
         text = self._decode(data)
         if self._held == "\x1b" and self._pasted is None and text and not _REST_OF_A_KEY.match(text):
             yield from self.flush()  # Esc, and then typing
+        elif text == "\x03":
+            yield from self.flush()  # pressed, not pasted: the end of a paste may have been lost
         for part in filter(None, re.split("(\x03)", text)):  # Ctrl-C must not make keys of the paste before it
             yield from self._sort(part, now)
 

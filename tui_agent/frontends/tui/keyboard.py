@@ -115,6 +115,7 @@ class Keyboard:
             return
         if selected := (viewport.selected_text() if viewport else "") or app.prompt.selected_text:
             app.copy(selected)
+            app.prompt.move_cursor(app.prompt.cursor_location)
             if viewport:
                 viewport.selection = None
         elif app.views:

@@ -51,6 +51,8 @@ async def theme(app: AgentApp, name: str) -> None:
 
 async def editor(app: AgentApp, _: str) -> None:
     """The turn and the tasks go on meanwhile."""
+    if app.suspended:  # the key came twice
+        return
     program = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory(prefix="tui-agent-") as folder:
         draft = Path(folder, "message.md")
