@@ -18,7 +18,7 @@ from tui_agent.extensions.guidance import ProjectGuidance
 from tui_agent.paths import state_dir
 from tui_agent.permissions.policy import RulePolicy
 from tui_agent.settings.values import Flags, Settings
-from tui_agent.storage import sessions
+from tui_agent.storage import in_place, sessions
 from tui_agent.storage.checkpoints import GitCheckpoints
 from tui_agent.storage.journal import FileJournal
 from tui_agent.tasks import pruning
@@ -62,6 +62,7 @@ def _assemble(settings: Settings, options: RunOptions, model: Model, journal: Fi
         checkpoints=(checkpoints := GitCheckpoints(project)),
         guidance=guidance,
         check_sandbox=sandbox.check,
+        mend_writes=in_place.recover,
         tidy=lambda: _tidy(checkpoints),
         options=options,
         wake=settings.wake,

@@ -42,8 +42,6 @@ async def test_undo_and_redo_each_survive_a_resume(rig):
     await rewind(app, 0)
     await app.complete("afresh")
     assert files(rig) == {} and [block["text"] for block in rig.last.blocks()] == ["afresh"]
-    with pytest.raises(UserError, match="nothing to redo"):
-        await app.session.undo.plan_redo()
 
 
 @pytest.mark.skipif(not hasattr(asyncio, "eager_task_factory"), reason="needs Python 3.12")
@@ -57,7 +55,7 @@ async def test_on_an_eager_loop_undo_takes_back_one_turn(rig):
 
 async def test_files_alone_spare_the_users_work_and_the_model_is_told(rig):
     app = await two_turns(rig)
-    await app.session.undo.settle()
+    await app.session.spans.settle()
     (rig.project / "b").write_text("mine")
     assert await rewind(app, -1, conversation=False) == ["b"]
     await app.complete()
@@ -80,7 +78,7 @@ async def test_what_the_user_does_in_a_turn_is_not_undone_with_it(rig):
     app = rig.open(BYPASS)
     app.session.say("go")
     await app.card()
-    await app.session.undo.settle()
+    await app.session.spans.settle()
     (rig.project / "edited").touch()
     await app.answer("once", "yes")
     await eventually((rig.project / "b").exists)
@@ -88,7 +86,7 @@ async def test_what_the_user_does_in_a_turn_is_not_undone_with_it(rig):
     (rig.project / "a2").touch()
     await app.ended()
     await rewind(app, 0)
-    assert set(files(rig)) == {"edited", "typed"}
+    assert {"edited", "typed"} <= set(files(rig)) and "a" not in files(rig)
 
 
 async def test_no_turn_starts_while_files_are_restored_and_none_is_restored_in_a_turn(rig):

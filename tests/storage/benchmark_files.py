@@ -56,7 +56,11 @@ async def measure(project, count):
     (folder / "new.py").write_text("new")
     spans = [Span(before, await timed("snapshot, one file changed", checkpoints.snapshot))]
     plan = await timed("plan", lambda: checkpoints.plan(spans))
-    await timed("revert", lambda: checkpoints.revert(plan, False))
+
+    async def revert():
+        await checkpoints.restore((await checkpoints.prepare(plan, False))[0])
+
+    await timed("revert", revert)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.storage.turns import contents, fill, turn, undo
+from tests.storage.turns import contents, fill, revert, turn, undo
 from tests.support.waiting import eventually
 from tui_agent.core.ports import Span
 from tui_agent.errors import UserError
@@ -152,7 +152,7 @@ async def test_a_revert_that_has_begun_finishes_and_hands_back_its_redo(project,
         return put(*arguments)
 
     async def revert_and_go_on():
-        results.append(await checkpoints.revert(plan, overwrite=False))
+        results.append(await revert(checkpoints, plan, overwrite=False))
         await asyncio.Event().wait()
 
     monkeypatch.setattr(worktree, "put", cancel_then_put)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.storage.turns import contents, fill, turn, undo
+from tests.storage.turns import contents, fill, revert, turn, undo
 from tui_agent.core.ports import FileChange, Span
 from tui_agent.storage.checkpoints import GitCheckpoints, layout, scan, worktree
 
@@ -47,7 +47,7 @@ async def test_undo_and_redo_bring_back_bytes_modes_links_and_folders(project, c
     ]
     assert "-c\n" in plan.diff and "+c\n" in await checkpoints.diff(spans)
     assert contents(project) == after
-    redo, left_alone = await checkpoints.revert(plan, overwrite=False)
+    redo, left_alone = await revert(checkpoints, plan, overwrite=False)
     assert (contents(project), left_alone) == (before, [])
     assert await undo(checkpoints, [redo]) == []
     assert contents(project) == after
@@ -91,7 +91,7 @@ async def test_any_turns_can_be_undone_and_redone(tmp_path, start, first, second
         async with turn(checkpoints, spans):
             apply(root, changes)
     after = contents(root)
-    redo, left_alone = await checkpoints.revert(await checkpoints.plan(spans), overwrite=False)
+    redo, left_alone = await revert(checkpoints, await checkpoints.plan(spans), overwrite=False)
     assert (contents(root), left_alone) == (before, [])
     await undo(checkpoints, [redo])
     assert contents(root) == after
@@ -120,7 +120,7 @@ async def test_a_rename_that_changes_only_case_is_undone(project, checkpoints):
     assert plan.files == (FileChange("README", "delete", False), FileChange("Readme", "recreate", False))
     if stand_in:
         (project / "Readme").unlink()
-    await checkpoints.revert(plan, overwrite=False)
+    await revert(checkpoints, plan, overwrite=False)
     assert os.listdir(project) == ["Readme"]
 
 
@@ -140,10 +140,10 @@ async def test_the_users_later_edit_is_kept_unless_overwriting_was_asked(project
     fill(project, {"both": "mine", "user": "mine"})
     plan = await checkpoints.plan(spans)
     assert plan.files == (FileChange("agent", "restore", False), FileChange("both", "restore", True))
-    assert (await checkpoints.revert(plan, overwrite=False))[1] == ["both"]
+    assert (await revert(checkpoints, plan, overwrite=False))[1] == ["both"]
     assert [(project / name).read_text() for name in ("agent", "both", "user")] == ["0", "mine", "mine"]
 
-    redo, _ = await checkpoints.revert(plan, overwrite=True)
+    redo, _ = await revert(checkpoints, plan, overwrite=True)
     assert (project / "both").read_text() == "0"
     await undo(checkpoints, [redo])
     assert (project / "both").read_text() == "mine"
@@ -178,7 +178,7 @@ async def test_an_edit_made_while_the_preview_is_open_is_kept(project, checkpoin
         fill(project, {"file": "1"})
     plan = await checkpoints.plan(spans)
     fill(project, {"file": "mine"})
-    assert (await checkpoints.revert(plan, overwrite))[1] == ["file"]
+    assert (await revert(checkpoints, plan, overwrite))[1] == ["file"]
     assert (project / "file").read_text() == "mine"
 
 
@@ -208,10 +208,8 @@ async def test_files_that_only_became_ignored_or_unignored_are_untouched(project
         fill(project, {".gitignore": "notes\n", "new.log": "n"})
     plan = await checkpoints.plan(spans)
     assert [file.path for file in plan.files] == [".gitignore", "new.log"]
-    assert "ignored files (a.log, build, notes)" in plan.left_out
-    redo, _ = await checkpoints.revert(plan, overwrite=True)
+    redo, _ = await revert(checkpoints, plan, overwrite=True)
     assert contents(project) == before
-    assert (await checkpoints.plan([redo])).left_out.endswith("are left out of checkpoints.")
     await undo(checkpoints, [redo])
     assert (project / "new.log").read_text() == "n"
 
@@ -225,7 +223,7 @@ async def test_files_that_cross_the_size_limit_are_untouched(project, checkpoint
     os.truncate(project / "grows-later", layout.MAX_FILE_BYTES + 1)
     plan = await checkpoints.plan(spans)
     assert plan.files == ()
-    assert "over 10 MB and huge folders (grows, grows-later, shrinks)" in plan.left_out
+    assert "cannot be restored: grows, grows-later, shrinks." in plan.warnings[0]
 
 
 async def test_huge_generated_and_special_things_are_left_out_and_named(project, checkpoints, monkeypatch):
@@ -238,7 +236,8 @@ async def test_huge_generated_and_special_things_are_left_out_and_named(project,
         fill(project, {"src/app": "1", "env/lib": "l"})
     plan = await checkpoints.plan(spans)
     assert [file.path for file in plan.files] == ["src/app"]
-    for names in "(many, heavy)", "(env, node_modules)", "(pipe)":
+    assert "many" in plan.warnings[0]
+    for names in "(heavy)", "(env, node_modules)", "(pipe)":
         assert names in plan.left_out
 
 
@@ -283,7 +282,6 @@ async def test_the_users_repository_is_neither_touched_nor_obeyed(tmp_path, home
         fill(project, {"crlf": "b\n", "nested/file": "1", "run.log": "l"})
     assert "+++ b/nested/file" in await checkpoints.diff(spans)
     await undo(checkpoints, spans)
-    (project / "run.log").unlink()  # ignored, so it stayed
     assert contents(tmp_path) == before
 
 

@@ -15,6 +15,7 @@ from tests.support.model import call, violation
 from tests.support.sessions import BYPASS, does, rig, says, until_file  # noqa: F401
 from tests.support.waiting import eventually
 from tui_agent.core import events as ev
+from tui_agent.core.ports import Span
 from tui_agent.core.recovery import end_crashed_turn
 from tui_agent.errors import UserError
 from tui_agent.storage import journal, sessions
@@ -36,12 +37,14 @@ def place(project, content):
 async def test_the_sample_of_version_1_holds_every_record_and_goes_on(rig):
     lines = SAMPLE.splitlines()
     events = list(journal.events_in(lines))
-    assert len(events) == len(lines) - 1 and {type(event) for event in events} == {*ev.RECORD_NAMES, ev.Nested}
+    later = journal.events_in((SAMPLES / "v1-later-records.jsonl").read_bytes().splitlines())
+    assert len(events) == len(lines) - 1
+    assert {type(event) for event in (*events, *later)} == {*ev.RECORD_NAMES, ev.Nested}
     app = rig.open(session_id=place(rig.project, SAMPLE).stem)
     state = app.state
     assert (state.mode, state.grants, state.jobs, state.notified) == ("acceptEdits", ["bash(make *)"], ["j1"], {"bg_1"})
     assert state.spending.dollars == 0.75 and list(state.schedules) == ["every_1"]
-    assert [turn.spans for turn in state.conversation.turns] == [[("aa", "bb")], []]
+    assert [turn.spans for turn in state.conversation.turns] == [[Span("aa", "bb")], []]
     await app.complete("now")
     texts = [block["text"] for block in rig.last.blocks()]
     assert texts[:3] == ["Summary", "again", "half a rep"] and texts[-2:] == ["waiting", "now"]

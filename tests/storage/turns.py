@@ -35,4 +35,10 @@ async def turn(checkpoints, spans=None):
 
 async def undo(checkpoints, spans, overwrite=False):
     """Returns the paths that were left alone."""
-    return (await checkpoints.revert(await checkpoints.plan(spans), overwrite))[1]
+    return (await revert(checkpoints, await checkpoints.plan(spans), overwrite))[1]
+
+
+async def revert(checkpoints, plan, overwrite):
+    """Returns the span whose revert is the redo, too."""
+    span, spared = await checkpoints.prepare(plan, overwrite)
+    return span, sorted([*spared, *await checkpoints.restore(span)])

@@ -109,7 +109,7 @@ class Conversation:
             return
         spans = next((turn.spans for turn in reversed(self.turns) if turn.spans), None)
         if spans and not spans[-1].after and (before := spans.pop().before) != event.snapshot:
-            spans.append(Span(before, event.snapshot))
+            spans.append(Span(before, event.snapshot, event.yours, event.doubtful))
 
     def _replace(self, history: History) -> None:
         history.call_ids |= self.history.call_ids

@@ -134,6 +134,17 @@ class Checkpoint(NamedTuple):
 
     snapshot: str
     closes: bool = False
+    yours: Sequence[str] = ()
+    doubtful: Sequence[str] = ()
+
+
+class Restoring(NamedTuple):
+    """An undo, or without a turn a redo, is about to take the files from one snapshot to the other."""
+
+    before: str
+    after: str
+    turn: str
+    conversation: bool
 
 
 class Rewound(NamedTuple):
@@ -143,7 +154,7 @@ class Rewound(NamedTuple):
 
 
 class Redone(NamedTuple):
-    pass
+    files: Sequence[str] = ()
 
 
 class TodosSet(NamedTuple):
@@ -244,6 +255,7 @@ Event = (
     | Granted
     | FileSeen
     | Checkpoint
+    | Restoring
     | Rewound
     | Redone
     | TodosSet
@@ -283,6 +295,7 @@ RECORDS: dict[str, type[Event]] = {
     "granted": Granted,
     "file_seen": FileSeen,
     "checkpoint": Checkpoint,
+    "restoring": Restoring,
     "rewound": Rewound,
     "redone": Redone,
     "todos": TodosSet,

@@ -13,11 +13,11 @@ from tui_agent.core.approvals import Approvals
 from tui_agent.core.hooking import Halt, HookRunner, halt_if_told
 from tui_agent.core.ports import Policy, Verdict
 from tui_agent.core.schema import checked_arguments
+from tui_agent.core.spans import Spans
 from tui_agent.core.state import State
 from tui_agent.core.steering import Steering
 from tui_agent.core.text import clean, clip, one_line
 from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Action, Call, Json, Tool, ToolError, ToolResult, target_of
-from tui_agent.core.undo import Undo
 from tui_agent.errors import UserError
 from tui_agent.log import describe_bug
 
@@ -60,7 +60,7 @@ class Gate:
         policy: Policy,
         approvals: Approvals,
         hooks: HookRunner,
-        undo: Undo,
+        spans: Spans,
         emit: ev.Emit,
     ) -> None:
         self._project = project
@@ -68,7 +68,7 @@ class Gate:
         self._policy = policy
         self._approvals = approvals
         self._hooks = hooks
-        self._undo = undo
+        self._spans = spans
         self._emit = emit
 
     async def run(
@@ -98,7 +98,7 @@ class Gate:
             approved = await self._clear(tool, call, action, check_steering)
             if steering:
                 call.user_speaks = steering.user_speaks
-            async with self._undo.changing() if action.kind in _CHANGING and steering else contextlib.nullcontext():
+            async with self._watching(action, call):
                 if not approved:
                     check_steering()
                 emit(ev.ToolStarted(call.id, call.name, target_of(call.arguments)))
@@ -130,6 +130,11 @@ class Gate:
             call.arguments = checked_arguments(call.arguments, tool.schema)
         call.authorize = functools.partial(self.authorize, call_id=call.id, asker=call.asker)
         return tool
+
+    def _watching(self, action: Action, call: Call) -> contextlib.AbstractAsyncContextManager[None]:
+        if call.by_user or action.kind not in _CHANGING:
+            return contextlib.nullcontext()
+        return self._spans.changing(action.target if action.kind == "write" else "")
 
     def _changes(self, tool: Tool, action: Action) -> bool:
         """What plan mode would refuse."""

@@ -23,6 +23,7 @@ class Parts:
     checkpoints: Checkpoints
     guidance: Guidance
     check_sandbox: Callable[[], None]  # raises UserError where there is none
+    mend_writes: Callable[[], list[Path]]  # those that a crash cut short
     tidy: Callable[[], Coroutine[Any, Any, None]]  # prunes old logs and checkpoints, if that is due
     options: RunOptions
     wake: bool = False

@@ -99,19 +99,35 @@ class Span(NamedTuple):
 
     before: str
     after: str  # empty if the app died first: who changed what since `before` is then unknown
+    yours: Sequence[str] = ()  # the paths that the user changed meanwhile
+    doubtful: Sequence[str] = ()  # and those that either may have
+
+
+Interval = tuple[float, float]  # nanoseconds since the epoch
+
+
+class Times(NamedTuple):
+    """Who was at work in a span, and when."""
+
+    opened: int
+    agent: Sequence[Interval]  # its foreground calls
+    tasks: Sequence[Interval] = ()
+    user: Sequence[Interval] = ()  # their own commands
+    written: frozenset[str] = frozenset()  # by the file tools
 
 
 class FileChange(NamedTuple):
-    path: str  # relative to the project
+    path: str  # relative to the project, or absolute
     action: Literal["restore", "delete", "recreate"]
-    changed_since: bool  # someone else changed it too, so reverting would overwrite their work
+    changed_since: bool  # someone else changed it, or may have, so reverting could overwrite their work
 
 
 class RevertPlan(NamedTuple):
-    spans: tuple[Span, ...]
-    files: tuple[FileChange, ...]
-    diff: str
-    left_out: str  # a sentence on the ignored and huge files that no checkpoint covers
+    spans: tuple[Span, ...] = ()
+    files: tuple[FileChange, ...] = ()
+    diff: str = ""
+    left_out: str = ""  # a sentence on what no checkpoint covers
+    warnings: tuple[str, ...] = ()  # on changes that stay
 
 
 class Checkpoints(Protocol):
@@ -119,13 +135,25 @@ class Checkpoints(Protocol):
 
     async def snapshot(self) -> str: ...
 
+    async def close(self, before: str, times: Times) -> Span:
+        """Takes a snapshot, and tells whose each change since `before` is."""
+
+    def cover(self, path: str) -> None:
+        """Has every later snapshot hold this file, wherever it is."""
+
+    def holds(self, path: str, times: Times) -> bool:
+        """Whether a write to this file could be undone without a new snapshot first."""
+
     async def diff(self, spans: Sequence[Span]) -> str:
         """What the spans changed, as one unified diff."""
 
     async def plan(self, spans: Sequence[Span]) -> RevertPlan: ...
 
-    async def revert(self, plan: RevertPlan, overwrite: bool) -> tuple[Span, list[str]]:
-        """Returns the span whose own revert is the redo, and the paths that were left alone."""
+    async def prepare(self, plan: RevertPlan, overwrite: bool) -> tuple[Span, list[str]]:
+        """Changes no file. Returns the span to `restore`, whose own revert is the redo, and the paths spared."""
+
+    async def restore(self, span: Span) -> list[str]:
+        """Takes each path from the span's one end to the other; returns those it could not. It can be repeated."""
 
 
 class JobInfo(NamedTuple):

@@ -21,6 +21,7 @@ from tui_agent.core.ports import ServerState, TaskInfo
 from tui_agent.core.recorder import Recorder
 from tui_agent.core.recovery import end_crashed_turn
 from tui_agent.core.schedules import Scheduler
+from tui_agent.core.spans import Spans
 from tui_agent.core.spawn import spawn
 from tui_agent.core.state import State
 from tui_agent.core.text import clean, one_draft
@@ -47,10 +48,11 @@ class Session:
         self.emit = self._recorder.emit
         self.subscribe = self._recorder.subscribe
         self.hooks = HookRunner(parts.hooks, self.emit, self._hook_fields)
-        self.undo = Undo(parts.checkpoints, state, self.emit)
+        self.spans = Spans(parts.checkpoints, parts.tasks, self.emit)
+        self.undo = Undo(parts.checkpoints, self.spans, state, self.emit)
         self.undo.on_reverted = self._start_held_turn
-        self.approvals = Approvals(self.emit, parts.options.attended, self.undo.pause)
-        self.gate = Gate(parts.project, state, parts.policy, self.approvals, self.hooks, self.undo, self.emit)
+        self.approvals = Approvals(self.emit, parts.options.attended, self.spans.pause)
+        self.gate = Gate(parts.project, state, parts.policy, self.approvals, self.hooks, self.spans, self.emit)
         self.scheduler = Scheduler(self)
         self.commands = UserCommands(self)
         self._turn: tuple[Turn, asyncio.Task[None]] | None = None
@@ -68,6 +70,9 @@ class Session:
             end_crashed_turn(self.state, self.tasks, self.emit)
         self.tasks.on_change = self._task_changed
         self.tasks.attach()
+        for path in self.parts.mend_writes():
+            self.emit(ev.Notice(f"{path} was left half written, and has its old content back.", "warning"))
+        self.undo.finish_interrupted()
         if self.parts.options.attended:
             self.scheduler.arm()
 
@@ -281,7 +286,7 @@ class Session:
             ):
                 self.emit(ev.Note(prompts.INTERRUPTED))
             self.take_back()
-        self.undo.pause()
+        self.spans.pause()
         self._turn = None
         self._idle.set()
         self.emit(ending)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tui_agent.core import events as ev
-from tui_agent.core.conversation import INPUT_FIELDS, Conversation
+from tui_agent.core.conversation import INPUT_FIELDS, Conversation, TurnRecord
 from tui_agent.core.ports import Mode, Span
 from tui_agent.core.prompts import task_started
 
@@ -26,10 +28,20 @@ class Spending:
         self.dollars = None if self.dollars is None or spent.dollars is None else self.dollars + spent.dollars
 
 
+class Branch(NamedTuple):
+    """What an undo left behind."""
+
+    conversation: Conversation
+    span: Span | None  # of the restore
+    turns: int  # how many had begun by then
+
+
 class State:
     def __init__(self) -> None:
         self.conversation = Conversation()
-        self.redo: list[tuple[Conversation, Span | None]] = []
+        self.redo: list[Branch] = []
+        self.restoring: ev.Restoring | None = None
+        self._turn_numbers: dict[str, int] = {}
         self.prepared: ev.Prepared | None = None
         self.queue: dict[str, ev.Queued] = {}
         self.grants: list[str] = []
@@ -75,12 +87,12 @@ class State:
             case ev.Dismissed(panel_id):
                 self.dismissed.add(panel_id)
                 self.schedules.pop(panel_id, None)
+            case ev.Restoring():
+                self.restoring = event
             case ev.Rewound():
                 self._rewind(event)
-            case ev.Redone():
-                if self.redo:
-                    self.conversation = self.redo.pop()[0]
-                    self.notified |= _tasks_told(self.conversation.log)
+            case ev.Redone(files):
+                self._redo(files)
             case _:
                 self._converse(event)
 
@@ -92,9 +104,9 @@ class State:
                 self.queue.pop(prompt_id, None)
             case ev.Note(_, key) if key.startswith("task:"):
                 self.notified.add(key.removeprefix("task:"))
-            case ev.TurnStarted():
-                self.in_turn = True
-                self.redo.clear()
+            case ev.TurnStarted(turn_id):
+                self.in_turn, self.restoring = True, None
+                self._turn_numbers[turn_id] = len(self._turn_numbers)
             case ev.TurnEnded():
                 self.in_turn = False
                 self.partial_text.clear()
@@ -113,9 +125,24 @@ class State:
         if chosen.sandbox is not None:
             self.sandbox = chosen.sandbox
 
+    def turns_since_undo(self) -> list[TurnRecord]:
+        return [turn for turn in self.conversation.turns if self._turn_numbers[turn.id] >= self.redo[-1].turns]
+
+    def _branch(self, files: Sequence[str]) -> Branch:
+        return Branch(self.conversation, Span(files[0], files[1]) if files else None, len(self._turn_numbers))
+
+    def _redo(self, files: Sequence[str]) -> None:
+        self.restoring = None
+        if self.redo:
+            target = self.redo.pop().conversation
+            if {turn.id for turn in self.conversation.turns} - {turn.id for turn in target.turns}:
+                self.redo.insert(0, self._branch(files))  # last in line, so that redo reaches each in turn
+            self.conversation = target
+            self.notified |= _tasks_told(target.log)
+
     def _rewind(self, event: ev.Rewound) -> None:
-        old = self.conversation
-        self.redo.append((old, Span(*event.files) if event.files else None))
+        old, self.restoring = self.conversation, None
+        self.redo.append(self._branch(event.files))
         undone = old.turns_since(event.turn) if event.conversation else []
         cut = undone[0].position if undone else len(old.log)
         # The snapshot that closes a turn can land after the next turn has begun.

@@ -47,7 +47,7 @@ class Turn:
         try:
             if await self._deliver_queue() or woken:
                 self.reached_model = True
-                self._session.undo.warm_up()
+                self._session.spans.begin_turn()
                 await (await self._ready_agent()).run()
             else:
                 await commands.wait()
@@ -148,7 +148,10 @@ class Turn:
             self._emit(ev.Note(clean(prompts.task_notification(task, output)), f"task:{task.id}"))
 
     async def wants_more(self) -> bool:
-        said = await self._session.hooks.run("Stop", stop_hook_active=self._stop_blocks > 0)
+        if not (self._parts.hooks and self._parts.hooks.wanted("Stop")):
+            return False
+        async with self._session.spans.changing():  # it may be a formatter
+            said = await self._session.hooks.run("Stop", stop_hook_active=self._stop_blocks > 0)
         halt_if_told(said)
         if not said.block:
             return False

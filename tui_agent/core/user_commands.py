@@ -35,10 +35,11 @@ class UserCommands:
             if isinstance(event, ev.ToolFinished):
                 session.tell(prompts.user_command(command, event.text))
 
-        await session.undo.hand_over()
+        await session.spans.settle()
         if queued.id in session.state.queue:  # else taken back meanwhile
             session.emit(ev.Dequeued(queued.id))
-            await session.gate.run(shell_call(command), session.tools, share, None)
+            with session.spans.user_command():
+                await session.gate.run(shell_call(command), session.tools, share, None)
 
     def start(self, queued: ev.Queued) -> None:
         async def run() -> None:

@@ -108,3 +108,16 @@ class Ignores(NamedTuple):
                     if (is_folder or not rule.folders_only) and rule.pattern.matches(path):
                         return rule.ignores
         return False
+
+
+def is_ignored(root: Path, path: str) -> bool:
+    """For a file below `root`."""
+    if os.path.isabs(path):
+        return False
+    ignores, folder, names = Ignores.above(root), os.path.join(root, ""), path.split("/")
+    for depth, name in enumerate(names, 1):
+        ignores = ignores.enter(folder, [each for each in (".git", ".gitignore") if os.path.lexists(folder + each)])
+        if ignores.covers(folder, name, depth < len(names)):
+            return True
+        folder += f"{name}/"
+    return False

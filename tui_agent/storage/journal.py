@@ -20,7 +20,7 @@ from tui_agent.paths import make_private
 
 VERSION = 1
 _WORTH_RESUMING = (ev.Queued, ev.Scheduled, ev.JobStarted)
-_WORTH_SYNCING = (*_WORTH_RESUMING, ev.TurnEnded, ev.Rewound, ev.Redone)
+_WORTH_SYNCING = (*_WORTH_RESUMING, ev.TurnEnded, ev.Restoring, ev.Rewound, ev.Redone)
 
 
 def to_line(event: ev.Event) -> bytes:

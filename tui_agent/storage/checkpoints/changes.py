@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.core.ports import Span
 from tui_agent.core.text import one_line
 from tui_agent.storage.checkpoints import layout
-from tui_agent.storage.checkpoints.layout import ABSENT, LINK, State, ancestors, split_tree_path
+from tui_agent.storage.checkpoints.layout import ABSENT, HEAD, INODE, LINK, State, ancestors, split_tree_path
+from tui_agent.storage.checkpoints.repository import Head
+from tui_agent.storage.checkpoints.snapshots import head_in
 from tui_agent.storage.checkpoints.store import Edit, Store
 
 MAX_DIFF_BYTES = 2_000_000
 _REASONS = {
     layout.LARGE: f"files over {layout.MAX_FILE_BYTES // 10**6} MB and huge folders",
-    layout.IGNORED: "ignored files",
-    layout.GENERATED: "dependencies and caches",
+    layout.IGNORED: "further ignored files",
+    layout.GENERATED: "dependencies, caches and build output",
     layout.UNREADABLE: "special or unreadable files",
 }
 
@@ -25,12 +29,21 @@ class Run(NamedTuple):
 
     before: State
     after: State
-    certain: bool  # false if part of it lies in a span that never closed
+    certain: bool  # false if part of it may be someone else's
 
 
-class Changes(NamedTuple):
-    runs: dict[str, list[Run]]  # by path, oldest first
-    left_out: dict[str, str]  # path -> why, for those that were covered at only one end of a span
+@dataclass
+class Changes:
+    runs: dict[str, list[Run]] = field(default_factory=dict)  # by path, oldest first
+    left_out: dict[str, str] = field(default_factory=dict)  # path -> why, for those that changed and are not covered
+    yours: set[str] = field(default_factory=set)
+    relinked: set[str] = field(default_factory=set)  # no longer the file that its other names are
+    heads: tuple[Head, Head] | None = None  # from where to where the spans moved HEAD
+
+
+def changed_paths(store: Store, before: str, after: str) -> set[str]:
+    entries = (split_tree_path(entry) for entry, _, _ in store.compare([(before, after)])[0])
+    return {path for kind, path in entries if kind not in (HEAD, INODE)}
 
 
 def trace(store: Store, spans: Sequence[Span], now: str) -> Changes:
@@ -38,15 +51,18 @@ def trace(store: Store, spans: Sequence[Span], now: str) -> Changes:
     ends = [span.after or later.before for span, later in zip(spans, [*spans[1:], Span(now, "")], strict=True)]
     pairs = [(span.before, end) for span, end in zip(spans, ends, strict=True)]
     store.require(tree for pair in pairs for tree in pair)
-    changes = Changes({}, {})
+    changes = Changes()
     for span, differences in zip(spans, store.compare(pairs), strict=True):
         old = _states((entry, blob) for entry, blob, _ in differences)
         new = _states((entry, blob) for entry, _, blob in differences)
-        for path in old.keys() | new.keys():
+        yours, doubtful = set(span.yours), set(span.doubtful)
+        changes.yours |= yours
+        _note_links_and_head(changes, differences)
+        for path in (old.keys() | new.keys()) - yours:
             if blind := _left_out_at(path, old) or _left_out_at(path, new):
                 changes.left_out.update([blind])
                 continue
-            run = Run(old.get(path, ABSENT), new.get(path, ABSENT), bool(span.after))
+            run = Run(old.get(path, ABSENT), new.get(path, ABSENT), bool(span.after) and path not in doubtful)
             runs = changes.runs.setdefault(path, [])
             if runs and runs[-1].after == run.before:
                 runs[-1] = Run(runs[-1].before, run.after, runs[-1].certain and run.certain)
@@ -55,13 +71,25 @@ def trace(store: Store, spans: Sequence[Span], now: str) -> Changes:
     return changes
 
 
+def _note_links_and_head(changes: Changes, differences: Iterable[tuple[str, str | None, str | None]]) -> None:
+    heads = [Head(), Head()]
+    for entry, _, blob in differences:
+        kind, path = split_tree_path(entry)
+        if kind == INODE:
+            changes.relinked.add(path)
+        elif kind == HEAD:
+            heads[bool(blob)] = head_in(path)
+    if any(head.commit for head in heads):
+        changes.heads = (changes.heads[0] if changes.heads else heads[0], heads[1])
+
+
 def _states(entries: Iterable[tuple[str, str | None]]) -> dict[str, State]:
     split = ((split_tree_path(entry), blob) for entry, blob in entries)
-    return {path: State(kind, blob) for (kind, path), blob in split if blob}
+    return {path: State(kind, blob) for (kind, path), blob in split if blob and kind not in (HEAD, INODE)}
 
 
 def _left_out_at(path: str, states: Mapping[str, State]) -> tuple[str, str] | None:
-    for each in (*ancestors(path), path):
+    for each in (path,) if path in states else ancestors(path):
         if each in states and not states[each].known:
             return each, states[each].kind
     return None
@@ -83,20 +111,35 @@ def _plain_tree(step: Mapping[str, tuple[State, State]], side: int) -> Iterable[
     for path, states in step.items():
         if (state := states[side]).has_content:
             yield Edit(
-                path, state.blob, "120000" if state.kind == LINK else "100755" if state.mode & 0o100 else "100644"
+                _name_in_a_diff(path),
+                state.blob,
+                "120000" if state.kind == LINK else "100755" if state.mode & 0o100 else "100644",
             )
 
 
-def describe_left_out(store: Store, tree: str, notable: Mapping[str, str]) -> str:
-    """A sentence on what `tree` does not cover, with the `notable` paths named first."""
-    paths = dict(sorted(notable.items()))
-    for kind, path in map(split_tree_path, store.entries(tree, layout.LEFT_OUT)):
-        paths.setdefault(path, kind)
-    parts = []
-    for kind, reason in _REASONS.items():
-        if names := [path for path in paths if paths[path] == kind]:
-            more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-            parts.append(f"{reason} ({', '.join(one_line(name, 60) for name in names[:3])}{more})")
-    if not parts:  # there may be some all the same: the tree of a redo holds only the paths that it restores
-        return f"Ignored files, {_REASONS[layout.LARGE]} are left out of checkpoints."
-    return f"Left out of checkpoints, so not restored: {'; '.join(parts)}."
+def _name_in_a_diff(path: str) -> str:
+    """Git takes no absolute path, and no `.git` in one."""
+    if not path.startswith("/"):
+        return path
+    home = f"{Path.home().resolve()}/"
+    return (f"~/{path.removeprefix(home)}" if path.startswith(home) else f"(outside){path}").replace("/.git", "/(.)git")
+
+
+def some_of(paths: Iterable[str], shown: int = 3) -> str:
+    names = sorted(paths)
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(one_line(name, 60) for name in names[:shown]) + more
+
+
+def uncovered(changes: Changes) -> str:
+    """A sentence on the changes that no checkpoint holds. A new cache is not worth one."""
+    paths = [path for path, kind in changes.left_out.items() if kind != layout.GENERATED]
+    return f"Changed, but not held by checkpoints, so it cannot be restored: {some_of(paths, 20)}." * bool(paths)
+
+
+def describe_left_out(store: Store, tree: str) -> str:
+    """A sentence on what `tree` does not cover."""
+    found = [split_tree_path(entry) for entry in store.entries(tree, layout.LEFT_OUT)]
+    groups = {reason: [path for other, path in found if other == kind] for kind, reason in _REASONS.items()}
+    parts = [f"{reason} ({some_of(paths)})" for reason, paths in groups.items() if paths]
+    return f"Left out of checkpoints, so not restored: {'; '.join(parts)}." * bool(parts)

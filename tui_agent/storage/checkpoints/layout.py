@@ -2,7 +2,7 @@
 
 Each path is filed under its kind: `644/src/app.py`, `link/latest`, `folder-755/src%2Flib`, `ignored/build`.
 So a tree holds what git would drop (exact modes, empty folders), and it tells a path that was left out from one that
-did not exist.
+did not exist. A file outside the project is `outside-644/%2Fetc%2Fhosts`.
 """
 
 from __future__ import annotations
@@ -13,8 +13,10 @@ from typing import NamedTuple
 
 IGNORED, GENERATED, LARGE, UNREADABLE = LEFT_OUT = ("ignored", "generated", "large", "unreadable")
 LINK = "link"
+HEAD, INODE = "head", "inode"  # no files: where the repository stood, and which file a hard link is
+_OUTSIDE = "outside-"
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
-MAX_FILE_BYTES = 10_000_000
+MAX_FILE_BYTES = 50_000_000
 
 
 class State(NamedTuple):
@@ -52,16 +54,25 @@ def kind_of(status: os.stat_result) -> str:
     return LINK if stat.S_ISLNK(mode) else UNREADABLE
 
 
+def clock_tick(moment: int) -> int:
+    """How coarse, in nanoseconds, the clock may be that gave a file this time."""
+    return 10_000_000 if moment % 10_000_000 else 2_000_000_000
+
+
 def tree_path(kind: str, path: str) -> str:
-    if kind.startswith("folder"):  # flattened, because an entry cannot have others inside it
+    if path.startswith("/"):
+        kind = _OUTSIDE + kind
+    if kind.startswith(("folder", _OUTSIDE)):  # flattened, because an entry cannot have others inside it
         path = path.replace("%", "%25").replace("/", "%2F")
     return f"{kind}/{path}"
 
 
 def split_tree_path(entry: str) -> tuple[str, str]:
     kind, _, path = entry.partition("/")
-    return kind, path.replace("%2F", "/").replace("%25", "%") if kind.startswith("folder") else path
+    if kind.startswith(("folder", _OUTSIDE)):
+        path = path.replace("%2F", "/").replace("%25", "%")
+    return kind.removeprefix(_OUTSIDE), path
 
 
 def ancestors(path: str) -> list[str]:
-    return [path[:at] for at, character in enumerate(path) if character == "/"]
+    return [path[:at] for at, character in enumerate(path) if character == "/" and at]

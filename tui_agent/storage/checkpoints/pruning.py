@@ -15,7 +15,6 @@ DAY = 86_400
 KEEP_SECONDS = 30 * DAY
 MAX_STORE_BYTES = 2_000_000_000
 _MAX_PACKS = 50
-_DEBRIS = ("fast_import_crash_*", "objects/pack/*.keep", "objects/pack/tmp_*", "refs/snapshots/*.lock")
 
 
 def _untouched_for(path: Path, seconds: float) -> bool:
@@ -54,9 +53,7 @@ def prune(store: Store) -> None:
 
 
 def _prune_own(store: Store) -> None:
-    for pattern in _DEBRIS:  # left by killed processes: a live one would hold the lock
-        for path in store.repository.glob(pattern):
-            path.unlink()
+    store.sweep()
     refs = sorted(path for path in store.refs.iterdir() if re.fullmatch(r"\d+-\w+", path.name))
     old = [ref for ref in refs if ref_age(ref.name) > KEEP_SECONDS]
     if sum(path.stat().st_size for path in store.repository.glob("objects/*/*")) > MAX_STORE_BYTES:

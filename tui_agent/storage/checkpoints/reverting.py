@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from tui_agent.core.ports import FileChange, RevertPlan, Span
 from tui_agent.storage.checkpoints import worktree
-from tui_agent.storage.checkpoints.changes import Changes, describe_left_out, patch
-from tui_agent.storage.checkpoints.layout import ABSENT, State, ancestors, tree_path
-from tui_agent.storage.checkpoints.store import Edit, Store
+from tui_agent.storage.checkpoints.blame import in_use
+from tui_agent.storage.checkpoints.changes import Changes, describe_left_out, patch, some_of, trace, uncovered
+from tui_agent.storage.checkpoints.layout import ABSENT, INODE, State, ancestors, tree_path
+from tui_agent.storage.checkpoints.repository import Repository
+from tui_agent.storage.checkpoints.store import Edit, Store, blob_id
 
 
 class _Step(NamedTuple):
@@ -43,7 +45,39 @@ def _survey(store: Store, project: Path, changes: Changes) -> dict[str, _Step]:
                     yield Edit(tree_path(current.kind, path), content)
 
     store.write_tree(edits())
+    for path in in_use(project, steps):
+        steps[path] = steps[path]._replace(changed_since=True)
     return steps
+
+
+def _agree_with_git(store: Store, project: Path, changes: Changes, steps: dict[str, _Step]) -> str:
+    """HEAD stays where the spans moved it, so the files must not go back past it. Returns a sentence on that."""
+    if not changes.heads or changes.heads[0] == changes.heads[1]:
+        return ""
+    (old, new), repository, fetched = changes.heads, Repository(project), []
+    committed = repository.committed(old, new)
+    for path in committed.keys() & steps.keys():
+        (was, is_now), (current, wanted, _) = committed[path], steps[path]
+        if (wanted.blob if wanted.has_content else "") not in (was, is_now):
+            steps[path] = steps[path]._replace(changed_since=True)  # it held uncommitted work, which git may have lost
+            continue
+        content = repository.content(path, is_now) if is_now and current.blob != is_now else None
+        if not is_now and current.has_content:
+            steps[path] = steps[path]._replace(wanted=ABSENT)
+        elif content is None or content == worktree.look(project / path)[1].replace(b"\r\n", b"\n"):
+            del steps[path]
+        else:  # changed again after the commit
+            kind = next((state.kind for state in (current, wanted) if state.has_content), "644")
+            steps[path] = steps[path]._replace(wanted=State(kind, blob_id(content)))
+            fetched.append(Edit(tree_path(kind, path), content))
+    for folder in {folder for path in committed for folder in ancestors(path)} & steps.keys():
+        if steps[folder].folder_only:
+            del steps[folder]
+    store.write_tree(fetched)
+    way_back = f"git switch {old.branch or '--detach ' + old.commit[:12]}"
+    way_back = way_back if old.branch != new.branch else f"git reset --keep {old.commit[:12]}"
+    stays = f" What is committed stays: {some_of(committed, 10)}." * bool(committed)
+    return f"HEAD moved from {old} to {new}, and stays there.{stays}" + f" `{way_back}` goes back." * bool(old.commit)
 
 
 def _old_spellings(project: Path, changes: Changes) -> set[str]:
@@ -78,13 +112,20 @@ def _listed(steps: dict[str, _Step]) -> dict[str, FileChange]:
 
 def plan(store: Store, project: Path, spans: Sequence[Span], changes: Changes) -> RevertPlan:
     steps = _survey(store, project, changes)
+    moved = _agree_with_git(store, project, changes, steps)
     diff = patch(store, [{path: (step.current, step.wanted) for path, step in steps.items()}])
-    left_out = describe_left_out(store, spans[-1].after or spans[-1].before, changes.left_out) if spans else ""
-    return RevertPlan(tuple(spans), tuple(_listed(steps).values()), diff, left_out)
+    left_out = describe_left_out(store, spans[-1].after or spans[-1].before) if spans else ""
+    yours = changes.yours - steps.keys() - {folder for path in (*changes.yours, *steps) for folder in ancestors(path)}
+    left_out += f" What you changed meanwhile stays: {some_of(yours)}." * bool(yours)
+    warnings = tuple(filter(None, (moved, uncovered(changes))))
+    return RevertPlan(tuple(spans), tuple(_listed(steps).values()), diff, left_out.strip(), warnings)
 
 
-def revert(store: Store, project: Path, shown: RevertPlan, changes: Changes, overwrite: bool) -> tuple[Span, list[str]]:
+def prepare(
+    store: Store, project: Path, shown: RevertPlan, changes: Changes, overwrite: bool
+) -> tuple[Span, list[str]]:
     steps = _survey(store, project, changes)
+    _agree_with_git(store, project, changes, steps)
     previewed = {file.path.removesuffix("/"): file for file in shown.files}
     # Consent to overwrite covers only the files for which the preview asked it.
     chosen = {
@@ -94,22 +135,32 @@ def revert(store: Store, project: Path, shown: RevertPlan, changes: Changes, ove
     }
     folders = {folder for path in chosen for folder in ancestors(path)} - previewed.keys()
     chosen |= {path: steps[path] for path in folders if path in steps and steps[path].folder_only}
-    # The redo is stored before any file changes, and holds these paths alone.
-    redo = Span(
-        _partial_tree(store, ((path, step.current) for path, step in chosen.items())),
+    relinked = [(path, State(INODE)) for path in changes.relinked & chosen.keys()]
+    span = Span(
+        _partial_tree(store, [*((path, step.current) for path, step in chosen.items()), *relinked]),
         _partial_tree(store, ((path, step.wanted) for path, step in chosen.items())),
     )
-    store.pass_point_of_no_return()
-    done = _apply(store, project, chosen)
-    left_alone = (steps.keys() | changes.left_out.keys()) - done
-    return redo, [file.path for path, file in previewed.items() if path in left_alone]
+    spared = (steps.keys() | changes.left_out.keys()) - chosen.keys()
+    return span, [file.path for path, file in previewed.items() if path in spared]
+
+
+def restore(store: Store, project: Path, span: Span) -> list[str]:
+    changes = trace(store, [span], "")
+    steps = {path: _Step(runs[0].before, runs[0].after, False) for path, runs in changes.runs.items()}
+    done = _apply(store, project, steps, changes.relinked)
+    return [file.path for path, file in _listed(steps).items() if path not in done]
 
 
 def _partial_tree(store: Store, states: Iterable[tuple[str, State]]) -> str:
-    return store.write_tree(Edit(tree_path(state.kind, path), state.blob) for path, state in states if state.kind).tree
+    edits = (
+        Edit(tree_path(state.kind, path), state.blob if state.has_content else b"")
+        for path, state in states
+        if state.kind
+    )
+    return store.write_tree(edits).tree
 
 
-def _apply(store: Store, project: Path, steps: dict[str, _Step]) -> set[str]:
+def _apply(store: Store, project: Path, steps: dict[str, _Step], relinked: set[str]) -> set[str]:
     """Clears the way from the deepest path up, then fills it from the top down. Returns the paths that were done."""
     removed = set()
     for path, (current, wanted, _) in sorted(steps.items(), reverse=True):
@@ -121,7 +172,7 @@ def _apply(store: Store, project: Path, steps: dict[str, _Step]) -> set[str]:
         for path, (current, wanted, _) in sorted(steps.items()):
             content = None if wanted == ABSENT else read(wanted.blob)
             expected = ABSENT if path in removed else current
-            if content is not None and worktree.put(project / path, expected, wanted, content):
+            if content is not None and worktree.put(project / path, expected, wanted, content, path in relinked):
                 done.add(path)
     for path in sorted(done, reverse=True):
         if steps[path].wanted.is_folder:  # last, because a read-only folder could not have been filled

@@ -2,131 +2,172 @@
 
 from __future__ import annotations
 
+import contextlib
 import heapq
 import os
 import stat
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from tui_agent.paths import state_dir
+from tui_agent.storage import generated
 from tui_agent.storage.checkpoints.layout import (
     GENERATED,
     IGNORED,
+    INODE,
     LARGE,
     LEFT_OUT,
     UNREADABLE,
+    clock_tick,
     kind_of,
     tree_path,
 )
 from tui_agent.storage.gitignore import HISTORY_FOLDERS, Ignores
 
 PROJECT_LIMITS = 100_000, 500_000_000  # entries and bytes
+IGNORED_LIMITS = 10_000, 200_000_000  # on top of those, so that ignored data crowds out no source
 FOLDER_LIMITS = 10_000, 100_000_000  # directly inside one subfolder
 HOME_LIMITS = 5_000, 50_000_000  # a home folder is mostly not the work at hand
 MAX_SECONDS = 10
 UNSETTLED = -1  # in place of a fingerprint: the file must be read again next time
 
-_GENERATED_NAMES = {"node_modules", "__pycache__"}
-_GENERATED_MARKS = {"pyvenv.cfg", "CACHEDIR.TAG"}
+_Names = dict[str, os.DirEntry[str]]
 
-_Pending = tuple[str, str, Ignores]  # a folder's path and kind, and the rules around it
+
+class _Folder(NamedTuple):
+    path: str
+    kind: str
+    ignores: Ignores  # the rules around it
+    ignored: bool = False
+    only_tracked: str = ""  # if set, the kind that all else in it is left out as
 
 
 class Scan:
-    def __init__(self, project: Path, check_cancelled: Callable[[], None]) -> None:
-        self._project, self._check_cancelled = project, check_cancelled
+    def __init__(self, project: Path, tracks: Callable[[str], bool], check_cancelled: Callable[[], None]) -> None:
+        self._project, self._tracks, self._check_cancelled = project, tracks, check_cancelled
         self._top = os.path.join(project, "")
         self._own_state = os.path.realpath(state_dir())
-        is_home = Path(os.path.realpath(Path.home())).is_relative_to(project)
-        self._count_left, self._bytes_left = HOME_LIMITS if is_home else PROJECT_LIMITS
+        self._is_home = Path(os.path.realpath(Path.home())).is_relative_to(project)
+        self._count_left, self._bytes_left = HOME_LIMITS if self._is_home else PROJECT_LIMITS
+        self._too_many = LARGE  # what is beyond the limits is left out as this
         self._started = time.time_ns()
         self._deadline = time.monotonic() + MAX_SECONDS
         self._entries: dict[str, int] = {}
+        self._later: list[tuple[_Folder, _Names]] = []  # ignored entries, by the folder that they are in
 
-    def run(self) -> dict[str, int]:
-        """By tree path, a fingerprint that changes whenever the content may have."""
+    def run(self, pinned: Iterable[str] = ()) -> dict[str, int]:
+        """By tree path, a fingerprint that changes whenever the content may have. `pinned` files are always in."""
         with os.scandir(self._top) as listing:
             names = {entry.name: entry for entry in listing}
-        top_level = self._take("", names, Ignores.above(self._project).enter(self._top, names), whole=False) or []
-        # The top-level folder that has used least goes next, so that a huge one cannot crowd out the others.
-        turns = [(0.0, order, deque([folder])) for order, folder in enumerate(top_level)]
+        top = _Folder("", "", Ignores.above(self._project).enter(self._top, names))
+        self._share_out(self._take(top, names, whole=False) or [])
+        self._count_left, self._bytes_left = HOME_LIMITS if self._is_home else IGNORED_LIMITS
+        self._too_many = IGNORED
+        self._share_out([sub for folder, rest in self._later for sub in self._take(folder, rest, whole=False) or []])
+        for path in pinned:
+            with contextlib.suppress(OSError):
+                if stat.S_ISREG((status := os.lstat(self._project / path)).st_mode):
+                    for kind in LEFT_OUT:
+                        self._entries.pop(tree_path(kind, path), None)
+                    self._entries[tree_path(kind_of(status), path)] = self._fingerprint(kind_of(status), status)
+                    self._entries.update({tree_path(INODE, path): status.st_ino} if status.st_nlink > 1 else {})
+        return self._entries
+
+    def _share_out(self, folders: list[_Folder]) -> None:
+        """The folder that has used least goes next, so that a huge one cannot crowd out the others."""
+        turns = [(0.0, order, deque([folder])) for order, folder in enumerate(folders)]
         while turns:
             used, order, pending = heapq.heappop(turns)
             before = self._left()
-            pending += self._visit(*pending.popleft())
+            pending += self._visit(pending.popleft())
             if pending:
                 heapq.heappush(turns, (used + before - self._left(), order, pending))
-        return self._entries
 
     def _left(self) -> float:
         return self._count_left / PROJECT_LIMITS[0] + self._bytes_left / PROJECT_LIMITS[1]
 
-    def _visit(self, path: str, kind: str, outer: Ignores) -> list[_Pending]:
+    def _visit(self, folder: _Folder) -> list[_Folder]:
         self._check_cancelled()
-        folder, limit = f"{self._top}{path}/", min(FOLDER_LIMITS[0], self._count_left)
+        place, tracked = f"{self._top}{folder.path}/", self._tracks(folder.path)
+        limit = self._count_left if tracked else min(FOLDER_LIMITS[0], self._count_left)
         subfolders = None
         try:
             if limit > 0 and time.monotonic() < self._deadline:
-                with os.scandir(folder) as listing:
+                with os.scandir(place) as listing:
                     names = {entry.name: entry for entry in islice(listing, limit + 1)}
-                if not _GENERATED_MARKS.isdisjoint(names):
-                    self._entries[tree_path(GENERATED, path)] = 0
-                    return []
+                if not generated.MARKS.isdisjoint(names):
+                    folder = folder._replace(only_tracked=GENERATED)
+                    if not tracked:
+                        self._entries[tree_path(GENERATED, folder.path)] = 0
+                        return []
                 if len(names) <= limit:
-                    subfolders = self._take(path + "/", names, outer.enter(folder, names), whole=True)
+                    inside = folder if folder.ignored else folder._replace(ignores=folder.ignores.enter(place, names))
+                    subfolders = self._take(inside, names, whole=not tracked)
         except OSError:
-            self._entries[tree_path(UNREADABLE, path)] = 0
+            self._entries[tree_path(UNREADABLE, folder.path)] = 0
             return []
-        self._entries[tree_path(LARGE if subfolders is None else kind, path)] = 0
+        self._entries[tree_path(self._too_many if subfolders is None else folder.kind, folder.path)] = 0
         return subfolders or []
 
-    def _take(
-        self, prefix: str, names: dict[str, os.DirEntry[str]], ignores: Ignores, whole: bool
-    ) -> list[_Pending] | None:
+    def _take(self, folder: _Folder, names: _Names, whole: bool) -> list[_Folder] | None:
         """Records a folder's files and returns its subfolders. If they do not fit `whole`, records nothing."""
-        folder = self._top + prefix
+        prefix = folder.path and f"{folder.path}/"
+        place = self._top + prefix
         room = min(self._bytes_left, FOLDER_LIMITS[1]) if whole else self._bytes_left
         found: dict[str, int] = {}
-        subfolders: list[_Pending] = []
+        subfolders: list[_Folder] = []
+        later: _Names = {}
         size = 0
         for name in sorted(names.keys() - HISTORY_FOLDERS):
-            kind, status = self._classify(folder, names[name], ignores)
-            fingerprint = 0
-            if status and stat.S_ISDIR(status.st_mode):
-                subfolders.append((prefix + name, kind, ignores))
+            entry, path = names[name], prefix + name
+            try:
+                is_folder = entry.is_dir(follow_symlinks=False)
+                ignored = folder.ignored or folder.ignores.covers(place, name, is_folder)
+                left_out = folder.only_tracked or (self._generated(entry, ignored) if is_folder or ignored else "")
+                if (left_out or ignored) and not self._tracks(path):
+                    if left_out:
+                        found[f"{left_out}/{path}"] = 0
+                        continue
+                    if self._too_many != IGNORED:
+                        later[name] = entry
+                        continue
+                status = entry.stat(follow_symlinks=False)
+            except OSError:
+                found[f"{UNREADABLE}/{path}"] = 0
                 continue
-            if status and kind not in LEFT_OUT:
+            kind = kind_of(status)
+            if is_folder:
+                subfolders.append(_Folder(path, kind, folder.ignores, ignored, left_out))
+                continue
+            if kind not in LEFT_OUT:
                 if size + status.st_size <= room and len(found) < self._count_left:
                     size += status.st_size
-                    fingerprint = self._fingerprint(status)
+                    if status.st_nlink > 1:
+                        found[f"{INODE}/{path}"] = status.st_ino
                 elif whole:
                     return None
                 else:
-                    kind = LARGE
-            found[f"{kind}/{prefix}{name}"] = fingerprint
+                    kind = self._too_many
+            found[f"{kind}/{path}"] = self._fingerprint(kind, status)
         self._entries.update(found)
+        self._later += [(folder, later)] if later else []
         self._count_left -= len(names)
         self._bytes_left -= size
         return subfolders
 
-    def _classify(self, folder: str, entry: os.DirEntry[str], ignores: Ignores) -> tuple[str, os.stat_result | None]:
-        try:
-            is_folder = entry.is_dir(follow_symlinks=False)
-            if ignores.covers(folder, entry.name, is_folder):
-                return IGNORED, None
-            if is_folder and (entry.name in _GENERATED_NAMES or entry.path == self._own_state):
-                return GENERATED, None
-            status = entry.stat(follow_symlinks=False)
-        except OSError:
-            return UNREADABLE, None
-        return kind_of(status), status
+    def _generated(self, entry: os.DirEntry[str], ignored: bool) -> str:
+        if entry.is_dir(follow_symlinks=False):
+            return GENERATED * (generated.is_generated_folder(entry.name, ignored) or entry.path == self._own_state)
+        return GENERATED * generated.is_generated_file(entry.name, ignored)
 
-    def _fingerprint(self, status: os.stat_result) -> int:
+    def _fingerprint(self, kind: str, status: os.stat_result) -> int:
+        if kind in LEFT_OUT:  # it is stored in place of the content, so that a change can at least be named
+            return 0 if kind == UNREADABLE else hash((status.st_size, status.st_mtime_ns))
         # A second write within one tick of the file system's clock would leave the same times behind.
-        tick = 20_000_000 if status.st_ctime_ns % 10_000_000 else 2_000_000_000
-        if status.st_ctime_ns > self._started - tick:
+        if status.st_ctime_ns > self._started - clock_tick(status.st_ctime_ns) - 10_000_000:
             return UNSETTLED
         return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.paths import write_private
-from tui_agent.storage.checkpoints.layout import UNREADABLE, split_tree_path, tree_path
+from tui_agent.storage.checkpoints.layout import HEAD, INODE, LEFT_OUT, UNREADABLE, kind_of, split_tree_path, tree_path
+from tui_agent.storage.checkpoints.repository import Head, Repository
 from tui_agent.storage.checkpoints.scan import UNSETTLED, Scan
 from tui_agent.storage.checkpoints.store import Edit, Store, ref_age
 from tui_agent.storage.checkpoints.worktree import content_of
@@ -25,6 +28,8 @@ class _Base(NamedTuple):
 
 class Snapshots:
     def __init__(self, project: Path) -> None:
+        self.pinned: frozenset[str] = frozenset()
+        self.repository = Repository(project)
         self._project = project
         self._base: _Base | None = None
         self._uncached = 0
@@ -34,27 +39,46 @@ class Snapshots:
         base = self._base or _load(cache)
         if not base or not (store.refs / base.ref).is_file():
             base = _Base("", "", {})
-        entries = Scan(self._project, store.check_cancelled).run()
+        head = self.repository.look()
+        entries = Scan(self._project, self.repository.tracks, store.check_cancelled).run(self.pinned)
+        if head.commit:
+            entries[head_entry(head)] = 0
         gone = base.entries.keys() - entries.keys()
         fresh = [entry for entry, mark in entries.items() if mark == UNSETTLED or base.entries.get(entry) != mark]
         if gone or fresh or not base.ref or ref_age(base.ref) > _REUSE_SECONDS:
-            base = _Base(*store.write_tree(self._edits(gone, fresh, entries), base.tree), entries)
+            base = _Base(*store.write_tree(self._edits(gone, fresh, entries), base.tree, sparing=True), entries)
             self._uncached += len(fresh)
             if self._uncached >= _WORTH_CACHING:
-                write_private(cache, json.dumps(base).encode())
+                with contextlib.suppress(OSError):  # it only saves time
+                    write_private(cache, json.dumps(base).encode())
                 self._uncached = 0
         self._base = base
         return base.tree
+
+    def has(self, path: str, status: os.stat_result) -> bool:
+        """Whether the latest snapshot holds some version of the file."""
+        return bool(self._base and tree_path(kind_of(status), path) in self._base.entries)
 
     def _edits(self, gone: set[str], fresh: list[str], entries: dict[str, int]) -> Iterator[Edit]:
         yield from (Edit(entry, None) for entry in gone)
         for entry in fresh:
             kind, path = split_tree_path(entry)
-            if (content := content_of(f"{self._project}/{path}", kind)) is None:
+            if kind in (*LEFT_OUT, INODE):
+                content: bytes | None = b"%d" % entries[entry] if entries[entry] else b""
+            elif (content := content_of(os.path.join(self._project, path), kind)) is None:
                 yield Edit(entry, None)
                 del entries[entry]
                 entries[entry := tree_path(UNREADABLE, path)] = 0
             yield Edit(entry, content or b"")
+
+
+def head_entry(head: Head) -> str:
+    return f"{HEAD}/{head.commit} {head.branch.replace('/', ' ')}"
+
+
+def head_in(path: str) -> Head:
+    commit, _, branch = path.partition(" ")
+    return Head(commit, branch.replace(" ", "/"))
 
 
 def _load(cache: Path) -> _Base | None:

@@ -20,6 +20,9 @@ from tui_agent.errors import UserError
 from tui_agent.paths import make_private, write_private
 
 VERSION = "1"
+RESERVE_BYTES = 5_000_000  # of the disk, which a snapshot leaves to the journal
+_DEBRIS = ("fast_import_crash_*", "objects/pack/*.keep", "objects/*/tmp_*", "refs/snapshots/*.lock")
+_UNPACKED_BELOW = 100  # objects: git copies so few out of their pack again
 _CONFIG = b"""[core]
 repositoryformatversion = 0
 bare = true
@@ -163,7 +166,7 @@ class Store:
         with self._git(*arguments, given=given) as (_, output):
             return output.read(limit)
 
-    def write_tree(self, edits: Iterable[Edit], base: str = "") -> Written:
+    def write_tree(self, edits: Iterable[Edit], base: str = "", sparing: bool = False) -> Written:
         """Every tree has a ref of its own, so writers never wait for each other and no stale lock is in the way."""
         ref = f"{int(time.time())}-{os.urandom(6).hex()}"
         with self._git("fast-import", "--quiet", "--done", "--depth=0") as (stream, output):
@@ -172,8 +175,13 @@ class Store:
             stream.write(f"data {len(ref)}\n{ref}\n".encode())
             if base:
                 stream.write(f'M 040000 {base} ""\n'.encode())
-            for path, content, mode in edits:
+            written = room = 0
+            for count, (path, content, mode) in enumerate(edits):
                 self.check_cancelled()
+                size = len(content) if isinstance(content, bytes) else 0
+                written, room = written + size, room - size
+                if sparing and room <= 0:
+                    room = self._room(size + (written if count < _UNPACKED_BELOW else 0))
                 if content is None:
                     stream.write(b"D %b\n" % _quoted(path))
                 elif isinstance(content, str):
@@ -186,6 +194,18 @@ class Store:
             stream.close()
             answer = output.read()
         return Written(answer.split()[2].decode(), ref)
+
+    def _room(self, needed: int) -> int:
+        """How many more bytes may be written before the next look."""
+        if (room := shutil.disk_usage(self.folder).free - RESERVE_BYTES - needed) < 0:
+            raise UserError(f"The disk of {self.folder} is nearly full. Free some space.")
+        return room // 4
+
+    def sweep(self) -> None:
+        """Removes what a failed or killed git left. It needs the store alone, as the files may be a live one's."""
+        for pattern in _DEBRIS:
+            for path in self.repository.glob(pattern):
+                path.unlink()
 
     def require(self, trees: Iterable[str]) -> None:
         wanted = set(trees)

@@ -6,6 +6,7 @@ import contextlib
 import os
 from pathlib import Path
 
+from tui_agent.storage import in_place
 from tui_agent.storage.checkpoints.layout import ABSENT, LINK, MAX_FILE_BYTES, UNREADABLE, State, kind_of
 from tui_agent.storage.checkpoints.store import blob_id
 from tui_agent.storage.reading import read_regular
@@ -39,20 +40,33 @@ def look(path: Path) -> tuple[State, bytes]:
 
 
 def remove(path: Path, expected: State) -> bool:
-    """A folder goes only if it is empty."""
+    """True if it is gone. A folder goes only if it is empty."""
     with contextlib.suppress(OSError):
-        if look(path)[0] == expected:
+        if (found := look(path)[0]) == expected:
             (os.rmdir if expected.is_folder else os.unlink)(path)
-            return True
+        return found in (expected, ABSENT)
     return False
 
 
-def put(path: Path, expected: State, wanted: State, content: bytes) -> bool:
-    """Makes `path` what is `wanted` in one step, if it is still as `expected`. A folder's mode is left for later."""
+def put(path: Path, expected: State, wanted: State, content: bytes, unlink: bool = False) -> bool:
+    """Makes `path` what is `wanted`, if it is still as `expected`. A folder's mode is left for later.
+
+    A file with other names is written in place, unless it is to `unlink` from them.
+    """
     if _behind_a_link(path):
         return False
-    draft = path.with_name(f".tui-agent-{os.urandom(6).hex()}.tmp")
+    # The same name each time, so that a restore which is repeated after a crash clears it away.
+    draft = path.with_name(f".tui-agent-{blob_id(os.fsencode(path))[:12]}.tmp")
     try:
+        draft.unlink(missing_ok=True)
+        found, old = look(path)
+        if found == wanted or (found.is_folder and wanted.is_folder):
+            return True
+        files = found.kind.isdigit() and wanted.kind.isdigit()
+        if files and found == expected and not unlink and path.stat().st_nlink > 1:
+            in_place.overwrite(path, old, content)
+            path.chmod(wanted.mode)
+            return True
         path.parent.mkdir(parents=True, exist_ok=True)
         if wanted.kind == LINK:
             os.symlink(content, draft)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from tui_agent.core.tool import ToolError
+from tui_agent.storage import in_place
 
 MAX_FILE_BYTES = 16_000_000
 _SPECIAL = {stat.S_IFDIR: "folder; list it with glob", stat.S_IFIFO: "named pipe", stat.S_IFSOCK: "socket"}
@@ -79,7 +80,7 @@ async def save(path: Path, name: str, old: Stored, data: bytes) -> None:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 draft.replace(path)
             else:
-                _overwrite(path, old.data, data)
+                in_place.overwrite(path, old.data, data)
         finally:
             with contextlib.suppress(OSError):
                 draft.unlink()
@@ -131,16 +132,3 @@ def _fill(file: BinaryIO, data: bytes) -> None:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
-
-
-def _overwrite(path: Path, old: bytes, new: bytes) -> None:
-    def put(data: bytes) -> None:
-        with path.open("r+b") as file:
-            file.write(data)
-            file.truncate()
-
-    try:
-        put(new)
-    except OSError:
-        put(old)  # needs no new space, so it works on a full disk
-        raise

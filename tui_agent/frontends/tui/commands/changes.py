@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tui_agent.core.conversation import TurnRecord
 from tui_agent.core.ports import RevertPlan
-from tui_agent.core.text import one_line
+from tui_agent.core.text import counted, one_line
 from tui_agent.core.undo import TURN_IS_RUNNING
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.render.blocks import MARGIN, Block, Text
@@ -49,9 +49,10 @@ async def rewind(app: AgentApp, _: str) -> None:
 
 
 def _preview(plan: RevertPlan) -> list[Block]:
-    blocks: list[Block] = [Text("Files:" if plan.files else "No file would change.", gap=True)]
+    blocks: list[Block] = [Text(warning, "warn", gap=True) for warning in plan.warnings]
+    blocks.append(Text("Files:" if plan.files else "No file would change.", gap=True))
     for change in plan.files:
-        since = "  (changed since, perhaps by you)" * change.changed_since
+        since = "  (changed since, or perhaps not by the agent)" * change.changed_since
         blocks.append(Text(f"{change.action:<9}{change.path}{since}", "warn" if since else "text", "    "))
     blocks += [Text(plan.left_out, "muted", gap=True)] if plan.left_out else []
     return [*blocks, Text(""), *diff_blocks(plan.diff, margin=MARGIN)] if plan.diff else blocks
@@ -65,7 +66,7 @@ async def _may_overwrite(app: AgentApp, plan: RevertPlan) -> bool | None:
     blocks: list[Block] = [Text("These files may hold changes that are not the agent's:", "warn", gap=True)]
     blocks += [Text(path, mark="    ") for path in touched]
     actions = {"k": "keep them as they are", "o": "overwrite them too"}
-    choice = await app.show(Reader("Overwrite?", blocks, actions))
+    choice = await app.show(Reader("Overwrite?", blocks, actions, marked="k"))
     return None if choice is None else choice == "o"
 
 
@@ -79,7 +80,7 @@ async def _go_back(app: AgentApp, turn: TurnRecord) -> None:
     try:
         plan = await undo_.plan(turn.id)
     except UserError as error:  # the conversation can still go back
-        plan = RevertPlan((), (), "", str(error))
+        plan = RevertPlan(warnings=(str(error),))
     actions = {"b": "restore both", "f": "files only", "c": "conversation only"}
     title = f"Back to before: {one_line(turn.text, 50)}"
     choice = await app.show(
@@ -92,6 +93,9 @@ async def _go_back(app: AgentApp, turn: TurnRecord) -> None:
 
 async def redo(app: AgentApp, _: str) -> None:
     plan = await app.session.undo.plan_redo()
+    if later := sum(bool(turn.prompts) for turn in app.session.state.turns_since_undo()):
+        aside = f"This sets aside the {counted(later, 'turn')} since the undo. A later /redo brings that work back."
+        plan = plan._replace(warnings=(aside, *plan.warnings))
     wanted = await app.show(Reader("Redo", _preview(plan), {"r": "redo"}, marked="r"))
     if wanted and (overwrite := await _may_overwrite(app, plan)) is not None:
         _report(app, await app.session.undo.redo(plan, overwrite))

@@ -1,0 +1,86 @@
+"""Tells from the time of each change whether it was the agent's, the user's or perhaps either's."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from tui_agent.core.ports import Interval, Times
+from tui_agent.storage.checkpoints.layout import clock_tick
+from tui_agent.storage.gitignore import is_ignored
+
+
+def changed_at(path: Path) -> int | None:
+    try:
+        return path.lstat().st_ctime_ns
+    except OSError:
+        return None
+
+
+def during(moment: int, intervals: Iterable[Interval]) -> bool:
+    """A file's clock lags by up to a tick."""
+    return any(start - clock_tick(moment) <= moment <= end for start, end in intervals)
+
+
+def blame(project: Path, paths: Collection[str], times: Times) -> tuple[list[str], list[str]]:
+    """The paths that are the user's, and those in doubt. The rest are the agent's."""
+    span = [(times.opened, time.time_ns())]
+    moments = {path: changed_at(project / path) for path in paths}
+    busy_folders = {  # whose own time says nothing of what went from them
+        os.path.dirname(path)
+        for path, moment in moments.items()
+        if moment and not during(moment, times.agent) and during(moment, span)
+    }
+    yours, doubtful = [], []
+    for path, own in moments.items():
+        # What was deleted, or came with a renamed folder, left its time on a folder.
+        around = (changed_at(folder) for folder in (project / path).parents if folder.is_relative_to(project))
+        moment = own if own and during(own, span) else next((t for t in around if t and during(t, span)), None)
+        written = str(project / path) in times.written
+        if moment is None:  # the file system's clock is not ours
+            doubtful += [] if times.agent else [path]
+        elif during(moment, times.agent):
+            doubtful += [path] if during(moment, times.user) and not written else []
+        elif own is None and times.agent and _nearest_folder(project, path) in busy_folders:
+            continue
+        elif during(moment, times.user) and not written:
+            yours.append(path)
+        elif written or during(moment, times.tasks) or (own is None and times.agent):
+            doubtful.append(path)
+        else:
+            yours.append(path)
+    theirs = {*yours, *doubtful}
+    return yours, [*doubtful, *in_use(project, [path for path in paths if path not in theirs])]
+
+
+def _nearest_folder(project: Path, path: str) -> str:
+    while (path := os.path.dirname(path)) and not (project / path).is_dir():
+        pass
+    return path
+
+
+def in_use(project: Path, paths: Iterable[str]) -> list[str]:
+    """Those that git ignores and a process holds open, such as a dev server's database."""
+    wanted = {str(project / path): path for path in paths}
+    return (
+        [wanted[name] for name in _open_files() & wanted.keys() if is_ignored(project, wanted[name])] if wanted else []
+    )
+
+
+def _open_files() -> set[str]:
+    found: set[str] = set()
+    if os.path.isdir("/proc/self/fd"):  # ten times as quick as psutil, which looks at each file
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
+                for descriptor in descriptors:
+                    with contextlib.suppress(OSError):
+                        found.add(os.readlink(descriptor))
+        return found
+    import psutil
+
+    for process in psutil.process_iter(["open_files"]):
+        found.update(file.path for file in process.info["open_files"] or ())
+    return found
