@@ -50,7 +50,9 @@ class Bootstrap:
     def start_log(self) -> None:
         from tui_agent import log
 
-        log.start(self._flags.debug, (self.settings.endpoint.api_key, self.settings.endpoint.auth_token))
+        endpoint, lines = self.settings.endpoint, os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+        headers = (word for line in lines for word in line.partition(":")[2].split() if len(word) >= 8)
+        log.start(self._flags.debug, (endpoint.api_key, endpoint.auth_token, *headers))
 
     def open(self, session_id: str | None = None) -> Session:
         """`session_id` "" means the project's latest."""

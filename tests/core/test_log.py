@@ -15,15 +15,16 @@ from tui_agent.settings.values import Flags
 @pytest.mark.parametrize("debug", [False, True])
 async def test_a_bug_in_a_tool_leaves_its_traceback_and_no_secret(rig, monkeypatch, debug):
     async def broken_tool(_):
-        raise KeyError(f"k {KEY} hunter2hunter2 https://me:pass@proxy")
+        raise KeyError(f"k {KEY} gateway123 hunter2hunter2 https://me:pass@proxy")
 
     monkeypatch.setenv("DEPLOY_TOKEN", "hunter2hunter2")
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Gateway: Bearer gateway123")
     rig.script(does(call("glob", pattern="*")))
     app = rig.open(Flags(debug=debug))
     app.session.tools["glob"].run = broken_tool
     await app.complete("private words")
     written = log.log_path().read_text()
-    assert "in broken_tool" in written and "KeyError: 'k [secret] [secret] https://[secret]@proxy'" in written
+    assert "in broken_tool" in written and "KeyError: 'k [secret] [secret] [secret] https://[secret]@proxy'" in written
     assert ("glob began" in written) == debug and "private words" not in written
     assert str(log.log_path()) in rig.last.last_result() and stat.S_IMODE(log.log_path().stat().st_mode) == 0o600
 

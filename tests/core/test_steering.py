@@ -1,5 +1,6 @@
 """A "no", a message and the user's own command take effect at once."""
 
+import asyncio
 import threading
 
 import pytest
@@ -150,6 +151,42 @@ async def test_the_model_hears_that_the_user_stopped_a_task(rig, resume):
     await app.session.tasks.stop((await app.session.start_task("sleep 100")).id, by_user=True)
     await (await rig.resume(app) if resume else app).complete()
     assert "<reason>by the user</reason>" in rig.last.history()
+
+
+async def test_closing_does_not_hurry_a_task_that_is_shutting_down(rig):
+    app = rig.open()
+    await app.session.start_task("trap 'touch saving; sleep 0.3; touch saved; exit' INT; touch up; sleep 100")
+    await eventually((rig.project / "up").exists)
+    stopping = asyncio.ensure_future(app.session.tasks.stop("bg_0001", by_user=True))
+    await eventually((rig.project / "saving").exists)
+    await app.session.close()
+    assert (await stopping).status == "stopped" and (rig.project / "saved").exists()
+
+
+async def test_the_answer_to_a_question_is_heard_before_the_next_change(rig):
+    rig.script(does(call("ask_user", question="May I?"), EDIT))
+    app = rig.open(BYPASS)
+    app.session.say("go")
+    await app.answer("once", "no, leave it")
+    await app.ended()
+    assert not made(rig)
+
+
+async def test_the_reason_for_keeping_a_mentioned_file_back_reaches_the_model(rig):
+    (rig.project / ".env").write_text("SECRET=1")
+    app = rig.open()
+    app.session.say("look at @.env")
+    await app.answer("no", "use the example")
+    await app.ended()
+    assert "use the example" in rig.last.history() and "SECRET" not in rig.last.history()
+
+
+async def test_a_message_waits_a_moment_for_the_users_command_and_no_longer(rig):
+    app = rig.open()
+    app.session.submit("!sleep 100", "shell")
+    app.session.say("hello")
+    await eventually(lambda: app.of(ev.AssistantMessage))
+    assert "still running: sleep 100" in rig.last.history() and not app.outcomes()
 
 
 async def test_the_users_command_runs_during_a_request_and_joins_the_next(rig):

@@ -58,6 +58,16 @@ async def test_a_cancelled_program_cleans_up_and_nothing_runs_after_it(registrie
     assert [path.name for path in project.iterdir()] == ["cleaning"]
 
 
+@pytest.mark.parametrize("form", ["true bootstrap; {}", "trap true EXIT; {}", "bash -c {!r}", "bash release.sh"])
+async def test_no_shell_goes_on_to_its_next_step(registries, project, form):
+    (project / "first.sh").write_text(f"exec {with_cleanup()}")
+    (project / "release.sh").write_text(steps := "sh first.sh; touch committed")
+    _, running = begin(registries(), form.format(steps))
+    await eventually((project / "lock").exists)
+    await cancel(running)
+    assert not (project / "committed").exists() and not (project / "lock").exists()
+
+
 async def test_a_shells_own_trap_runs(registries, project):
     _, running = begin(registries(), f"trap 'touch trapped; exit' INT; {sleeper('child')}")
     await process_in(project / "child")
@@ -87,7 +97,7 @@ async def test_a_second_stop_kills_a_task(registries, project):
     await process_in(project / "pid")
     first = asyncio.ensure_future(registry.stop("bg_0001"))
     await eventually((project / "heard").exists)
-    assert (await registry.stop("bg_0001")).exit_code == (await first).exit_code == 137
+    assert (await registry.stop("bg_0001", by_user=True)).exit_code == (await first).exit_code == 137
     assert (project / "heard").read_text().split() == ["SIGINT"]
 
 

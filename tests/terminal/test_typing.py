@@ -54,6 +54,19 @@ def test_a_card_over_a_half_written_draft_is_answered_and_the_draft_stays(start,
     assert [path.name for path in project.iterdir()] == ["one"]
 
 
+def test_a_held_key_answers_one_card(start, project):
+    app = start(runs("touch one"), runs("touch two"), DONE)
+    app.send("go")
+    app.see(ARMED)
+    while "│ touch two" not in app.screen():
+        app.press(F6)
+        time.sleep(0.03)  # the rate at which a keyboard repeats
+    app.press(F6 + "x")
+    app.draft("x")
+    app.see("│ touch two", "held down")
+    assert [path.name for path in project.iterdir()] == ["one"]
+
+
 def test_a_question_over_a_draft_takes_a_click_or_a_key(start, model):
     typing, asks = threading.Event(), Reply([call("ask_user", question="Which?", choices=["SQLite", "Postgres"])])
     app = start(lambda _: typing.wait(30) and asks, Reply([call("ask_user", question="Sure?", choices=["Yes"])]), DONE)
@@ -159,9 +172,11 @@ def test_undoing_a_tall_paste(start):
     app.draft("kept")
 
 
-def test_the_palette_takes_a_burst_of_enters(start):
+def test_the_palette_runs_no_sentence_and_takes_a_burst_of_enters(start):
     app = start()
-    app.press(CTRL_P + ENTER + ENTER)
+    app.press(CTRL_P + "start a new one" + ENTER)
+    app.draft("start a new one")
+    app.press(CTRL_U + CTRL_P + ENTER + ENTER)
     app.see("── Help")
     app.press(ESCAPE)
     app.see(EMPTY)

@@ -120,6 +120,8 @@ class Gate:
         finally:
             if steering and result.outcome == "denied":
                 steering.note_denial()
+            elif steering and (call.name, result.outcome) == ("ask_user", "ok"):
+                steering.note_answer()
             emit(event := finished(block, result))
         return event, action
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tui_agent.core import events as ev
+from tui_agent.core.gate import Denied
 from tui_agent.core.history import text_block
 from tui_agent.core.instructions import tell_instructions
 from tui_agent.core.text import clean
@@ -55,6 +56,8 @@ async def attachments(text: str, session: Session) -> list[Json]:
             result = await tool.run(call)
         except (ToolError, UserError, OSError) as error:
             session.emit(ev.Notice(f"{name} is not attached. {error}", "warning"))
+            if isinstance(error, Denied):
+                blocks.append(text_block(clean(f"[{name} is not attached. {error} {error.advice}".rstrip() + "]")))
             continue
         blocks += [text_block(clean(f"{ATTACHED}{name}]\n{result.text}")), *result.images]
         tell_instructions(action, session.parts.guidance, session.state.conversation, session.emit)

@@ -64,7 +64,7 @@ class Tasks(Protocol):
     async def start(self, command: str, timeout: float | None = None, confined: bool = False) -> TaskInfo: ...
 
     async def stop(self, task_id: str, by_user: bool = False) -> TaskInfo:
-        """Returns when it has ended. A second stop kills it."""
+        """Returns when it has ended. The user's second stop kills it."""
 
     def remove(self, task_id: str) -> None:
         """Forgets a task that has ended, and deletes its files."""

@@ -105,7 +105,7 @@ class Session:
             raise UserError("The prompt is over 10 million characters. Put it in a file and name the file instead.")
         prompt_id = os.urandom(6).hex()
         self.emit(queued := ev.Queued(prompt_id, clean(text), kind, clean(expanded), attachments))
-        if kind == "shell" and self.busy and not self._closing:
+        if kind == "shell" and not (self.undo.reverting or self._closing):
             self.commands.start(queued)
         self.send_queue()
         return prompt_id
@@ -211,7 +211,8 @@ class Session:
         self._closing = True
         try:
             await self.scheduler.close()
-            self.cancel()
+            if self.busy:
+                self.cancel()
             await self.idle()
             await self.commands.see_cancelled_end()
             self.tell_waiting()
@@ -243,8 +244,12 @@ class Session:
         if task.status != "running":
             self._wake()
 
+    @property
+    def wake_due(self) -> bool:
+        return self.parts.wake and self.parts.options.attended and bool(self.unreported_tasks())
+
     def _wake(self) -> None:
-        if self.parts.wake and self.parts.options.attended and self.unreported_tasks():
+        if self.wake_due:
             self._start_turn(woken=True)
 
     def _start_held_turn(self) -> None:
@@ -290,9 +295,9 @@ class Session:
         self._turn = None
         self._idle.set()
         self.emit(ending)
-        self.send_queue()
         if ending.outcome == "completed":
             self._wake()
+        self.send_queue()
 
 
 def _ending(task: asyncio.Task[None]) -> ev.TurnEnded:

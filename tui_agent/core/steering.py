@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _AFTER_NO = "Not run, because the user said no to an earlier call."
 _AFTER_DENIAL = "Not run, because an earlier call in this reply was denied. Repeat it only if it makes sense alone."
 _AFTER_MESSAGE = "Not run, because the user sent a message first. Read it, and repeat this call if it is still wanted."
+_AFTER_ANSWER = "Not run, because it was made before the user's answer. Repeat it if the answer allows it."
 _FOR_SUBAGENT = "[The user wrote to the agent that you work for. Follow it where it bears on your task.]"
 
 
@@ -41,6 +42,9 @@ class Steering:
 
     def note_denial(self) -> None:
         self._no_changes = self._no_changes or _AFTER_DENIAL
+
+    def note_answer(self) -> None:
+        self._no_changes = self._no_changes or _AFTER_ANSWER
 
     @property
     def holds_changes(self) -> bool:

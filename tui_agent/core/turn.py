@@ -94,10 +94,11 @@ class Turn:
         session, delivered = self._session, False
         while queued := next(itertools.filterfalse(session.commands.has_started, self._state.queue.values()), None):
             if queued.kind == "message":
+                await session.commands.before_message()
                 session.tell_waiting()
                 delivered |= await self._deliver(queued, first=not (delivered or self.reached_model))
             elif queued.kind == "shell":
-                await session.commands.run(queued)
+                session.commands.start(queued)
             else:
                 self._emit(ev.Dequeued(queued.id))
                 if self._state.conversation.history.messages:
@@ -113,6 +114,8 @@ class Turn:
 
     async def _deliver(self, queued: ev.Queued, first: bool) -> bool:
         session = self._session
+        if queued.id not in self._state.queue:
+            return False
         said = await session.hooks.run("UserPromptSubmit", prompt=queued.expanded or queued.text)
         halt_if_told(said)
         if said.block:

@@ -16,44 +16,53 @@ if TYPE_CHECKING:
     from tui_agent.core.session import Session
 
 USER_CALL = "user_"  # begins the id of each
+_QUICK = 1.0  # seconds
 
 
 def shell_call(command: str, **more: object) -> Json:
     return {"id": f"{USER_CALL}{os.urandom(6).hex()}", "name": "bash", "input": {"command": command, **more}}
 
 
+def _command(queued: ev.Queued) -> str:
+    return queued.text.removeprefix("!").strip()
+
+
 class UserCommands:
     def __init__(self, session: Session) -> None:
-        self.running: set[asyncio.Task[None]] = set()  # those begun during a turn
+        self.running: dict[asyncio.Task[None], ev.Queued] = {}
         self._session = session
+        self._new: list[asyncio.Task[None]] = []  # that no message has followed yet
 
-    async def run(self, queued: ev.Queued) -> None:
-        session, command = self._session, queued.text.removeprefix("!").strip()
+    def start(self, queued: ev.Queued) -> None:
+        self.running[task := spawn(self._run(queued))] = queued
+        self._new.append(task)
+        task.add_done_callback(self.running.pop)
+
+    async def _run(self, queued: ev.Queued) -> None:
+        session = self._session
 
         def share(event: ev.Event) -> None:
             session.emit(event)
             if isinstance(event, ev.ToolFinished):
-                session.tell(prompts.user_command(command, event.text))
+                session.tell(prompts.user_command(_command(queued), event.text))
 
         await session.spans.settle()
         if queued.id in session.state.queue:  # else taken back meanwhile
             session.emit(ev.Dequeued(queued.id))
-            with session.spans.user_command():
-                await session.gate.run(shell_call(command), session.tools, share, None)
-
-    def start(self, queued: ev.Queued) -> None:
-        async def run() -> None:
             try:
-                await self.run(queued)
+                with session.spans.user_command():
+                    await session.gate.run(shell_call(_command(queued)), session.tools, share, None)
             except Halt as halt:
-                self._session.emit(ev.Notice(str(halt), "warning"))
-
-        self.running.add(task := spawn(run()))
-        task.set_name(queued.id)
-        task.add_done_callback(self.running.discard)
+                session.emit(ev.Notice(str(halt), "warning"))
 
     def has_started(self, queued: ev.Queued) -> bool:
-        return any(task.get_name() == queued.id for task in self.running)
+        return queued in self.running.values()
+
+    async def before_message(self) -> None:
+        """A message may be about the command before it, so a quick one gets to finish."""
+        new, self._new = self._new, []
+        for task in (await asyncio.wait(new, timeout=_QUICK))[1] if new else ():
+            self._session.tell(f"[The user began a command that is still running: {_command(self.running[task])}]")
 
     def cancel(self) -> None:
         for task in self.running:
@@ -67,11 +76,14 @@ class UserCommands:
                 continue  # they were cancelled again too, which hurries them
 
     async def wait(self) -> None:
-        """Until all have ended, or something else is queued."""
-        state, news = self._session.state, asyncio.Event()
-        unsubscribe = self._session.subscribe(lambda event: news.set() if isinstance(event, ev.Queued) else None)
+        """Until all have ended, or the model has something to answer."""
+        session, news = self._session, asyncio.Event()
+        unsubscribe = session.subscribe(
+            lambda event: news.set() if isinstance(event, ev.Queued | ev.TaskChanged) else None
+        )
         try:
-            while self.running and all(map(self.has_started, state.queue.values())):
+            while self.running and all(map(self.has_started, session.state.queue.values())) and not session.wake_due:
+                session.emit(ev.Activity("Running your command"))
                 for task in self.running:
                     task.add_done_callback(lambda _: news.set())
                 await news.wait()

@@ -18,11 +18,11 @@ def adopt_orphans() -> bool:
     return bool(ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0) == 0)
 
 
-def _read(path: str) -> bytes:
+def _read(path: str, size: int = 4096) -> bytes:
     try:
         descriptor = os.open(path, os.O_RDONLY)  # half the cost of a file object, for every process there is
         try:
-            return os.read(descriptor, 4096)
+            return os.read(descriptor, size)
         finally:
             os.close(descriptor)
     except OSError:
@@ -66,9 +66,13 @@ def ignores(pid: int, number: int) -> bool:
     return bool(fields and int(fields[30]) >> (number - 1) & 1)
 
 
-def arguments(pid: int) -> list[bytes]:
-    """The first few kilobytes of them; none where the system does not tell."""
-    return _read(f"/proc/{pid}/cmdline").split(b"\0")
+def shell_text(pid: int) -> bytes:
+    """A shell's arguments and script; empty for another program, and where the system does not tell."""
+    arguments = _read(f"/proc/{pid}/cmdline", 1 << 17)
+    if arguments.partition(b"\0")[0].rpartition(b"/")[2] not in (b"bash", b"sh"):
+        return b""
+    scripts = (f"/proc/{pid}/fd/{number}" for number in (255, 10))  # where bash and dash keep theirs open
+    return arguments + b"".join(_read(script, 1 << 20) for script in scripts if os.path.isfile(script))
 
 
 def session_of(pid: int) -> int | None:

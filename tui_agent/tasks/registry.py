@@ -133,7 +133,7 @@ class TaskRegistry:
         entry = self._task(task_id)
         if running := entry.command:
             records.wake_supervisor(*records.identity(entry.folder))
-            if running.stopping:
+            if running.stopping and by_user:
                 running.order(wire.KILL)
             running.stop(by_user)
             await running.ended.wait()

@@ -12,12 +12,13 @@ if TYPE_CHECKING:
 else:
     import _signal as signal
 
+_SEPARATORS = bytes.maketrans(b"\0;&|(){}", b" " * 8)
+
 
 class Stopper:
-    def __init__(self, argv: list[bytes], subreaper: bool) -> None:
+    def __init__(self, subreaper: bool) -> None:
         self.group = 0  # the command's pid until it is reaped: only so long is the group surely ours
         self.whole_tree = False  # once it is being stopped; after its own exit, what called setsid may stay
-        self._argv = argv
         self._subreaper = subreaper
         self._tree = processes.Tree(os.getpid())
         self._terminated: set[int] = set()
@@ -30,7 +31,7 @@ class Stopper:
         """As Ctrl-C at a terminal does. Those on which it would be lost get TERM."""
         targets = self.targets()
         # Asked first: many programs ignore further interrupts once they clean up.
-        deaf = [pid for pid in targets if processes.ignores(pid, signal.SIGINT) or self._would_go_on(pid)]
+        deaf = [pid for pid in targets if processes.ignores(pid, signal.SIGINT) or _would_go_on(pid)]
         for pid in deaf:
             processes.send(pid, signal.SIGSTOP)  # or it might act on the end of the others
         self._send(targets, signal.SIGINT)
@@ -43,11 +44,6 @@ class Stopper:
     def kill(self) -> None:
         # Without a subreaper, look before parents die.
         self._send(None if self._subreaper else self.targets(), signal.SIGKILL)
-
-    def _would_go_on(self, pid: int) -> bool:
-        """Bash runs the `git commit` of `pytest; git commit` if pytest handles the interrupt, unless it has a trap."""
-        *shell, command = self._argv[-5:]
-        return b"trap" not in command and processes.arguments(pid)[: len(shell)] == shell
 
     def _terminate(self, pids: list[int]) -> None:
         """Once each: to many programs, a second TERM means to drop what they are saving."""
@@ -63,3 +59,13 @@ class Stopper:
             if processes.group_of(pid) != self.group:
                 for number in numbers:
                     processes.send(pid, number)
+
+
+def _would_go_on(pid: int) -> bool:
+    """A shell runs the `git commit` of `pytest; git commit` if pytest handles the interrupt, unless it traps that.
+
+    Only its text tells: while it waits, bash catches the signal either way.
+    """
+    words = processes.shell_text(pid).translate(_SEPARATORS).split()
+    trapped = b"trap" in words and not {b"INT", b"SIGINT", b"int", b"2"}.isdisjoint(words[words.index(b"trap") :])
+    return bool(words) and not trapped

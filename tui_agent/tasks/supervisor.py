@@ -112,7 +112,7 @@ class Run:
         self.subreaper = subreaper
         self.folder = Folder(request["folder"])
         self.stdout, self.stderr = LogWriter(self.folder.descriptor), LogWriter(None)
-        self.stopper = Stopper(request["argv"], subreaper)
+        self.stopper = Stopper(subreaper)
         self.pid = 0
         self.outputs: dict[int, LogWriter] = {}
         self.input: int | None = None

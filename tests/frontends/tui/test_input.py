@@ -46,14 +46,20 @@ def test_a_key_comes_out_whole_wherever_it_is_cut(cuts):
     sent = ["\x1b\r", "\x1b[1;5C", "\x1bOP", "\x1b[<0;10;20M", "\x1b\x7f", "\x1b[17~", "\x03"]
     data, decoder = "".join(sent).encode(), Decoder()
     edges = [0, *sorted(cuts), len(data)]
-    parts = [part for n in range(len(edges) - 1) for part in decoder.feed(data[edges[n] : edges[n + 1]], n)]
+    parts = [part for n in range(len(edges) - 1) for part in decoder.feed(data[edges[n] : edges[n + 1]], n * 0.08)]
     assert [key for _, text in parts for key in split_keys(text)] == sent
 
 
-def test_typing_soon_after_esc_is_not_part_of_it():
+@pytest.mark.parametrize("letter", "adO")
+def test_typing_soon_after_esc_is_not_part_of_it(letter):
     decoder = Decoder()
-    parts = [*decoder.feed(b"\x1b", 1), *decoder.feed(b"a", 1.1)]
-    assert [text for _, text in parts if text] == ["\x1b", "a"]
+    parts = [*decoder.feed(b"\x1b", 1), *decoder.feed(letter.encode(), 1.15)]
+    assert [text for _, text in parts if text] == ["\x1b", letter]
+
+
+def test_a_number_that_is_a_choice_is_that_choice():
+    question = ev.Card("c", "question", "Question", "How many?", choices=("2", "4", "8"))
+    assert [answer_in(text, question).text for text in "123"] == ["2", "2", "8"]
 
 
 async def test_paths_rank_by_how_plainly_they_match():

@@ -17,7 +17,8 @@ def answer_in(text: str, card: ev.Card, typed_for_it: bool = True) -> Answer | N
         return None
     if card.kind == "question":
         numbered = {str(number): choice for number, choice in enumerate(card.choices, 1)}
-        return Answer(card.id, "once", numbered.get(text, text)) if typed_for_it else None
+        reply = text if text in card.choices else numbered.get(text, text)
+        return Answer(card.id, "once", reply) if typed_for_it else None
     if verdict := _WORDS.get(text.lower()):
         return _chosen(verdict, card) if typed_for_it else None
     if typed_for_it and text[:2].lower() in ("n ", "n\n"):

@@ -203,6 +203,7 @@ class AgentApp(App[None], inherit_bindings=False):
             case ev.CardClosed():
                 self.card = None
                 self.keyboard.forget_card()
+                self.flash("")
             case ev.TurnEnded(outcome):
                 self.attention.call(f"Turn {outcome.replace('_', ' ')}")
                 self.spawn(self.learn_window())
@@ -335,6 +336,7 @@ class AgentApp(App[None], inherit_bindings=False):
     async def show(self, view: View) -> str | None:
         self.keyboard.hand_to(view)
         self.views.append(view)
+        self.flash("")
         self.draw()
         try:
             return await view.result

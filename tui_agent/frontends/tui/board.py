@@ -45,6 +45,7 @@ class Board:
         self.selected: str | None = None  # set while the panels have the keyboard
         self._app = app
         self._letter = ""  # typed, and waiting for Enter
+        self._stopping: set[str] = set()
         self._jobs: dict[str, JobInfo] = {}
         self._watchers: list[asyncio.Task[None]] = []
 
@@ -80,7 +81,7 @@ class Board:
     def panels(self) -> list[Panel]:
         session = self._app.session
         panels = [
-            Panel("task", task.id, task.status, task.command, _facts(task, task.reason), self._tail_of(task.id))
+            Panel("task", task.id, task.status, task.command, self._task_facts(task), self._tail_of(task.id))
             for task in session.tasks.background()
             if task.id not in session.state.dismissed
         ]
@@ -93,6 +94,9 @@ class Board:
             due = time.strftime("next: %a %H:%M:%S", time.localtime(session.scheduler.due.get(schedule.id)))
             panels.append(Panel("schedule", schedule.id, "scheduled", schedule.text, schedule.when, due.__str__))
         return panels
+
+    def _task_facts(self, task: TaskInfo) -> str:
+        return _facts(task, "stopping" if task.id in self._stopping and task.status == "running" else task.reason)
 
     def _tail_of(self, task_id: str) -> functools.partial[str]:
         return functools.partial(self._app.session.tasks.tail, task_id, _TAIL_CHARACTERS)
@@ -107,7 +111,7 @@ class Board:
         deeds = _KEYS[next((panel.kind for panel in panels if panel.id == self.selected), "task")]
         if deed := deeds.get(self._letter):
             return [(f"❯ {self._letter}", ""), ("enter", f"{deed} {self.selected}"), ("type on", "for a message")]
-        return [("↑↓", "pick"), *deeds.items(), ("esc", "back"), ("", "(a letter, then enter)")]
+        return [("↑↓", "pick"), *deeds.items(), ("then", "enter"), ("esc", "back")]
 
     def press(self, event: events.Key, action: str | None) -> bool:
         """False for a key that means nothing here: it goes to the input, and the keyboard with it.
@@ -170,7 +174,9 @@ class Board:
     async def _stop_task(self, task_id: str) -> None:
         app, words = self._app, f"Stopping {task_id}. Stop it again to kill it."
         app.flash(words)
+        self._stopping.add(task_id)
         await app.session.tasks.stop(task_id, by_user=True)
+        self._stopping.discard(task_id)
         if app.flashed == words:
             app.flash("")
 

@@ -14,7 +14,9 @@ _SPECIAL = re.compile(rf"\x1b\[200~|\x1b{_REPLY}(?:\x07|\x1b\\)")
 _UNFINISHED = re.compile(rf"\x1b(?:\[[0-?]{{0,64}}[ -/]?|O\d?|[\]P_]|{_REPLY}\x1b?)?\Z")
 _PLAIN_TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")
 _KEY = re.compile(r"\x1b(?:\x1b\[[A-D]|\[[0-?]*[ -/]*[@-~]|O\d?[@-~]|[\r -\x7f])|[^\x00-\x1f\x7f]+|.", re.S)
-_REST_OF_A_KEY = re.compile(r"[\[O\]\r\x7f]|[bdf\d]\Z")
+_REST_OF_A_KEY = re.compile(r"[\[\]\r]|O.")
+_ALSO_TYPED = re.compile(r"[Obdf\d\x7f]\Z")  # the rest of a key only if it comes sooner than a finger could
+_QUICKER_THAN_FINGERS = 0.11
 _SAME_BURST = 0.02  # seconds
 _ESCAPE_WAIT = 0.2  # for the rest of a key, which a slow link can deliver late
 _SEQUENCE_WAIT = 2.0  # once it is plain that more must follow
@@ -30,7 +32,7 @@ class Decoder:
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._held = ""  # may be the start of a sequence
         self._pasted: list[str] | None = None
-        self._bare_paste_at = -1.0
+        self._bare_paste_at = self._fed_at = -1.0
 
     @property
     def patience(self) -> float | None:
@@ -41,10 +43,13 @@ class Decoder:
 
     def feed(self, data: bytes, now: float) -> Iterator[tuple[Kind, str]]:
         text = self._decode(data)
-        if self._held == "\x1b" and self._pasted is None and text and not _REST_OF_A_KEY.match(text):
-            yield from self.flush()  # Esc, and then typing
+        if self._held == "\x1b" and self._pasted is None and text:
+            at_once = now - self._fed_at < _QUICKER_THAN_FINGERS and _ALSO_TYPED.match(text)
+            if not (at_once or _REST_OF_A_KEY.match(text)):
+                yield from self.flush()  # Esc, and then typing
         elif text == "\x03":
             yield from self.flush()  # pressed, not pasted: the end of a paste may have been lost
+        self._fed_at = now
         for part in filter(None, re.split("(\x03)", text)):  # Ctrl-C must not make keys of the paste before it
             yield from self._sort(part, now)
 

@@ -42,6 +42,8 @@ class InputWorker:
     def _route(self, line: Submitted) -> None:
         app, text = self._app, line.text
         if (answer := line.answer) and app.card and app.card.card.id == answer.card_id:
+            if answer.choice == "no" and answer.text:
+                app.host.remember_input(answer.text)
             return app.session.approvals.answer(answer)
         if line.answer:
             app.flash("That card is gone, so your answer is back in the input.")

@@ -20,6 +20,7 @@ from tui_agent.frontends.tui.views import View
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp
 
+_KEY_REPEAT = 0.7  # seconds that a keyboard may wait before it repeats a held key
 _NEXT_MODE: dict[Mode, Mode] = {"default": "acceptEdits", "acceptEdits": "plan"}
 
 
@@ -28,6 +29,7 @@ class Keyboard:
         self.keymap = Keymap(app.host.settings.keys)
         self._app = app
         self.mouse_down_at = 0.0
+        self._latest_key = ("", 0.0)
         self._typed_for: ev.Card | None = None  # the card that the draft was begun for
         self._mid_sentence = False  # the latest key went into the draft
         self._overtaken: list[str] | None = None  # lines that a Ctrl-C still in the queue has kept from being sent
@@ -80,6 +82,8 @@ class Keyboard:
     async def press(self, event: events.Key) -> None:
         app, action = self._app, self.keymap.action(event.key)
         self._mid_sentence = False
+        (previous, pressed), self._latest_key = self._latest_key, (event.key, event.time)
+        held = event.key == previous and event.time - pressed < _KEY_REPEAT
         if self._heed_interrupt(event.time):
             await asyncio.sleep(0)
         if action == "interrupt" and self._overtaken is not None:
@@ -90,6 +94,8 @@ class Keyboard:
             self.interrupt()
         elif action == "quit" and not app.prompt.text and (app.setting_up or not app.views):
             app.command("/quit")
+        elif held and action in ("once", "always"):
+            app.flash("A key that is held down answers only one card.")
         elif app.views:
             app.views[-1].press(event)
         elif app.board.selected and app.board.press(event, action):
@@ -125,7 +131,9 @@ class Keyboard:
             app.completer.update()
         else:
             app.board.leave()
-            app.flash(f"Nothing is running. {self.keymap.label('quit')} or /quit leaves.")
+            tasks = app.session.tasks.background() if app.ready.is_set() else []
+            idle = "Only tasks are" if any(task.status == "running" for task in tasks) else "Nothing is"
+            app.flash(f"{idle} running. {self.keymap.label('quit')} or /quit leaves.")
 
     def _readable_card(self, when: float) -> ev.Card | None:
         view = self._app.card

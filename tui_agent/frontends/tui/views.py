@@ -57,6 +57,10 @@ class View:
             self.close(None)
         elif event.key in ("backspace", "ctrl+u"):
             self._retype(self.typed[:-1] if event.key == "backspace" else "")
+        elif event.key in ("ctrl+w", "alt+backspace"):
+            self._retype("".join(self.typed.rstrip().rpartition(" ")[:2]))
+        elif event.key in ("ctrl+j", "alt+enter") and self.typed:
+            self._retype(f"{self.typed} ")
         elif event.is_printable and event.character:
             self._retype(self.typed + event.character)
 
@@ -256,6 +260,15 @@ class Picker(View):
     def _footer(self, width: int) -> Line:
         enter = "close, and keep these words" if self.left_over else "choose"
         return _keys([("↑↓", "move"), ("enter", enter), ("type", "to filter"), ("esc", "back")], width)
+
+
+class Palette(Picker):
+    """Its choices act, so several words are taken for a sentence and choose nothing."""
+
+    def _retype(self, text: str) -> None:
+        super()._retype(text)
+        if len(text.split()) > 1:
+            self._shown = []
 
 
 class Field(View):

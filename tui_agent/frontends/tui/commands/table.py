@@ -11,7 +11,7 @@ from tui_agent.errors import UserError
 from tui_agent.frontends.tui.commands import changes, comforts, control, reports, sessions, setup
 from tui_agent.frontends.tui.keymap import ACTIONS
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
-from tui_agent.frontends.tui.views import Choice, Picker, Reader
+from tui_agent.frontends.tui.views import Choice, Palette, Reader
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp
@@ -135,7 +135,7 @@ async def _run(app: AgentApp, command: Command, line: str) -> None:
 
 
 async def palette(app: AgentApp) -> None:
-    if name := await app.show(Picker("Commands", [Choice(name, f"/{name}", about) for name, about in described(app)])):
+    if name := await app.show(Palette("Commands", [Choice(name, f"/{name}", about) for name, about in described(app)])):
         if name in COMMANDS and COMMANDS[name].arguments[:1] in ("", "["):
             run_command(app, f"/{name}")
         else:

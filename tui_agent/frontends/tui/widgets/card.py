@@ -105,7 +105,7 @@ class CardView:
             with_words = {
                 "approval": "says no, and why",
                 "plan": "has the plan amended",
-                "question": "answers with this",
+                "question": f"answers: {one_line(answer.text, 50)}",
             }
             does = with_words[card.kind] if answer.text else _ENTER_DOES[card.kind][answer.choice]
             return Line(fitted([Segment(f"Enter {does}.", ink.key)], width))
