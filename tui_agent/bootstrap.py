@@ -161,8 +161,8 @@ class Bootstrap:
     def input_history(self) -> list[str]:
         return input_history.load(self.settings.project)
 
-    def remember_input(self, text: str) -> None:
-        input_history.remember(self.settings.project, text)
+    def remember_input(self, text: str) -> bool:
+        return input_history.remember(self.settings.project, text)
 
     def keep_draft(self, text: str) -> None:
         input_history.keep_draft(self.settings.project, text)

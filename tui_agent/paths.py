@@ -31,6 +31,11 @@ def state_dir() -> Path:
     return _stand_in_home() / "state"
 
 
+def state_dirs() -> list[Path]:
+    """For reading: the usual folder too, if it can no longer be written."""
+    return list(dict.fromkeys(filter(None, (state_dir(), _xdg("XDG_STATE_HOME", ".local/state")))))
+
+
 def _can_write(folder: Path) -> bool:
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)

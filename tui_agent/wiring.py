@@ -25,19 +25,29 @@ from tui_agent.tasks import pruning
 from tui_agent.tasks.records import session_dir
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tools.builtin import builtin_tools
-from tui_agent.tools.files.workspace import Workspace
+from tui_agent.tools.files.workspace import UNREAD, Seen, Workspace
 
 
 def open_session(
     settings: Settings, flags: Flags, options: RunOptions, model: Model, session_id: str | None
 ) -> Session:
     project = settings.project
-    path = sessions.new_path(project) if session_id is None else sessions.find(project, session_id)
+    path, former = sessions.new_path(project), None
+    if session_id is not None:
+        path, former = sessions.bring_here(sessions.find(project, session_id), project)
     journal = FileJournal(path, project)
     state = State() if session_id is None else sessions.replay(journal.resume())
     try:
         _apply_choices(state, settings, flags)
-        return _assemble(settings, options, model, journal, state)
+        session = _assemble(settings, options, model, journal, state)
+        if former:
+            GitCheckpoints(project).inherit(former)
+            session.emit(ev.Notice(f"This session began in {former}, which is gone. It goes on here."))
+            session.tell(f"[The project has moved from {former} to {project}. Use the new path.]")
+            if prepared := state.prepared:  # an undo can take that note back
+                session.emit(prepared._replace(system=prepared.system.replace(f"{former}\n", f"{project}\n")))
+                session.emit(ev.Stripped("thinking"))
+        return session
     except BaseException:
         journal.close()
         raise
@@ -71,8 +81,9 @@ def _assemble(settings: Settings, options: RunOptions, model: Model, journal: Fi
     )
     session = Session(parts, state)
     workspace = Workspace(project, policy.hidden)
-    workspace.seen.update(state.files_seen)
-    workspace.on_seen = lambda path, digest: session.emit(ev.FileSeen(path, digest))
+    for path, digest, whole in state.files_seen.values():
+        workspace.seen["", path] = Seen(digest, () if whole else UNREAD)
+    workspace.on_seen = lambda *seen: session.emit(ev.FileSeen(*seen))
     tools = builtin_tools(session, workspace, tasks, guidance.load_skill if guidance.has_skills() else None)
     session.tools.update((tool.name, tool) for tool in tools)
     return session

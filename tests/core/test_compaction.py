@@ -64,18 +64,24 @@ async def test_there_is_no_compaction_loop(rig):
     await app.complete()
 
 
-async def test_a_window_that_is_full_from_the_start_is_not_compacted_at_every_step(rig):
-    rig.configure("[model]\ncontext_window = 1500")
+async def test_a_window_that_is_nearly_full_from_the_start_is_not_compacted_at_every_step(rig):
+    rig.configure("[model]\ncontext_window = 50000")
     rig.script(*(does(call("glob", pattern="*")) for _ in range(6)))
-    app = rig.open()
+    app = rig.open(system_prompt="word " * 33_000)
     await app.complete()
-    assert len(app.of(ev.Compacted)) <= 2 and app.notices().count("window holds 1,500") == 1
+    assert len(app.of(ev.Compacted)) == 1
 
 
-async def test_a_prompt_that_can_never_fit_does_not_block_the_next(rig):
+async def test_a_request_that_cannot_be_made_to_fit_is_not_sent(rig):
+    rig.configure("[model]\ncontext_window = 1024")
+    assert "window holds 1,024" in (await rig.open().turn()).detail and not rig.server.requests
+
+
+async def test_a_prompt_that_the_server_finds_too_long_is_made_to_fit(rig):
     rig.script(*[lambda request: OVERFLOW if len(request.history()) > 50_000 else says("Fits.")] * 9)
     app = rig.open()
-    assert (await app.turn("word " * 20_000)).outcome == "provider_error"
+    await app.complete("word " * 20_000)
+    assert rig.last.history().count("All of it is in") == 1
     await app.complete("shorter")
     assert rig.last.blocks()[-1]["text"] == "shorter"
 

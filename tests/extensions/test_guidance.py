@@ -135,3 +135,21 @@ def test_arguments(template, arguments, expected):
 def test_any_front_matter_leaves_the_body_whole(header):
     fields, body = split_front_matter(f"---\n{header}\nname: x\n---\nBody\n---\nMore")
     assert (fields["name"], body) == ("x", "Body\n---\nMore")
+
+
+def test_what_is_cut_is_named_and_every_skill_is_listed(project):
+    write(project / "AGENTS.md", "before \0 after " + "x" * MAX_DOCUMENT_BYTES)
+    for number in range(200):
+        write(project / f".claude/skills/s{number}/SKILL.md", f"---\ndescription: {'word ' * 100}\n---\nSteps")
+    text = (guidance := guide(project)).system_text()
+    assert "before  after" in text and all(f"- s{number}: word" in text for number in range(200))
+    long, many = guidance.problems()
+    assert "AGENTS.md is over" in long and "200 skills" in many
+
+
+@pytest.mark.parametrize(
+    ("line", "value"),
+    [("name: deploy # short", "deploy"), ('name: "a # b" # c', "a # b"), ("description: Fix #12: a", "Fix #12: a")],
+)
+def test_a_comment_in_a_header_is_no_part_of_the_value(line, value):
+    assert list(split_front_matter(f"---\n{line}\n---\n")[0].values()) == [value]

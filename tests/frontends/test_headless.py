@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -166,3 +168,18 @@ def test_tasks_stop_at_the_end_unless_kept(cli, flags, status):
     (task,) = json.loads(cli("tasks", "list", "--json").out)
     cli("tasks", "stop", task["id"])
     assert task["status"] == status
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_slow_pipeline_is_read_to_its_end(cli, project, monkeypatch):
+    monkeypatch.setattr(running, "ATTACHMENT_WAIT", 0.01)
+    monkeypatch.setattr(pipes, "LONGEST_SILENCE", 0.01)
+    saved = os.dup(0)
+    with subprocess.Popen("sleep 0.5; echo EARLY; sleep 0.5; echo FAILED", shell=True, stdout=subprocess.PIPE) as slow:
+        os.dup2(slow.stdout.fileno(), 0)
+        try:
+            ran = cli("-p", "Why?")
+        finally:
+            os.dup2(saved, 0)
+            os.close(saved)
+    assert "stdin:]\\nEARLY\\nFAILED" in cli.server.requests[0].history() and "silent" not in ran.err

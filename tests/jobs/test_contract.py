@@ -136,3 +136,9 @@ async def test_a_transport_that_repeats_and_loses_requests_runs_the_command_once
     await sandbox.exec(next(request for request in transport.seen if request.splitlines()[-1].startswith("start ")))
     await eventually((project / "count").exists)
     assert (project / "count").read_text() == "ran\n"
+
+
+async def test_a_write_to_dev_stderr_loses_no_earlier_output(sandbox):
+    cmd = "echo first; echo oops >/dev/stderr; echo last"
+    ran = await exec_and_wait(sandbox, cmd=cmd, time_budget_sec=60, tag="t", want_output=True)
+    assert ran == (0, "first\noops\nlast\n")

@@ -14,7 +14,9 @@ import pytest
 
 from tests.jobs.processes import alive, command_lines, files_holding, grown, noted, tree
 from tests.jobs.repositories import commit, contents, git, write
+from tests.support.launching import PROGRAM
 from tests.support.model import Model, Reply, call, text
+from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
 from tui_agent.errors import UserError
 from tui_agent.jobs import LocalSandbox, SSHSandbox, far_side, hosts, records, workspace
@@ -156,12 +158,12 @@ async def test_over_ssh_cut_during_the_start_and_in_mid_run(jobs, model, project
 
     monkeypatch.setattr(SSHSandbox, "exec", exec_and_cut)
     command = f"echo $$ >> {tmp_path}/pids; until [ -f {tmp_path}/go ]; do sleep 0.05; done; cp image copied; env"
-    calls = [["read_file", {"path": "private/plan"}], ["bash", {"command": f"{command}; git log --format=%s"}]]
+    calls = [["bash", {"command": f"{command}; git log --format=%s"}], ["read_file", {"path": "private/plan"}]]
     job = await jobs().start(prompt(*calls), BYPASS, sshd.url)
     await grown(tmp_path, 1)
     assert starts and KEY not in command_lines()
     assert not files_holding(KEY, far["HOME"], far["TMPDIR"], state_dir())
-    assert (await jobs().info(job.id)).step.startswith(("bash(echo", "! Permission denied"))
+    assert (await jobs().info(job.id)).step.startswith(("bash(echo", "read_file("))
 
     sshd.down = True
     sshd.cut()
@@ -297,3 +299,17 @@ def test_a_damaged_record_or_a_wrong_id_gets_a_clear_message(sample):
     with pytest.raises(UserError, match="rm --force"):
         main(["wait", sample.name])
     assert main(["rm", "--force", sample.name]) == 0 and not sample.exists()
+
+
+async def test_on_a_terminal_rm_asks_before_it_deletes_work_that_was_never_applied(jobs, project):
+    job = await jobs().start(bash("touch made"), BYPASS)
+    await ended(jobs(), job.id)
+
+    def remove(answer):
+        with Terminal([*PROGRAM, "job", "rm", job.id], project, dict(os.environ)) as terminal:
+            terminal.wait(r"never applied: made\nDelete it")
+            terminal.press(f"{answer}\r")
+            return terminal.process.wait(60)
+
+    assert await asyncio.to_thread(remove, "") == 2 and records.job_ids() == [job.id]
+    assert await asyncio.to_thread(remove, "y") == 0 and records.job_ids() == []

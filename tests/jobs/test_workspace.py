@@ -77,7 +77,9 @@ async def test_a_local_copy_knows_the_repositorys_names(project, copy):
     assert git(copy.path, "config", "--local", "user.email") == "work@localhost\n"
     git(copy.path, "commit", "-qam", "The job's")
     git(copy.path, "branch", "-D", "trunk")
-    assert "changed nothing" in await copy.apply() and contents(project, with_git=True) == before
+    assert "Applied 1 file" in await copy.apply()
+    (project / "scratch").unlink()
+    assert contents(project, with_git=True) == before
 
 
 @pytest.mark.parametrize("kind", ["plain", "no commits", "subfolder", "under dotfiles", "worktree", "sha256"])
@@ -94,7 +96,7 @@ async def test_every_kind_of_project(kind, project, copy):
     there = copy.path / "sub" if kind == "subfolder" else copy.path
     assert contents(there) == {"a": b"mine", ".gitignore": b"build\n"}
     write(there, {"a": "the job's", "build/other": ""})
-    assert (await copy.apply()).startswith(f"Applied 1 file from {JOB}. It also made 1 file that git ignores")
+    assert await copy.apply() == f"Applied 1 file from {JOB}."
     assert (start / "a").read_text() == "the job's"
 
 
@@ -126,7 +128,7 @@ async def test_what_the_job_gives_git_arrives_even_where_it_is_ignored(project, 
     await copy.make(project)
     write(copy.path, {"build/output": "", "src/__pycache__/a.pyc": ""})
     git(copy.path, "mv", "a", "build/a")
-    assert (await copy.apply()).endswith("1 file that git ignores, which no diff holds: build/output")
+    assert "Applied 2 files" in await copy.apply()
     assert (project / "build/a").read_text() == "uncommitted" and not (project / "a").exists()
 
 
@@ -241,3 +243,31 @@ def test_no_merge_loses_what_either_side_wrote(tmp_path_factory, base, ours, the
     for word, files in ((b"user", ours), (b"JOB", theirs)):
         assert sum(word in data for data in after.values()) == sum(word in data for data in files.values())
     assert ours != base or after == theirs
+
+
+async def test_ignored_work_arrives_and_never_enters_an_ignored_file_of_the_users(project, copy):
+    commit(project, {".gitignore": "reports/\n.env\nenv/\nnode_modules/\n"})
+    write(project, {".env": "MINE=1\n"})
+    await copy.make(project)
+    made = {"reports/audit.md": "found", ".env": "JOBS=1\n", "env/pyvenv.cfg": "", "node_modules/m/i.js": ""}
+    write(copy.path, made | {".gitignore": "reports/\nenv/\nnode_modules/\n"})
+    with pytest.raises(changes.Conflict, match=rf"\.env\.{JOB}"):
+        await copy.apply()
+    found = contents(project)
+    del found[".gitignore"]
+    assert found == {"reports/audit.md": b"found", ".env": b"MINE=1\n", f".env.{JOB}": b"JOBS=1\n"}
+
+
+async def test_what_a_sparse_checkout_leaves_out_is_not_deleted_in_the_copy(project, copy):
+    commit(project, {"here/a": "1", "elsewhere/b": "2"})
+    git(project, "sparse-checkout", "set", "here")
+    await copy.make(project)
+    assert git(copy.path, "status", "--short") == "" and "changed nothing" in await copy.apply()
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a folder away")
+async def test_a_repository_that_git_refuses_gets_no_invented_history(project, copy):
+    commit(project, {"a": "1"})
+    os.chown(project, 12345, 12345)
+    with pytest.raises(UserError, match=r"safe\.directory"):
+        await copy.make(project)

@@ -66,6 +66,6 @@ async def test_a_hook_with_a_condition_runs_only_for_calls_that_match_it(rig, pr
     hooks = [{"command": allow, "if": rule} for rule in ("Bash(touch yes*)", "Edit(*.md)")]
     write(project / ".claude/settings.json", json.dumps({"hooks": {"PreToolUse": [{"hooks": hooks}]}}))
     commands = [call("bash", command=f"touch {name}") for name in ("yes", "no")]
-    rig.script(does(*commands, *(call("write_file", path=name, content="") for name in ("a.md", "a.py"))))
+    rig.script(does(*commands), does(*(call("write_file", path=name, content="") for name in ("a.md", "a.py"))))
     await rig.open(Flags(trust=True), attended=False).complete()
     assert sorted(path.name for path in project.iterdir()) == [".claude", "a.md", "yes"]

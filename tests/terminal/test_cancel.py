@@ -1,10 +1,11 @@
 import os
 import signal
+import time
 
 from tests.support.app import BACKSPACE, CTRL_C, ENTER, ESCAPE, UP
 from tests.support.model import Reply, call, text
 from tests.support.terminal import alive, until
-from tests.terminal.steps import BYPASS, DONE, held, pid_in, runs
+from tests.terminal.steps import BYPASS, DONE, held, pid_in, runs, write_config
 
 
 def goes_on(app, model):
@@ -126,3 +127,16 @@ def test_subagents_show_live_ask_through_the_input_and_end_with_the_turn(start, 
     app.press(CTRL_C)
     assert len(goes_on(app, model).results()) == 2
     assert not any(map(alive, pids))
+
+
+def test_a_reply_that_arrived_during_a_long_sleep_is_not_asked_for_again(start, model, home):
+    write_config(home, "[model]\nidle_timeout = 1")
+    app = start(Reply([text("BEGUN and then ENDED")], chunk=6, pace=0.3))
+    app.send("go")
+    app.see("BEGUN")
+    app.process.send_signal(signal.SIGSTOP)
+    until(lambda: model.requests[0].answered and time.monotonic() > model.requests[0].answered + 1, "the timeout")
+    app.process.send_signal(signal.SIGCONT)
+    app.see("ENDED")
+    app.idle()
+    assert len(model.requests) == 1

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.app import CTRL_D, EMPTY, ENTER, ESCAPE, SHIFT_TAB, UP
+from tests.support.app import CTRL_D, CTRL_R, CTRL_U, EMPTY, ENTER, ESCAPE, SHIFT_TAB, UP, pasted
 from tests.support.launching import environment
 from tests.support.model import Reply, call, text
 from tests.support.terminal import Terminal, alive, until
@@ -152,3 +152,34 @@ def test_a_narrowed_mode_survives_a_resume_and_pruning_runs_on_the_way_out(start
     app.press(CTRL_D)
     assert app.process.wait(30) == 0 and (home / ".local/state/tui-agent/tasks-pruned").exists()
     start(flags=("--continue",)).see("ALL-DONE", " default ·")
+
+
+def test_the_drafts_of_two_windows_outlast_kill_9_whatever_their_size(start, home):
+    first = start()
+    first.press(pasted("long " * 23_000 + "FIRST"))
+    first.see("FIRST")
+    second = start()
+    second.press(pasted("SECOND"))
+    second.draft("SECOND")
+    for app in (first, second):
+        app.process.kill()
+        app.process.wait()
+    app = start()
+    app.see("A draft was left unsent")
+    app.press(CTRL_R)
+    app.see("long long", "SECOND")
+
+
+def test_quitting_with_unsaved_turns_offers_an_export(start, home, project):
+    (home / ".local/state/tui-agent").mkdir(parents=True)
+    (home / ".local/state/tui-agent/sessions").write_text("in the way")
+    app = start(says("UNSAVED"))
+    app.send("go")
+    app.see("UNSAVED", "Cannot write")
+    app.idle()
+    app.press(CTRL_D)
+    app.see("enter export")
+    app.press(ENTER)
+    app.see("Export to")
+    app.press(CTRL_U + "kept.md" + ENTER)
+    assert app.process.wait(30) == 0 and "UNSAVED" in (project / "kept.md").read_text()

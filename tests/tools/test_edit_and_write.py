@@ -35,7 +35,7 @@ async def edit(workspace, old="two", new="2", path="f", **more):
 
 async def test_an_edit_is_previewed_then_applied_and_remembered(workspace, file):
     told = []
-    workspace.on_seen = lambda path, digest: told.append((path, digest, threading.current_thread()))
+    workspace.on_seen = lambda path, digest, whole: told.append((path, digest, threading.current_thread()))
     tool, call = EditFile(workspace), Call("id", "edit_file", {"path": "f", "old_text": "two", "new_text": "2\n3"})
     assert tool.action(call) == Action("edit_file", "write", str(file))
     diff = await tool.preview(call)
@@ -43,7 +43,7 @@ async def test_an_edit_is_previewed_then_applied_and_remembered(workspace, file)
     assert (file.read_text(), told) == ("one\ntwo\n", [])
     result = await tool.run(call)
     assert (file.read_text(), result.summary, result.diff) == ("one\n2\n3\n", "+2 -1", diff)
-    assert told == [(str(file), workspace.seen[str(file)], threading.current_thread())]
+    assert told == [(str(file), disk.digest(file.read_bytes()), threading.current_thread())]
 
 
 @pytest.mark.parametrize(
@@ -223,6 +223,7 @@ async def test_a_file_saved_since_it_was_read_must_be_read_again(workspace, file
 
 @pytest.mark.parametrize("name", ["f", "absent"])
 async def test_a_file_saved_while_the_card_waits_is_kept(workspace, project, file, name):
+    await use(ReadFile(workspace), path="f")
     tool = WriteFile(workspace)
     call = await previewed(tool, path=name, content="x")
     (project / name).write_text("mine")
@@ -234,6 +235,7 @@ async def test_a_file_saved_while_the_card_waits_is_kept(workspace, project, fil
 async def test_a_link_moved_while_the_card_waits_is_not_followed(workspace, project, file):
     other, tool = project / "other", WriteFile(workspace)
     other.write_bytes(file.read_bytes())
+    await use(ReadFile(workspace), path="f")
     call = await previewed(tool, path="f", content="x")
     file.unlink()
     file.symlink_to(other)
@@ -288,6 +290,7 @@ async def test_write_file(workspace, project, before, content, after):
     if before:
         path.parent.mkdir(parents=True)
         path.write_bytes(before)
+        await use(ReadFile(workspace), path="deep/er/f")
     await use(WriteFile(workspace), path="deep/er/f", content=content)
     assert path.read_bytes() == after
 
@@ -301,3 +304,20 @@ async def test_a_path_that_is_no_place_for_a_file_is_refused(workspace, project,
     with pytest.raises(ToolError):
         await use(WriteFile(workspace), path=path, content="x")
     assert sorted(os.listdir(project)) == ["f", "huge", "loop", "pipe"]
+
+
+async def test_a_write_replaces_only_a_file_that_was_read_to_its_end(workspace, file):
+    async def refused(advice):
+        with pytest.raises(ToolError, match=advice):
+            await use(WriteFile(workspace), path="f", content="new")
+
+    file.write_text("two\n" + "line\n" * 2499)
+    await refused("Read it first")
+    await edit(workspace)
+    await refused("Read it first")
+    await use(ReadFile(workspace), path="f")
+    await refused("from offset=2001")
+    await use(ReadFile(workspace), path="f", offset=2001)
+    await edit(workspace, "2", "two")
+    await use(WriteFile(workspace), path="f", content="new")
+    assert file.read_text() == "new"

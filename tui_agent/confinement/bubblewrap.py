@@ -30,10 +30,19 @@ if {flock} -xn 9; then for name in {reserved}; do [ ! -k "$name" ] || {rmdir} "$
 exit $status"""
 
 # Process 1 of the sandbox. Bubblewrap then returns only when every process in it is gone. Its exit kills them, so
-# after a stop it waits for those that are still cleaning up.
+# it waits, as a supervisor does, for those that read the last of a pipe and, after a stop, for those that clean up.
 _INIT = """\
 stopped=; trap stopped=1 INT TERM
 exec 3>&2 2>/dev/null; (exec "$@" 2>&3 3>&-); status=$?
+reading() {
+    for reader in /proc/[0-9]*; do
+        [ -p $reader/fd/0 ] && ! [ $reader/fd/0 -ef /proc/1/fd/0 ] || continue
+        for writer in /proc/[0-9]*; do [ $writer/fd/1 -ef $reader/fd/0 ] && continue 2; done
+        return 0
+    done
+    return 1
+}
+tries=600; while [ $((tries -= 1)) -gt 0 ] && reading; do sleep 0.05; done
 while [ "$stopped" ] && kill -0 -1; do sleep 0.02; done
 exit $status"""
 

@@ -5,32 +5,39 @@ from __future__ import annotations
 import asyncio
 import itertools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from tui_agent.core import events as ev
 from tui_agent.core.asking import ask
 from tui_agent.core.assembly import Reply
-from tui_agent.core.compaction import COMPACT_AT, compact
+from tui_agent.core.compaction import COMPACT_AT, Space, compact
 from tui_agent.core.conversation import Conversation
 from tui_agent.core.gate import Gate, finished
-from tui_agent.core.history import CHARACTERS_PER_TOKEN, CONTINUE, calls_of, encode
+from tui_agent.core.history import CHARACTERS_PER_TOKEN, CONTINUE, calls_of, encode, image_bytes
 from tui_agent.core.hooking import Halt
 from tui_agent.core.instructions import tell_instructions
 from tui_agent.core.model import Model, ModelError, Request
 from tui_agent.core.ports import Guidance
 from tui_agent.core.state import State
 from tui_agent.core.steering import Steering
+from tui_agent.core.text import counted
 from tui_agent.core.tool import Json, Tool, ToolResult
 
 WARN_AFTER_REPEATS = 3
 STOP_AFTER_REPEATS = 6
 MAX_SIDE_BY_SIDE = 8
+MAX_REQUEST_BYTES = 30_000_000  # Anthropic takes 32 MB
 DIED_IN_CALL = "The agent's process ended while this call ran. It may have had effects: check before repeating it."
 _TOO_LARGE = (
     "The request does not fit the model's context window even after compaction. "
     "Shorten your message, or give the model a larger window."
 )
+
+
+class Declined(Halt):
+    def __init__(self) -> None:
+        super().__init__("provider_error", "The model declined, and will not see this turn again. Reword it.")
 
 
 class Overseer(Protocol):
@@ -61,6 +68,7 @@ class Agent:
         prepared: ev.Prepared,
         tools: Mapping[str, Tool],
         overseer: Overseer,
+        save_text: Callable[[str], str],
     ) -> None:
         self._model = model
         self._gate = gate
@@ -73,7 +81,7 @@ class Agent:
         self._overseer = overseer
         self._fixed_characters = fixed_characters(prepared)
         self._failures: Counter[bytes] = Counter()
-        self._warned_of_size = False
+        self._save_text = save_text
 
     async def run(self) -> None:
         while True:
@@ -86,7 +94,7 @@ class Agent:
             await self._run_calls(calls, reply.broken)
             stop_reason = reply.message["stop_reason"]
             if stop_reason == "refusal":
-                raise Halt("provider_error", "The model declined to go on. Reword the request, or /undo it.")
+                raise Declined
             if stop_reason == "model_context_window_exceeded":
                 self._count_failure(b"window")
                 await self.compact()
@@ -109,9 +117,9 @@ class Agent:
     async def _reply(self) -> Reply:
         self._emit(ev.Activity("Waiting for the model"))
         window = await self._model.context_window(self._state.model)
-        if self._nearly_full(window):
-            await self.compact()
-        self._warn_if_over(window)
+        if (size := self._request_bytes()) > MAX_REQUEST_BYTES:
+            self._drop_old_images(size - MAX_REQUEST_BYTES * 2 // 3)
+        await self._make_room(window)
         mended: Counter[str] = Counter()
         while True:
             self._emit(ev.Activity("Waiting for the model"))
@@ -120,6 +128,8 @@ class Agent:
             try:
                 return await ask(self._model, self._request(), self._emit)
             except ModelError as error:
+                if error.fault == "overflow" and self._halve_images(str(error)):
+                    continue  # a gateway may take fewer bytes, or fewer images
                 mended[error.fault] += 1
                 if error.fault == "overflow":
                     if mended["overflow"] > 2:
@@ -132,12 +142,36 @@ class Agent:
                 else:
                     raise
 
-    def _warn_if_over(self, window: int) -> None:
-        """Some servers drop what does not fit, and say nothing."""
-        if not self._warned_of_size and (tokens := self._conversation.tokens(self._fixed_characters)) > window:
-            self._warned_of_size = True
-            size = f"The request has about {tokens:,} tokens and the model's window holds {window:,}"
-            self._emit(ev.Notice(f"{size}, so the server may cut or refuse it. Give it a larger window.", "warning"))
+    def _request_bytes(self) -> int:
+        history = self._conversation.history
+        return self._fixed_characters + history.characters + sum(map(image_bytes, history.images))
+
+    def _halve_images(self, complaint: str) -> bool:
+        images = sum(map(image_bytes, self._conversation.history.images))
+        return "token" not in complaint and images > self._request_bytes() / 2 and self._drop_old_images(images // 2)
+
+    def _drop_old_images(self, excess: int) -> bool:
+        """Never the latest. False if there was none to drop."""
+        images = self._conversation.history.images
+        freed = itertools.accumulate(map(image_bytes, images[:-2]))
+        if dropped := len(images) > 1 and 1 + sum(size < excess for size in freed):
+            self._emit(ev.Notice(f"The request is too large, so the model loses {counted(dropped, 'old image')}."))
+            self._emit(ev.Stripped("image", keep=len(images) - dropped))
+        return bool(dropped)
+
+    async def _make_room(self, window: int) -> None:
+        """A request over the window is never sent: some servers drop its start, and say nothing."""
+
+        def too_long() -> bool:
+            return self._conversation.tokens(self._fixed_characters) > window
+
+        fixed = self._fixed_characters // CHARACTERS_PER_TOKEN
+        if fixed < window and (too_long() or self._nearly_full(window)):
+            await self.compact()
+        if too_long():
+            sizes = f"The model's window holds {window:,} tokens, and instructions and tools alone take about {fixed:,}"
+            cure = "Give it a larger window (OLLAMA_CONTEXT_LENGTH, llama.cpp's -c, or model.context_window)"
+            raise ModelError("fatal", f"{sizes}, so the request does not fit. {cure}.")
 
     def _nearly_full(self, window: int) -> bool:
         conversation = self._conversation
@@ -154,10 +188,9 @@ class Agent:
         window = await self._model.context_window(self._state.model)
         if overflows:  # the real window is smaller than we believed
             window = max(1000, min(window, before) // overflows**2)
-        verbatim = [prompt.blocks[0] for turn in conversation.turns[-1:] for prompt in turn.prompts]
-        standing = self._overseer.standing()
-        messages, summary = await compact(self._model, self._request(), verbatim, standing, focus, window, self._emit)
-        self._emit(ev.Compacted(messages, summary, before))
+        standing, space = self._overseer.standing(), Space(window, self._fixed_characters, self._save_text)
+        result = await compact(self._model, self._request(), conversation, standing, focus, space, self._emit)
+        self._emit(ev.Compacted(*result, before))
 
     async def _run_calls(self, calls: list[Json], broken: dict[str, str]) -> None:
         def side_by_side(call: Json) -> bool:

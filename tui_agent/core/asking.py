@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import itertools
 import random
 
 from tui_agent.core import events as ev
 from tui_agent.core.assembly import Assembly, Reply
+from tui_agent.core.history import words_in
 from tui_agent.core.model import Model, ModelError, Request
 
 FIRST_DELAY = 0.5
@@ -16,21 +16,25 @@ LONGEST_RETRY_AFTER = 300.0
 
 
 async def ask(model: Model, request: Request, emit: ev.Emit) -> Reply:
-    """If it is cancelled or gives up, the text that had arrived is emitted as an interrupted message."""
-    for attempt in itertools.count(1):
-        assembly = Assembly(request.model)
-        try:
-            return await _attempt(model, request, assembly, emit)
-        except BaseException as error:
-            if not (isinstance(error, ModelError) and _may_pass(error) and attempt < error.attempts):
-                if partial := assembly.partial():
-                    emit(ev.AssistantMessage(partial, interrupted=True))
-                raise
-            backoff = min(LONGEST_DELAY, FIRST_DELAY * 2 ** (attempt - 1)) * random.uniform(0.8, 1)
-            delay = max(backoff, error.retry_after or 0)
-            emit(ev.Retrying(str(error), attempt, error.attempts, delay))
-        await asyncio.sleep(delay)
-    raise AssertionError("unreachable")
+    """If it is cancelled or gives up, the most that any attempt had brought is emitted as an interrupted message."""
+    attempts: list[Assembly] = []
+    try:
+        while True:
+            attempts.append(Assembly(request.model))
+            try:
+                return await _attempt(model, request, attempts[-1], emit)
+            except ModelError as error:
+                if not _may_pass(error) or len(attempts) >= error.attempts:
+                    raise
+                backoff = min(LONGEST_DELAY, FIRST_DELAY * 2 ** (len(attempts) - 1)) * random.uniform(0.8, 1)
+                delay = max(backoff, error.retry_after or 0)
+                emit(ev.Retrying(str(error), len(attempts), error.attempts, delay))
+            await asyncio.sleep(delay)
+    except BaseException:
+        if partials := [partial for attempt in attempts if (partial := attempt.partial())]:
+            most = max(partials, key=lambda partial: sum(len(words_in(block)) for block in partial["content"]))
+            emit(ev.AssistantMessage(most, interrupted=True))
+        raise
 
 
 def _may_pass(error: ModelError) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tui_agent.core.events import Streamed
-from tui_agent.core.history import THINKING, text_block
+from tui_agent.core.history import THINKING, UNFINISHED, text_block, words_in
 from tui_agent.core.model import ModelError
 from tui_agent.core.text import clean_json
 from tui_agent.core.tool import Json
@@ -109,15 +109,13 @@ class Assembly:
         return Streamed(event, "text" if key == "text" else "thinking" if key == "thinking" else "call", piece)
 
     def partial(self) -> Json | None:
-        """What is worth keeping of an interrupted reply: finished thinking and any text, but no call."""
+        """What is worth keeping of an interrupted reply: any text and thinking, but no call."""
         content = [
-            self._content(block)
+            self._content(block) | ({UNFINISHED: True} if block.start["type"] in THINKING and not block.closed else {})
             for block in self._blocks
-            if block.start["type"] == "text" or (block.closed and block.start["type"] in THINKING)
+            if block.start["type"] in ("text", *THINKING)
         ]
-        if not any(block.get("text", "").strip() for block in content):
-            return None
-        return self._with(content)
+        return self._with(content) if any(words_in(block).strip() for block in content) else None
 
     def finish(self, taken_ids: Container[str]) -> Reply:
         stop_reason = self._message["stop_reason"]

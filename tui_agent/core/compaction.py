@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from tui_agent.core import events as ev
 from tui_agent.core.asking import ask
+from tui_agent.core.assembly import CUT_OFF
+from tui_agent.core.conversation import Conversation
 from tui_agent.core.history import CHARACTERS_PER_TOKEN, History, calls_of, text_block, text_of, weigh, without
 from tui_agent.core.model import Model, ModelError, Request
 from tui_agent.core.text import clip
@@ -18,6 +21,14 @@ _ASK = """Write the notes that the agent needs to carry on from the conversation
 ruled out, in their own words where it matters; what was found, decided and changed, with paths; what was verified and \
 what failed; and what remains, with the very next step. Give only the notes."""
 _OPENING = "[The earlier conversation was compacted. This is its summary.]\n"
+_EARLIER = "[The user added this earlier in the turn. You have seen it, and may have acted on it already.]\n"
+_ROOM_FOR_REPLY = 8000  # tokens, or a fifth of a small window
+
+
+class Space(NamedTuple):
+    window: int  # tokens
+    fixed_characters: int  # of the system prompt and the tools
+    save: Callable[[str], str]  # puts a text in a file that the model may read, and returns its path
 
 
 def _line(role: str, block: Json, limit: int) -> str:
@@ -61,7 +72,10 @@ async def _summarise(model: Model, request: Request, focus: str, characters: int
             if error.fault in ("transient", "timeout", "absent", "fatal"):
                 raise  # an outage or a bad key will pass, and an outline would lose detail for good
             break
-        return clip(text_of(reply.message["content"]).strip(), characters // 6)
+        summary = text_of(reply.message["content"]).strip()
+        if summary and reply.message["stop_reason"] not in ("refusal", *CUT_OFF):
+            return clip(summary, characters // 6)
+        question += " Keep them short."
     return ""
 
 
@@ -78,30 +92,72 @@ def _shrunk(block: Json, limit: int) -> Json:
     return block
 
 
-async def compact(
-    model: Model, request: Request, verbatim: list[Json], standing: str, focus: str, window: int, emit: ev.Emit
-) -> tuple[list[Json], str]:
-    """The new messages and the summary in them.
+def _fitted(blocks: list[Json], room: int, space: Space) -> list[Json]:
+    """Whole if they fit. If not, the long ones give way to their two ends and a file, which leaves room to work."""
+    if sum(map(weigh, blocks)) <= room:
+        return blocks
+    share = max(400, min(room, space.window * CHARACTERS_PER_TOKEN // 4) // len(blocks))
 
-    `verbatim` is the user's current request and `standing` is what still holds, such as live tasks. What the model
-    has not answered yet stays too, shortened if need be, with the calls that it belongs to.
+    def fitted(block: Json) -> Json:
+        if block["type"] != "text" or (size := weigh(block)) <= share:
+            return block
+        text = block["text"]
+        where = f"[This is too long for your context, so its middle is left out. All of it is in {space.save(text)} ]"
+        return text_block(f"{where}\n{clip(text, share * len(text) // size)}")
+
+    return list(map(fitted, blocks))
+
+
+def _tail(model: Model, request: Request, characters: int) -> list[Json]:
+    """What the model has not answered yet, with the calls that it belongs to."""
+    messages = request.history.messages
+    if messages[-1]["role"] != "user":
+        return []
+    if len(messages) == 1 or not calls_of(calls := messages[-2]["content"]):
+        return messages[-1:]
+    # DeepSeek refuses calls without their thinking. It cannot be shortened, as it may be signed.
+    thought = sum(weigh(block) for block in calls if block["type"] == "thinking")
+    keep = thought <= characters // 8 and not model.binds_thinking(request.model)
+    return [{"role": "assistant", "content": calls if keep else without(calls, "thinking")}, messages[-1]]
+
+
+async def compact(
+    model: Model, request: Request, conversation: Conversation, standing: str, focus: str, space: Space, emit: ev.Emit
+) -> tuple[list[Json], str]:
+    """The new messages and the summary in them. `standing` is what still holds, such as live tasks.
+
+    The current request with all that came with it, the accepted plan and the loaded skills stay word for word.
     """
     emit(ev.Activity("Compacting the conversation"))
-    characters = window * CHARACTERS_PER_TOKEN
-    summary = await _summarise(model, request, focus, characters, emit)
-    messages = request.history.messages
-    tail = messages[-1:] if messages[-1]["role"] == "user" else []
-    if tail and len(messages) > 1 and calls_of(messages[-2]["content"]):
-        calls = messages[-2]["content"]
-        # DeepSeek refuses calls without their thinking. It cannot be shortened, as it may be signed.
-        thought = sum(weigh(block) for block in calls if block["type"] == "thinking")
-        keep = thought <= characters // 8 and not model.binds_thinking(request.model)
-        tail = [{"role": "assistant", "content": calls if keep else without(calls, "thinking")}, *tail]
+    characters, messages = space.window * CHARACTERS_PER_TOKEN, request.history.messages
+    tail = _tail(model, request, characters)
+    prompts = [prompt for turn in conversation.turns[-1:] for prompt in turn.prompts]
+    if len(messages) > 1:
+        summary = await _summarise(model, request, focus, characters, emit)
+    elif (first := text_of(messages[0]["content"][:1])).startswith(_OPENING):  # nothing has been answered since
+        summary = clip(first.removeprefix(_OPENING), characters // 6)
+        old = messages[0]["content"][: conversation.compacted_blocks]
+        told = [block for block in old if block.get("text", "").startswith("<task_notification>")]
+        tail = [{"role": "user", "content": [*told, *messages[0]["content"][len(old) :]]}]
+    else:
+        summary = "Nothing came before this."
     if not summary:
         emit(ev.Notice("The model gave no summary, so an outline of the conversation stands in for one.", "warning"))
         summary = digest(messages[: len(messages) - len(tail)], min(40_000, characters // 8))
+
     unanswered = [block for message in tail for block in message["content"]]
+    restated = [text_block(text) for text in conversation.binding.values()]
+    fresh: list[Json] = []
+    for number, prompt in enumerate(prompts):
+        if prompt.blocks[0] in unanswered:
+            fresh += prompt.blocks
+        else:
+            restated += [text_block(_EARLIER * bool(number) + prompt.blocks[0]["text"]), *prompt.blocks[1:]]
     limit = max(1000, characters // 8 // max(1, len(unanswered)))
-    opening = [text_block(_OPENING + summary), text_block(standing), *(b for b in verbatim if b not in unanswered)]
-    tail = [{**m, "content": [b if b in verbatim else _shrunk(b, limit) for b in m["content"]]} for m in tail]
-    return History([{"role": "user", "content": opening}, *tail]).messages, summary
+    tail = [{**m, "content": [_shrunk(block, limit) for block in m["content"] if block not in fresh]} for m in tail]
+    opening = [text_block(_OPENING + summary), text_block(standing)]
+    used = space.fixed_characters + sum(map(weigh, [*opening, *(b for message in tail for b in message["content"])]))
+    room = characters - min(_ROOM_FOR_REPLY, space.window // 5) * CHARACTERS_PER_TOKEN - used
+    kept = _fitted([*restated, *fresh], room, space)
+    first_message = {"role": "user", "content": [*opening, *kept[: len(restated)]]}
+    return History([first_message, *tail, {"role": "user", "content": kept[len(restated) :]}]).messages, summary

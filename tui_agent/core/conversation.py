@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from tui_agent.core import events as ev
@@ -36,7 +36,9 @@ class Conversation:
         self.planning = False  # as far as the model knows
         self.instructions_key = ""  # of the note that replaced the system prompt's instructions, if any
         self.started_calls: set[str] = set()
-        self.compacted_characters = 0
+        self.compacted_characters = self.compacted_blocks = 0
+        self.binding: dict[str, str] = {}  # the accepted plan and the loaded skills, which outlast a compaction
+        self._before_turn = self._mark()
         self._thinking_refusals = 0  # in the latest turn
         self._measured = (0, 0)  # tokens that the server last counted, and the history's characters then
         for event in events:
@@ -56,6 +58,7 @@ class Conversation:
                 self.started_calls.add(call_id)
             case ev.ToolFinished():
                 self.started_calls.discard(event.id)
+                self._note_binding(event)
                 self.history.add_user([result_block(event.id, event.text, event.outcome != "ok", event.images)])
             case ev.UserMessage():
                 self.history.add_user(event.blocks)
@@ -71,16 +74,20 @@ class Conversation:
             case ev.TurnStarted(turn_id):
                 self.turns.append(TurnRecord(turn_id, len(self.log)))
                 self._thinking_refusals = 0
+                self._before_turn = self._mark()
+            case ev.Refused():
+                self._before_turn()
             case ev.Checkpoint():
                 self._add_checkpoint(event)
             case ev.Compacted(messages):
                 self._replace(History(messages))
                 self.compacted_characters = self.history.characters
+                self.compacted_blocks = len(self.history.messages[0]["content"])
                 self.told.clear()
                 self.instructions_key = ""
-            case ev.Stripped(block_type):
+            case ev.Stripped(block_type, keep):
                 self._thinking_refusals += block_type == "thinking"
-                self._replace(self.history.stripped(block_type))
+                self._replace(self.history.stripped(block_type, keep))
             case ev.TodosSet(todos):
                 self.todos = todos
             case ev.Rewound(turn_id, conversation=False):
@@ -92,6 +99,26 @@ class Conversation:
 
     def turns_since(self, turn_id: str) -> list[TurnRecord]:
         return next((self.turns[place:] for place, turn in enumerate(self.turns) if turn.id == turn_id), [])
+
+    def _mark(self) -> Callable[[], None]:
+        """Returns what takes the model back to knowing only what it knows now."""
+        history, told, binding = self.history.mark(), set(self.told), dict(self.binding)
+        rest = self.planning, self.instructions_key, self.compacted_characters, self.compacted_blocks
+
+        def go_back() -> None:
+            self._replace(history())
+            self.told, self.binding = told, binding
+            self.planning, self.instructions_key, self.compacted_characters, self.compacted_blocks = rest
+
+        return go_back
+
+    def _note_binding(self, result: ev.ToolFinished) -> None:
+        if result.outcome != "ok" or not (call := self.history.open_calls.get(result.id)):
+            return
+        if result.name == "skill":
+            self.binding[f"skill {result.target}"] = f"[You have loaded the skill {result.target}:]\n{result.text}"
+        elif (result.name, result.summary) == ("propose_plan", "accepted"):
+            self.binding["plan"] = f"[The latest plan that the user accepted. It may be done:]\n{call['input']['plan']}"
 
     def _add_reply(self, message: Json) -> None:
         content = message["content"]

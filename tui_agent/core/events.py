@@ -103,6 +103,11 @@ class Stripped(NamedTuple):
     """Blocks of this type leave the history, because the server refuses them."""
 
     block_type: Literal["thinking", "image"]
+    keep: int = 0  # the latest images
+
+
+class Refused(NamedTuple):
+    """The model declined, so the turn leaves its history: sent again, it would be declined again."""
 
 
 class Notice(NamedTuple):
@@ -127,6 +132,7 @@ class Granted(NamedTuple):
 class FileSeen(NamedTuple):
     path: str
     digest: str
+    whole: bool = True
 
 
 class Checkpoint(NamedTuple):
@@ -250,6 +256,7 @@ Event = (
     | TurnEnded
     | Compacted
     | Stripped
+    | Refused
     | Notice
     | Chosen
     | Granted
@@ -290,6 +297,7 @@ RECORDS: dict[str, type[Event]] = {
     "turn_ended": TurnEnded,
     "compacted": Compacted,
     "stripped": Stripped,
+    "refused": Refused,
     "notice": Notice,
     "chosen": Chosen,
     "granted": Granted,

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tui_agent.core import events as ev
 from tui_agent.core.history import text_of
+from tui_agent.core.ports import TaskInfo
 from tui_agent.core.text import one_line, plain
+
+_FENCE = re.compile(r"^([ \t]*)(`{3,}|~{3,})(.*)$", re.M)
 
 
 def _fenced(text: str, language: str = "") -> str:
@@ -15,12 +18,32 @@ def _fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
+def _closed(text: str) -> str:
+    """A code fence that is left open would swallow all that follows."""
+    opened = ""
+    for indent, fence, rest in _FENCE.findall(text):
+        if not opened and not (fence[0] == "`" and "`" in rest):
+            opened = indent + fence
+        elif opened and fence.startswith(opened.lstrip()) and not rest.strip():
+            opened = ""
+    return f"{text.rstrip()}\n{opened}" if opened else text
+
+
+def _task(task: TaskInfo) -> str:
+    detail = task.reason or ("" if task.exit_code is None else f"exit code {task.exit_code}")
+    return f"**{task.id}**: {task.status}{detail and f' ({detail})'}\n\n{_fenced(task.command)}"
+
+
 def _section(event: ev.Event) -> str:
     match event:
         case ev.UserMessage(_, text):
-            return f"## You\n\n{text}\n\n## Agent"
+            return f"## You\n\n{_closed(text)}\n\n## Agent"
+        case ev.AssistantMessage(message, False):
+            return _closed(text_of(message["content"]))
         case ev.AssistantMessage(message):
-            return text_of(message["content"])
+            thought = "\n".join(part["thinking"] for part in message["content"] if part.get("thinking"))
+            thoughts = ["*Thinking:*", _fenced(thought)] if thought else []
+            return "\n\n".join(filter(None, [*thoughts, _closed(text_of(message["content"])), "*(cut off)*"]))
         case ev.ToolFinished():
             target = _fenced(event.target) + "\n\n" if event.target else ""
             detail = _fenced(event.diff, "diff") if event.diff else _fenced(event.text)
@@ -32,5 +55,6 @@ def _section(event: ev.Event) -> str:
     return ""
 
 
-def as_markdown(session_id: str, log: Iterable[ev.Event]) -> str:
-    return plain("\n\n".join([f"# Session {session_id}", *filter(None, map(_section, log))])) + "\n"
+def as_markdown(session_id: str, log: Iterable[ev.Event], tasks: Sequence[TaskInfo]) -> str:
+    ending = ["## Background tasks", *map(_task, tasks)] if tasks else []
+    return plain("\n\n".join([f"# Session {session_id}", *filter(None, map(_section, log)), *ending])) + "\n"

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from tui_agent.core.tool import Json
 
 THINKING = ("thinking", "redacted_thinking")
 CHARACTERS_PER_TOKEN = 4
+UNFINISHED = "unfinished"  # marks thinking that was cut off: it has no signature, so only the user gets to see it
 _IMAGE_CHARACTERS = 1600 * CHARACTERS_PER_TOKEN
 CONTINUE = "Continue."
 _NO_RESULT = "The result of this call was lost. Check its effects before repeating it."
@@ -40,6 +41,22 @@ def encode(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
+def words_in(block: Json) -> str:
+    return str(block.get("text") or block.get("thinking") or "")
+
+
+def images_in(blocks: Iterable[Json]) -> Iterator[Json]:
+    for block in blocks:
+        if block["type"] == "image":
+            yield block
+        elif block["type"] == "tool_result" and isinstance(block["content"], list):
+            yield from images_in(block["content"])
+
+
+def image_bytes(image: Json) -> int:
+    return len(image["source"].get("data", ""))
+
+
 def weigh(block: Json) -> int:
     """A block's size in characters, for estimating tokens."""
     match block["type"]:
@@ -59,15 +76,16 @@ def _weigh_text(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
-def without(blocks: Iterable[Json], block_type: str) -> list[Json]:
+def without(blocks: Iterable[Json], block_type: str, spared: Container[int] = ()) -> list[Json]:
+    """`spared` has the `id` of images that stay."""
     if block_type == "thinking":
         return [block for block in blocks if block["type"] not in THINKING]
     kept = []
     for block in blocks:
-        if block["type"] == "image":
+        if block["type"] == "image" and id(block) not in spared:
             block = text_block("[An image was left out here.]")
         elif block["type"] == "tool_result" and isinstance(block["content"], list):
-            block = {**block, "content": without(block["content"], "image")}
+            block = {**block, "content": without(block["content"], "image", spared)}
         kept.append(block)
     return kept
 
@@ -78,6 +96,7 @@ class History:
         self.open_calls: dict[str, Json] = {}
         self.call_ids: set[str] = set()
         self.characters = 0
+        self.images: list[Json] = []
         self._encoded: list[bytes] = []  # of the messages that can no longer change
         for message in messages:
             if message["role"] == "assistant":
@@ -94,6 +113,7 @@ class History:
             else:
                 continue
             self.characters += weigh(block)
+            self.images += images_in([block])
 
     def add_assistant(self, blocks: Iterable[Json]) -> None:
         kept = []
@@ -119,8 +139,16 @@ class History:
         """The model spoke last, and asked for nothing."""
         return not self.open_calls and (not self.messages or self.messages[-1]["role"] != "user")
 
-    def stripped(self, block_type: str) -> History:
-        return History({**message, "content": without(message["content"], block_type)} for message in self.messages)
+    def stripped(self, block_type: str, keep: int = 0) -> History:
+        """The last `keep` images stay."""
+        spared = {id(image) for image in self.images[-keep:]} if keep else ()
+        return History({**each, "content": without(each["content"], block_type, spared)} for each in self.messages)
+
+    def mark(self) -> Callable[[], History]:
+        """Returns what makes a copy of the history as it is now. Only its last message can still change."""
+        settled = max(0, len(self.messages) - 1)
+        last = [{**message, "content": list(message["content"])} for message in self.messages[settled:]]
+        return lambda: History([*self.messages[:settled], *last])
 
     def for_request(self) -> tuple[list[bytes], Json]:
         """Every message but the last as JSON, each encoded only once, and the last one as it is."""
@@ -149,4 +177,4 @@ class History:
 
 
 def _has_substance(block: Json) -> bool:
-    return block["type"] != "text" or bool(block["text"].strip())
+    return UNFINISHED not in block and (block["type"] != "text" or bool(block["text"].strip()))

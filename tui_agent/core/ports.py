@@ -78,6 +78,9 @@ class Tasks(Protocol):
     def left_output(self, call_id: str, command: str) -> str:
         """The end of what a foreground command had printed when an earlier process died."""
 
+    def save_text(self, text: str) -> str:
+        """Keeps it beside the logs, where the model may read it, and returns its path."""
+
     def read_log(self, task_id: str) -> str:
         """A task's whole log, bounded. Blocks, so call it in a thread."""
 
@@ -238,6 +241,9 @@ class CustomCommand(NamedTuple):
 
 class Guidance(Protocol):
     """What the user and the project wrote for the agent: instruction files, skills and commands."""
+
+    def problems(self) -> list[str]:
+        """What has been cut or left out of all that was read so far."""
 
     def system_text(self) -> str:
         """The instructions that apply from the start, and the list of skills."""

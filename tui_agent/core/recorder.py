@@ -12,6 +12,7 @@ from tui_agent.core import events as ev
 from tui_agent.core.state import State
 
 _log = logging.getLogger(__name__)
+_RETRY_AFTER = 1.0
 _SAVE_STREAM_AFTER = 0.2  # seconds of streamed text that a crash can cost
 
 
@@ -25,6 +26,9 @@ class Journal(Protocol):
 
     def append(self, event: ev.Event) -> None:
         """Raises OSError if it cannot write. The record is then kept, and written before the next one."""
+
+    def flush(self) -> None:
+        """Writes the records that were kept. Raises OSError if it still cannot."""
 
     def close(self) -> None: ...
 
@@ -54,7 +58,7 @@ class Recorder:
         self._unshown: deque[ev.Event] = deque()
         self._unsaved_text: list[str] = []
         self._timer: asyncio.TimerHandle | None = None
-        self._failing = False
+        self._retry: asyncio.TimerHandle | None = None
 
     def subscribe(self, listener: ev.Emit) -> Callable[[], None]:
         self._listeners = [*self._listeners, listener]
@@ -70,7 +74,9 @@ class Recorder:
                 self._unsaved_text.append(event.text)
                 self._timer = self._timer or asyncio.get_running_loop().call_later(_SAVE_STREAM_AFTER, self._save_text)
         elif ev.is_record(event):
-            if isinstance(event, ev.AssistantMessage | ev.Retrying | ev.TurnEnded):
+            if isinstance(event, ev.Retrying) and self._unsaved_text:
+                self._save_text()
+            elif isinstance(event, ev.AssistantMessage | ev.TurnEnded):
                 self._take_text()
             _note(event)
             self._write(event)
@@ -99,15 +105,27 @@ class Recorder:
     def _save_text(self) -> None:
         self._write(ev.PartialText(self._take_text()))
 
-    def _write(self, event: ev.Event) -> None:
+    @property
+    def unsaved(self) -> bool:
+        return self._retry is not None
+
+    def _write(self, event: ev.Event | None = None) -> None:
+        """Without an event, it tries again with what could not be written."""
+        failing, self._retry = self._retry, None
+        if failing:
+            failing.cancel()
         try:
-            self._journal.append(event)
+            self._journal.flush() if event is None else self._journal.append(event)
         except OSError as error:
-            if not self._failing:
-                self._failing = True
+            self._retry = asyncio.get_running_loop().call_later(_RETRY_AFTER, self._write)
+            if not failing:
                 cure = "Free some space or mend the folder: the session is held in memory and saved once it can be."
                 self.show(ev.Notice(f"Cannot write {self._journal.path}: {error.strerror}. {cure}", "error"))
         else:
-            if self._failing:
-                self._failing = False
+            if failing:
                 self.show(ev.Notice("The session is being saved again, with nothing missing."))
+
+    def close(self) -> None:
+        if self._retry:
+            self._retry.cancel()
+        self._journal.close()

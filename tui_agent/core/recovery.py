@@ -12,7 +12,7 @@ from tui_agent.core.user_commands import USER_CALL
 
 
 def end_crashed_turn(state: State, tasks: Tasks, emit: ev.Emit) -> None:
-    if (text := "".join(state.partial_text)).strip():
+    if (text := max(map("".join, state.partial_text), key=len)).strip():
         message = {"role": "assistant", "content": [text_block(text)], "stop_reason": None}
         emit(ev.AssistantMessage(message, interrupted=True))
     conversation = state.conversation

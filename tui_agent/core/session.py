@@ -10,7 +10,7 @@ from typing import Literal
 
 from tui_agent.core import events as ev
 from tui_agent.core import prompts
-from tui_agent.core.agent import Agent, Overseer, close_open_calls, fixed_characters
+from tui_agent.core.agent import Agent, Declined, Overseer, close_open_calls, fixed_characters
 from tui_agent.core.approvals import Approvals
 from tui_agent.core.conversation import Conversation
 from tui_agent.core.gate import NOT_RUN, Gate
@@ -56,6 +56,7 @@ class Session:
         self.scheduler = Scheduler(self)
         self.commands = UserCommands(self)
         self._turn: tuple[Turn, asyncio.Task[None]] | None = None
+        self._problems_told: set[str] = set()
         self._untold: list[str] = []
         self._idle = asyncio.Event()
         self._idle.set()
@@ -86,6 +87,11 @@ class Session:
     @property
     def busy(self) -> bool:
         return self._turn is not None
+
+    @property
+    def unsaved(self) -> bool:
+        """The journal lacks records, as on a full disk."""
+        return self._recorder.unsaved
 
     @property
     def context_tokens(self) -> int:
@@ -196,8 +202,15 @@ class Session:
         tools: Mapping[str, Tool],
         overseer: Overseer,
     ) -> Agent:
-        parts = self.parts
-        return Agent(parts.model, self.gate, parts.guidance, self.state, conversation, emit, prepared, tools, overseer)
+        model, guidance, save = self.parts.model, self.parts.guidance, self.tasks.save_text
+        return Agent(model, self.gate, guidance, self.state, conversation, emit, prepared, tools, overseer, save)
+
+    def tell_of_guidance(self) -> None:
+        """Once each, and never in the journal: the next start finds them again."""
+        for problem in self.parts.guidance.problems():
+            if problem not in self._problems_told:
+                self._problems_told.add(problem)
+                self._recorder.show(ev.Notice(problem, "warning"))
 
     def check_budget(self) -> None:
         budget = self.parts.options.max_budget_usd
@@ -226,7 +239,7 @@ class Session:
                     async with asyncio.timeout(_TIDY_SECONDS):
                         await self.parts.tidy()
         finally:
-            self.parts.journal.close()
+            self._recorder.close()
 
     def _dollars(self) -> float:
         return sum(spending.dollars or 0 for spending in self.state.spending_by_model.values())
@@ -286,6 +299,7 @@ class Session:
         elif ending.outcome != "completed":
             if (
                 ending.outcome.startswith("provider")
+                and not isinstance(task.exception(), Declined)
                 and turn.reached_model
                 and self.state.conversation.history.awaits_user
             ):

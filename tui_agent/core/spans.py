@@ -24,7 +24,7 @@ class Spans:
         self._tasks = tasks
         self._emit = emit
         self._before: str | None = None  # the open span's snapshot; empty if that failed
-        self._opened = 0
+        self._opened = time.time_ns()
         self._over = False  # the open span takes no further call, and only watches background tasks
         self._agent: list[list[float]] = []  # the start and end of each call
         self._user: list[list[float]] = []
@@ -110,7 +110,8 @@ class Spans:
 
     @property
     def _tasks_run(self) -> bool:
-        return any(task.status == "running" for task in self._tasks.background())
+        """Or did since the latest snapshot began."""
+        return any((task.ended or math.inf) * 1e9 > self._opened for task in self._tasks.background())
 
     def _cover(self, path: str) -> None:
         if path:

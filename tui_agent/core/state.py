@@ -56,9 +56,9 @@ class State:
         self.dismissed: set[str] = set()
         self.schedules: dict[str, ev.Scheduled] = {}
         self.jobs: list[str] = []
-        self.files_seen: dict[str, str] = {}
+        self.files_seen: dict[str, ev.FileSeen] = {}
         self.in_turn = False
-        self.partial_text: list[str] = []
+        self.partial_text: list[list[str]] = [[]]  # of each attempt at the reply that is under way
 
     def apply(self, event: ev.Event) -> None:
         match event:
@@ -67,9 +67,9 @@ class State:
             case ev.Nested(_, ev.Spent() as spent):
                 self._spend(spent)
             case ev.PartialText(text):
-                self.partial_text.append(text)
-            case ev.FileSeen(path, digest):
-                self.files_seen[path] = digest
+                self.partial_text[-1].append(text)
+            case ev.FileSeen(path):
+                self.files_seen[path] = event
             case ev.Queued():
                 self.queue[event.id] = event
             case ev.Dequeued(prompt_id):
@@ -98,8 +98,10 @@ class State:
 
     def _converse(self, event: ev.Event) -> None:
         match event:
-            case ev.AssistantMessage() | ev.Retrying():
-                self.partial_text.clear()
+            case ev.AssistantMessage():
+                self.partial_text = [[]]
+            case ev.Retrying():
+                self.partial_text.append([])
             case ev.UserMessage(prompt_id):
                 self.queue.pop(prompt_id, None)
             case ev.Note(_, key) if key.startswith("task:"):
@@ -109,7 +111,7 @@ class State:
                 self._turn_numbers[turn_id] = len(self._turn_numbers)
             case ev.TurnEnded():
                 self.in_turn = False
-                self.partial_text.clear()
+                self.partial_text = [[]]
         self.conversation.apply(event)
 
     def _spend(self, spent: ev.Spent) -> None:

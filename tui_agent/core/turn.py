@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import itertools
 import zlib
 from typing import TYPE_CHECKING
 
 from tui_agent.core import events as ev
 from tui_agent.core import prompts
-from tui_agent.core.agent import Agent
+from tui_agent.core.agent import Agent, Declined
 from tui_agent.core.history import text_block
 from tui_agent.core.hooking import Halt, halt_if_told
 from tui_agent.core.mentions import attachments
 from tui_agent.core.steering import Steering
-from tui_agent.core.text import clean, counted, one_line
+from tui_agent.core.text import clean, counted, one_draft, one_line
 from tui_agent.core.tool import Json, Tool
+from tui_agent.errors import UserError
 
 if TYPE_CHECKING:
     from tui_agent.core.session import Session
@@ -51,8 +53,29 @@ class Turn:
                 await (await self._ready_agent()).run()
             else:
                 await commands.wait()
+        except Declined:
+            await self._withdraw()
+            raise
         finally:
             await commands.see_cancelled_end()
+
+    async def _withdraw(self) -> None:
+        """Takes the turn out of the model's history, and tells it only what the turn left behind."""
+        conversation = self._state.conversation
+        turn = conversation.turns[-1]
+        self._emit(ev.Refused())
+        if typed := [prompt.text for prompt in turn.prompts if not self._session.scheduler.owns(prompt.id)]:
+            self._emit(ev.Returned(one_draft(typed)))
+        happened = conversation.log[turn.position :]
+        told = {note.key.removeprefix("task:") for note in happened if isinstance(note, ev.Note)}
+        tasks = [task for task in self._parts.tasks.background() if task.status == "running" or task.id in told]
+        facts = [f"Background task {task.id} ({task.status}): {one_line(task.command)}" for task in tasks]
+        with contextlib.suppress(UserError):
+            files = (await self._session.undo.plan(turn.id)).files
+            facts += [f"Changed: {file.path}" for file in files[:200]]
+        ran = any(isinstance(event, ev.ToolStarted) for event in happened)
+        if ran or any(task.id in told for task in tasks):
+            self._emit(ev.Note(clean("\n".join(["[A turn was removed here, but not its effects.]", *facts]))))
 
     async def _ready_agent(self) -> Agent:
         if self._agent is None:
@@ -140,6 +163,7 @@ class Turn:
                 "limit", f"Reached the limit of {counted(limit, 'turn')}. Raise --max-turns, or go on with --continue."
             )
         self._session.check_budget()
+        self._session.tell_of_guidance()
         self._requests += 1
         await self._deliver_queue()
         self._session.tell_waiting()

@@ -11,11 +11,13 @@ from typing import NamedTuple
 from tui_agent.core.text import clean
 from tui_agent.settings.files import decode
 
-MAX_DOCUMENT_BYTES = 100_000
+MAX_DOCUMENT_BYTES = 200_000
 MAX_IMPORT_DEPTH = 5
 MAX_IMPORTS = 50
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.S | re.M)
 _FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?:[ \t].*)?$)*)", re.M)
+# After one word or a quoted text only: in a loose sentence, as in "Fix issue # 12", the rest belongs to the value.
+_COMMENTED = re.compile(r"""([^\s"']+|"[^"]*"|'[^']*') +#.*""")
 _CODE_OR_IMPORT = re.compile(r"^[ \t]*(```|~~~)(?s:.*?)(?:^[ \t]*\1|\Z)|`[^`\n]*`|(?<![^\s(])@((?:\\ |\S)+)", re.M)
 
 
@@ -24,6 +26,7 @@ class Scope(NamedTuple):
 
     boundary: Path | None
     hidden: Callable[[Path], bool]
+    complain: Callable[[str], None] = lambda problem: None
 
     def admit(self, path: Path) -> Path | None:
         """The real file behind `path`, if there is one and it may be read."""
@@ -37,18 +40,24 @@ class Scope(NamedTuple):
         return None if self.hidden(real) or self.hidden(Path(os.path.normpath(path))) else real
 
     def read(self, path: Path) -> str:
-        """Empty if the file is missing, refused or not text."""
+        """Empty if the file is missing or refused."""
         if not (real := self.admit(path)):
             return ""
         try:
             with real.open("rb") as file:
                 data = file.read(MAX_DOCUMENT_BYTES + 1)
-        except OSError:
+        except OSError as error:
+            self.complain(f"{path} cannot be read ({error.strerror}), so the model does not get it.")
             return ""
-        text = _decoded(data[:MAX_DOCUMENT_BYTES]).strip()
-        if "\0" in text:
+        text = _decoded(data[:MAX_DOCUMENT_BYTES])
+        if "\0" in text and path.suffix.lower() != ".md":
+            self.complain(f"{path} is not text, so the model does not get it.")
             return ""
-        return text + ("\n[The file goes on; read it for the rest.]" if len(data) > MAX_DOCUMENT_BYTES else "")
+        text = text.replace("\0", "").strip()
+        if len(data) <= MAX_DOCUMENT_BYTES:
+            return text
+        self.complain(f"{path} is over {MAX_DOCUMENT_BYTES // 1000} KB. The model gets its start, and may read on.")
+        return f"{text}\n[The file goes on; read it for the rest.]"
 
     def read_with_imports(self, path: Path, seen: set[Path]) -> dict[Path, str]:
         """A file and those that it names as `@path`, leaving out those in `seen`, which it adds to."""
@@ -56,8 +65,11 @@ class Scope(NamedTuple):
         waiting = [(path, 0)]
         for file, depth in waiting:
             real = self.admit(file)
-            if not real or real in seen or len(texts) > MAX_IMPORTS or not (text := self.read(real)):
+            if not real or real in seen or not (text := self.read(real)):
                 continue
+            if len(texts) > MAX_IMPORTS:
+                self.complain(f"{path} imports over {MAX_IMPORTS} files. The model gets none from {real} on.")
+                break
             seen.add(real)
             texts[real] = text
             if depth < MAX_IMPORT_DEPTH:
@@ -87,6 +99,8 @@ def split_front_matter(text: str) -> tuple[dict[str, str], str]:
     fields = {}
     for name, written in _FIELD.findall(header[1]):
         value = " ".join(re.sub(r"\A[ \t]*[|>][-+\d]*[ \t]*\n", "", written).split())
+        if (commented := _COMMENTED.fullmatch(value)) and (name.lower() != "description" or value[0] in "\"'"):
+            value = commented[1]
         if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
             value = value[1:-1].replace("''", "'") if value[0] == "'" else value[1:-1].replace('\\"', '"')
         fields[name.lower()] = value

@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 
 from tui_agent.core.ports import CustomCommand
-from tui_agent.core.text import clean, clip, counted, one_line
+from tui_agent.core.text import clean, clip, one_line
 from tui_agent.core.tool import Action, ToolError
 from tui_agent.extensions.documents import Scope
 from tui_agent.extensions.prompts import Prompt, fill, find_commands, find_skills, markdown_files, skill_files
 from tui_agent.paths import config_dir
 from tui_agent.settings.files import repository_root
 
-MAX_INSTRUCTION_CHARACTERS = 200_000
+MAX_INSTRUCTION_CHARACTERS = 250_000
 MAX_SUBFOLDER_CHARACTERS = 40_000
 MAX_SKILL_LIST_CHARACTERS = 30_000
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
@@ -26,7 +26,19 @@ class ProjectGuidance:
     def __init__(self, project: Path, hidden: Callable[[Path], bool]) -> None:
         self._project = project.resolve()
         self._hidden = hidden
-        self._user = Scope(None, hidden)
+        self._problems: dict[str, None] = {}
+        self._user = Scope(None, hidden, self._complain)
+
+    def problems(self) -> list[str]:
+        return list(self._problems)
+
+    def _complain(self, problem: str) -> None:
+        self._problems[clean(problem)] = None
+
+    def _within(self, text: str, limit: int, what: object) -> str:
+        if len(text) > limit:
+            self._complain(f"{what}: over {limit:,} characters, so the model does not get the middle.")
+        return clip(text, limit)
 
     def system_text(self) -> str:
         seen: set[Path] = set()
@@ -37,7 +49,7 @@ class ProjectGuidance:
         parts = [f"Instructions from {path}:\n\n{text}" for path, text in texts.items()]
         if len(parts) > 1:
             parts.append("Where these disagree, the file nearer to the work wins.")
-        instructions = clip("\n\n".join(parts), MAX_INSTRUCTION_CHARACTERS)
+        instructions = self._within("\n\n".join(parts), MAX_INSTRUCTION_CHARACTERS, ", ".join(map(str, texts)))
         return clean(f"{instructions}\n\n{self._skill_list()}".strip())
 
     def on_entering(self, action: Action) -> dict[str, str]:
@@ -51,9 +63,10 @@ class ProjectGuidance:
             if name in _DEPENDENCIES or not os.path.isdir(folder):
                 break
             if os.path.exists(folder / ".git"):  # a checkout of its own
-                scope = Scope(folder, self._hidden)
+                scope = Scope(folder, self._hidden, self._complain)
             texts = self._instructions(folder, scope, set())
-            found |= {clean(str(path)): clip(text, MAX_SUBFOLDER_CHARACTERS) for path, text in texts.items()}
+            for path, text in texts.items():
+                found[clean(str(path))] = self._within(text, MAX_SUBFOLDER_CHARACTERS, path)
         return found
 
     def commands(self) -> list[CustomCommand]:
@@ -99,7 +112,7 @@ class ProjectGuidance:
 
     @cached_property
     def _scope(self) -> Scope:
-        return Scope(self._from_root[0], self._hidden)
+        return Scope(self._from_root[0], self._hidden, self._complain)
 
     @property
     def _skill_folders(self) -> list[tuple[Path, Scope]]:
@@ -134,13 +147,11 @@ class ProjectGuidance:
         if not self._model_skills:
             return ""
         lines = ["Skills. When one fits the request, load it with the skill tool before you begin:"]
-        room = MAX_SKILL_LIST_CHARACTERS
-        for listed, (name, skill) in enumerate(self._model_skills.items()):
-            line = f"- {name}: {skill.description}"
-            if (room := room - len(line)) < 0:
-                lines.append(f"({counted(len(self._model_skills) - listed, 'more skill')} not listed)")
-                break
-            lines.append(line)
+        skills, longest = self._model_skills, MAX_SKILL_LIST_CHARACTERS
+        if sum(len(name) + len(skill.description) for name, skill in skills.items()) > longest:
+            longest = max(40, (longest - sum(map(len, skills))) // len(skills))
+            self._complain(f"With {len(skills)} skills, the model sees only {longest} characters of each description.")
+        lines += [f"- {name}: {one_line(skill.description, longest)}" for name, skill in skills.items()]
         return "\n".join(lines)
 
 

@@ -43,7 +43,13 @@ def find_skills(folders: Iterable[tuple[Path, Scope]]) -> dict[str, Prompt]:
 
 
 def skill_files(folder: Path, scope: Scope) -> Iterator[Path]:
-    return islice((path for path in _markdown(folder, scope) if path.name == "SKILL.md"), MAX_PROMPTS)
+    return _limited((path for path in _markdown(folder, scope) if path.name == "SKILL.md"), folder, scope)
+
+
+def _limited(paths: Iterator[Path], folder: Path, scope: Scope) -> Iterator[Path]:
+    yield from islice(paths, MAX_PROMPTS)
+    if left_out := next(paths, None):
+        scope.complain(f"{folder} holds over {MAX_PROMPTS} entries. Those from {left_out} on are not loaded.")
 
 
 def find_commands(folders: Iterable[tuple[Path, Scope]]) -> dict[str, Prompt]:
@@ -58,7 +64,7 @@ def find_commands(folders: Iterable[tuple[Path, Scope]]) -> dict[str, Prompt]:
 
 
 def markdown_files(folder: Path, scope: Scope) -> Iterator[Path]:
-    return islice(_markdown(folder, scope), MAX_PROMPTS)
+    return _limited(_markdown(folder, scope), folder, scope)
 
 
 def _markdown(top: Path, scope: Scope) -> Iterator[Path]:

@@ -17,9 +17,9 @@ from typing import IO, NamedTuple
 
 from tui_agent.core.text import counted, one_line
 from tui_agent.errors import UserError
+from tui_agent.storage.gitignore import is_ignored
 
 FILE, EXECUTABLE, LINK, OTHER = "100644", "100755", "120000", "other"
-MAX_NAMED = 5
 
 
 class Conflict(UserError):
@@ -31,16 +31,13 @@ class Version(NamedTuple):
     content: bytes
 
 
-def write_archive(
-    path: Path, rows: Sequence[Sequence[str]], diff: IO[bytes], blobs: IO[bytes], ignored: Sequence[str] = ()
-) -> None:
+def write_archive(path: Path, rows: Sequence[Sequence[str]], diff: IO[bytes], blobs: IO[bytes]) -> None:
     """A row is a path, its modes before and after, and its blob ids likewise. `blobs` is from `cat-file --batch`."""
     draft = path.with_name(f".{os.urandom(4).hex()}.zip")
     diff.seek(0)
     blobs.seek(0)
     with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("files.json", json.dumps(rows))
-        archive.writestr("ignored.json", json.dumps({"count": len(ignored), "first": ignored[:MAX_NAMED]}))
         with archive.open("diff", "w", force_zip64=True) as member:
             shutil.copyfileobj(diff, member)
         while header := blobs.readline().decode().split():
@@ -82,10 +79,13 @@ def apply(path: Path, root: Path, job_id: str, merged: dict[str, str]) -> str:
         def version(mode: str, blob: str) -> Version | None:
             return Version(mode, archive.read(f"blobs/{blob}")) if mode.strip("0") else None
 
+        # Asked before the job's own .gitignore arrives. The job never saw these files, so nothing of it may enter them.
+        private = {name for name, old_mode, *_ in rows if not old_mode.strip("0") and _is_private(root, name)}
         # Deletions go first, as a folder may take a file's place or give way to one.
         for name, old_mode, new_mode, old, new in sorted(rows, key=lambda row: bool(row[2].strip("0"))):
             try:
-                changed += _merge(root, name, version(old_mode, old), version(new_mode, new), job_id, merged)
+                base, theirs = version(old_mode, old), version(new_mode, new)
+                changed += _merge(root, name, base, theirs, job_id, merged, name not in private)
             except Conflict as conflict:
                 conflicts.append(f"{one_line(name)} ({conflict})")
             except OSError as error:
@@ -95,21 +95,34 @@ def apply(path: Path, root: Path, job_id: str, merged: dict[str, str]) -> str:
     if conflicts:
         summary = f"Applied {counted(changed, 'file')} from {job_id}, with {counted(len(conflicts), 'conflict')}"
         raise Conflict(f"{summary}: {'; '.join(conflicts)}{remark and '.'}{remark}")
+    if remark:
+        raise Conflict(f"Applied {counted(changed, 'file')} from {job_id}.{remark}")
     if not changed:
-        return (f"The project already has the changes of {job_id}." if rows else f"{job_id} changed nothing.") + remark
-    return f"Applied {counted(changed, 'file')} from {job_id}.{remark}"
+        return f"The project already has the changes of {job_id}." if rows else f"{job_id} changed nothing."
+    return f"Applied {counted(changed, 'file')} from {job_id}."
+
+
+def names_in(path: Path) -> list[str]:
+    with _opened(path) as archive:
+        names = [name for name, *_ in json.loads(archive.read("files.json"))]
+        return names + ["files that git ignores"] * bool(_left_behind(archive))
+
+
+def _is_private(root: Path, name: str) -> bool:
+    return os.path.lexists(root / name) and is_ignored(root, name)
 
 
 def _left_behind(archive: zipfile.ZipFile) -> str:
+    """Archives of version 1 may name ignored files that they do not hold."""
     ignored = json.loads(archive.read("ignored.json")) if "ignored.json" in archive.namelist() else {}
     if not (count := ignored.get("count")):
         return ""
-    names = ", ".join([*map(one_line, ignored["first"]), *["…"] * (count > MAX_NAMED)])
+    names = ", ".join([*map(one_line, ignored["first"]), *["…"] * (count > len(ignored["first"]))])
     return f" It also made {counted(count, 'file')} that git ignores, which no diff holds: {names}"
 
 
 def _merge(
-    root: Path, name: str, base: Version | None, theirs: Version | None, job_id: str, before: dict[str, str]
+    root: Path, name: str, base: Version | None, theirs: Version | None, job_id: str, before: dict[str, str], mix: bool
 ) -> bool:
     path = root / name
     obstacle = _obstacle(root, path)
@@ -127,7 +140,7 @@ def _merge(
         raise Conflict("the job deleted it and you changed it; yours stays")
     if ours and f"\n>>>>>>> {job_id}".encode() in ours.content:
         raise Conflict("it still has conflict markers")
-    merged = ours and _combine(base or Version(ours.mode, b""), ours, theirs, job_id)
+    merged = _combine(base or Version(ours.mode, b""), ours, theirs, job_id) if ours and mix else None
     if reworked and not (merged and merged[1]):
         raise Conflict("you have changed it since it was applied; yours stays")
     if merged:

@@ -156,10 +156,20 @@ launch() {
     mkdir -p -- "$(dirname -- "$out_file")" && true >"$out_file" ||
         finish refused "Cannot write $out_file in the sandbox; choose another out_file."
     printf '%s\n' "$script" >"$run/command" || finish refused "Cannot write in $run; is that disk full?"
+    # Through a pipe: `>/dev/stderr` opens its target anew, and would empty a file.
+    sink=$out_file copier=
+    if mkfifo "$run/pipe" 2>/dev/null; then
+        (trap '' HUP INT TERM; cat >>"$out_file" || cat >/dev/null) <"$run/pipe" &
+        sink=$run/pipe copier=$!
+    fi
     [ -z "$watchdog" ] || { printf '%s\n' "$watchdog" | sh & }
     shell=$(command -v bash || command -v sh)
-    (exec "$shell" "$run/command" >>"$out_file" 2>&1)
+    (exec "$shell" "$run/command" >>"$sink" 2>&1)
     code=$?
+    tries=100 # what the command left running may hold the pipe open
+    while [ -n "$copier" ] && kill -0 $copier 2>/dev/null && [ $((tries -= 1)) -gt 0 ]; do
+        sleep 0.01 2>/dev/null || { sleep 1; break; }
+    done
     [ ! -f "$run/stop" ] || exit
     [ -z "$watchdog" ] || { kill -s STOP $! && kill -s KILL $(family $! '' '' none); }
     finish exited "$code" "$(date +%s)"

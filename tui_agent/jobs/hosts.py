@@ -122,6 +122,7 @@ class RemoteHost(Host):
         await self.link.ask(f"{far_side.functions()}umask 077; mkdir -p {quote(self.run.folder)}; reply done")
         pack = await workspace.pack(record.folder, snapshot.tree, snapshot.head)
         await self.send(pack.name)
+        await self.send(workspace.ABSENT)
         pack.unlink()
         await self.link.write(f"{far}/bundle.zip", bundle.data)
         await self.link.write(f"{far}/install.py", Path(__file__).with_name("installer.py"))

@@ -288,6 +288,16 @@ async def apply(job_id: str) -> str:
             return await asyncio.to_thread(merge)
 
 
+async def unapplied(job_id: str) -> list[str]:
+    """The files of an ended job that `apply` has never brought."""
+    record = records.load(job_id)
+    if not (record.collected or record.far_folder):
+        return []
+    async with records.locked(job_id):
+        record = await _with_changes(job_id)
+    return [name for name in changes.names_in(record.folder / ARCHIVE) if name not in record.merged]
+
+
 async def remove(job_id: str, force: bool = False) -> None:
     """Stops the job and deletes all of it. With `force`, what cannot be read or reached is given up."""
     async with records.locked(job_id):

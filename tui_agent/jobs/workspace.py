@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import re
 import shutil
 import stat
 import sys
@@ -23,6 +22,7 @@ from typing import IO, NamedTuple
 from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
 from tui_agent.jobs.changes import write_archive
+from tui_agent.storage import generated
 
 MAX_FILES = 500_000
 MAX_BYTES = 4 << 30
@@ -30,7 +30,7 @@ _CONFIG = ("core.fsmonitor=false", "core.hooksPath=/dev/null", "core.splitIndex=
 _EXACT_BYTES = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
 _LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
 _IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
-_TOOLS_OWN = re.compile(r"(?:^|/)(?:__pycache__|node_modules|\.?venv|\.\w*cache|\.hypothesis|\.tox)/")
+ABSENT = "absent"  # lists the files that a sparse checkout leaves out
 
 
 class Snapshot(NamedTuple):
@@ -142,7 +142,15 @@ async def _write_tree(top: Path, store: Path, files: dict[Path, int], left_out: 
 
 
 async def snapshot(project: Path, folder: Path, left_out: Collection[Path]) -> Snapshot:
-    top = await _answer(project, "rev-parse", "--show-toplevel")
+    try:
+        top = os.fsdecode(await git(project, "rev-parse", "--show-toplevel")).removesuffix("\n")
+    except UserError as error:
+        if "safe.directory" in str(error) or "dubious" in str(error):
+            cure = "If you trust its owner, run `git config --global --add safe.directory` with its path"
+            raise UserError(f"git refuses this repository, so a job would lack its history. {cure}. {error}") from None
+        if os.path.lexists(project / ".git"):
+            raise
+        top = ""
     if top and top != str(project) and not await _answer(project, "ls-files"):
         top = ""  # it merely lies under a repository, such as one of dotfiles
     root = Path(top or project)
@@ -157,6 +165,9 @@ async def snapshot(project: Path, folder: Path, left_out: Collection[Path]) -> S
     if head:  # what was only staged is borrowed too, and the user's git may prune it
         packing = ("pack-objects", "-q", "--revs", "--non-empty", "--window=0", "objects/pack/pack")
         await git(store, "--git-dir=.", *packing, stdin=f"{tree}\n^{head}^{{tree}}\n".encode())
+    tagged = (await git(root, "ls-files", "-z", "-t")).split(b"\0") if head else []
+    absent = [name[2:] for name in tagged if name[:1] == b"S" and not os.path.lexists(root / os.fsdecode(name[2:]))]
+    (folder / ABSENT).write_bytes(b"\0".join(absent))
     return Snapshot(root, tree, head)
 
 
@@ -191,6 +202,9 @@ async def check_out(folder: Path, tree: str, head: str) -> None:
         head = (await git(copy, *nobody, "commit-tree", "-m", "The project as the job found it", tree)).decode().strip()
     await git(copy, "update-ref", "--no-deref", "HEAD", head)
     await git(copy, "read-tree", head)
+    if absent := set((folder / ABSENT).read_bytes().split(b"\0")) - {b""}:
+        absent &= set((await git(copy, "ls-files", "-z")).split(b"\0"))
+        await git(copy, "update-index", "--skip-worktree", "-z", "--stdin", stdin=b"\0".join([*absent, b""]))
 
 
 async def share_names(root: Path, folder: Path) -> None:
@@ -211,6 +225,23 @@ async def share_names(root: Path, folder: Path) -> None:
             shutil.copyfile(ignored, repository / "info/exclude")
 
 
+def _worth_keeping(copy: Path, ignored: bytes) -> bytes:
+    """Of a listing of ignored files, those that are no dependencies, caches or build output."""
+
+    @cache
+    def is_generated(folder: Path) -> bool:
+        if not folder.name:
+            return False
+        if is_generated(folder.parent) or any((copy / folder / mark).exists() for mark in generated.MARKS):
+            return True
+        return generated.is_generated_folder(folder.name, ignored=True)
+
+    def is_work(name: str) -> bool:
+        return not (is_generated(Path(os.path.dirname(name))) or generated.is_generated_file(name, ignored=True))
+
+    return b"".join(name + b"\0" for name in ignored.split(b"\0") if name and is_work(os.fsdecode(name)))
+
+
 async def collect(folder: Path, tree: str) -> None:
     """Writes `changes.zip`, which holds all that is needed to show and to apply the job's work."""
     store, copy = folder / "store", (folder / "copy").resolve()
@@ -222,10 +253,9 @@ async def collect(folder: Path, tree: str) -> None:
     listing = await git(copy, *_LIST, stdin=b"", into=None, **place)
     with suppress(UserError):  # what the job added to git counts, even where it is ignored
         listing += await git(copy, "ls-files", "-z", stdin=b"", into=None, GIT_INDEX_FILE=copy / ".git/index", **place)
-    files = await _files(copy, store, listing)
-    result = await _write_tree(copy, store, files)
-    others = os.fsdecode(await git(copy, *_IGNORED, stdin=b"", into=None, **place)).split("\0")
-    ignored = [name for name in others if name and not _TOOLS_OWN.search(name) and copy / name not in files]
+    ignored = await git(copy, *_IGNORED, stdin=b"", into=None, **place)
+    listing += await asyncio.to_thread(_worth_keeping, copy, ignored)
+    result = await _write_tree(copy, store, await _files(copy, store, listing))
     compare = ("--git-dir=.", "diff-tree", "-r", "--no-renames", tree, result)
     fields = (await git(store, *compare, "-z")).split(b"\0")
     rows = [
@@ -235,7 +265,7 @@ async def collect(folder: Path, tree: str) -> None:
     with tempfile.TemporaryFile(dir=store) as diff, tempfile.TemporaryFile(dir=store) as blobs:
         await git(store, *compare, "--patch", "--binary", into=diff)
         await git(store, "--git-dir=.", "cat-file", "--batch", stdin=wanted.encode(), into=blobs)
-        await asyncio.to_thread(write_archive, folder / "changes.zip", rows, diff, blobs, ignored)
+        await asyncio.to_thread(write_archive, folder / "changes.zip", rows, diff, blobs)
 
 
 async def _main(action: str, place: str, tree: str, head: str = "") -> None:

@@ -11,6 +11,7 @@ from tui_agent.core.ports import Mode, Rule, Verdict
 from tui_agent.core.tool import Action
 from tui_agent.errors import UserError
 from tui_agent.permissions.files import Places, resolve
+from tui_agent.permissions.hard_links import has_links_outside
 from tui_agent.permissions.patterns import escape_path, matches_host, matches_text
 from tui_agent.permissions.rulebook import Rulebook
 from tui_agent.permissions.rules import parse_rule, plain_host
@@ -116,11 +117,14 @@ class RulePolicy:
         if entry := book.for_path("ask", action.tool, path):
             return _asked(entry.text)
         secret, inside = places.secret(path), places.inside(path) if writes else places.readable(path)
+        shared = writes and inside and has_links_outside(path, places.project)
         # A failed edit quotes the file, and any edit shows whether its text is there.
         if writes and action.tool == "edit_file":
             entry = book.for_path("deny", "read_file", path)
             if entry and entry.paths:
                 return _denied(entry.text)
+        if shared and not book.allows_path(action.tool, "/anywhere", False):
+            return Verdict("ask", "writes outside the project too, through a hard link")
         if book.allows_path(action.tool, path, secret) or (
             inside and not secret and (not writes or mode == "acceptEdits")
         ):

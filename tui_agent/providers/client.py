@@ -31,6 +31,7 @@ CONNECT_TIMEOUT = 10
 FIRST_BYTE_TIMEOUT = 600
 LOCAL_FIRST_BYTE_TIMEOUT = 3600  # a laptop can take that long to read a long prompt
 QUESTION_TIMEOUT = 3
+LAST_CHANCE = 0.5
 DRAIN_TIMEOUT = 0.25  # after a whole reply, for the end that lets the connection be used again
 # Waking for every token costs more than handling it, so a long reply is read in small batches.
 GATHER, GATHER_AFTER = 0.03, 0.5  # seconds
@@ -109,8 +110,14 @@ class Connection:
         patience: float = LOCAL_FIRST_BYTE_TIMEOUT if is_loopback(self._endpoint.base_url) else FIRST_BYTE_TIMEOUT
         loop, options = asyncio.get_running_loop(), {"headers": self._headers}
         begun = whole = False
+
+        def give_up_soon() -> None:
+            """Not at once: after a sleep of this process, what arrived meanwhile has yet to be read."""
+            deadline.reschedule(loop.time() + min(patience, LAST_CHANCE))
+
+        alarm = loop.call_later(patience, give_up_soon)
         try:
-            async with asyncio.timeout(patience) as deadline:
+            async with asyncio.timeout(None) as deadline:
                 response: Any = await self._client.post(  # type: ignore[call-overload]
                     "/v1/messages", cast_to=httpx2.Response, content=body, options=options, stream=True
                 )
@@ -128,7 +135,9 @@ class Connection:
                                 feed(event)
                                 begun, whole = True, whole or event.get("type") == "message_stop"
                         patience = DRAIN_TIMEOUT if whole else self._idle_timeout if begun else patience
-                        deadline.reschedule(loop.time() + patience)
+                        alarm.cancel()
+                        deadline.reschedule(None)
+                        alarm = loop.call_later(patience, give_up_soon)
                         if not whole and loop.time() > next_pause:
                             await asyncio.sleep(GATHER)
                             next_pause = loop.time() + GATHER / 10
@@ -138,6 +147,8 @@ class Connection:
         except (_StatusError, APIConnectionError, httpx2.HTTPError) as error:
             if not whole:
                 raise self._explain(error, model) from error
+        finally:
+            alarm.cancel()
 
     async def _events(self, response: httpx2.Response) -> AsyncGenerator[list[Json], None]:
         """The events that each chunk completes."""

@@ -61,11 +61,18 @@ def header_of(first_line: bytes, path: Path) -> dict[str, Any]:
 def lock(path: Path, flags: int = 0) -> int:
     descriptor = os.open(path, os.O_RDWR | os.O_APPEND | flags, 0o600)
     try:
+        hold(descriptor, path)
+    except UserError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def hold(descriptor: int, path: Path) -> None:
+    try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        os.close(descriptor)
         raise UserError(f"Session {path.stem} is open in another tui-agent. Quit that one first.") from None
-    return descriptor
 
 
 class _Syncer:
@@ -142,12 +149,12 @@ class FileJournal:
         self.exists = self.exists or isinstance(event, _WORTH_RESUMING)
         self._sync_due = self._sync_due or isinstance(event, _WORTH_SYNCING)
         if self.exists:
-            self._flush()
+            self.flush()
         if failure := self._syncer.failure:
             self._syncer.failure = None
             raise failure
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if self._descriptor is None:
             path = Path(self.path)
             make_private(path.parent)
@@ -161,7 +168,7 @@ class FileJournal:
     def close(self) -> None:
         if self.exists and not self._closed:
             with contextlib.suppress(OSError):  # the recorder has told of it
-                self._flush()
+                self.flush()
         self._closed = True
         if self._descriptor is not None:
             os.close(self._descriptor)

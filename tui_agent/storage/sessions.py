@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
+from itertools import islice
 from pathlib import Path
 
 from tui_agent.core import events as ev
-from tui_agent.core.history import text_of
+from tui_agent.core.history import encode, text_of
 from tui_agent.core.host import SavedSession
 from tui_agent.core.state import State
 from tui_agent.core.text import clip, one_line, plain
 from tui_agent.errors import UserError
-from tui_agent.paths import project_key, state_dir
+from tui_agent.paths import project_key, state_dir, state_dirs, write_private
 from tui_agent.storage import journal
 
 _PREVIEW_BYTES = 64_000
@@ -30,9 +31,9 @@ def new_path(project: Path) -> Path:
 
 def journals(project: Path | None) -> list[Path]:
     """The project's, or every project's, latest first."""
-    found = _folder(project).glob("*.jsonl") if project else (state_dir() / "sessions").glob("*/*.jsonl")
+    pattern = f"sessions/{project_key(project) if project else '*'}/*.jsonl"
     changed = {}
-    for path in found:
+    for path in {path.name: path for folder in reversed(state_dirs()) for path in folder.glob(pattern)}.values():
         with contextlib.suppress(OSError):  # deleted meanwhile
             changed[path] = path.stat().st_mtime_ns
     return sorted(changed, key=changed.__getitem__, reverse=True)
@@ -42,15 +43,41 @@ def find(project: Path | None, session_id: str) -> Path:
     """The journal whose id begins with `session_id`; the latest if that is empty."""
     matches = [path for path in journals(project) if path.stem.startswith(session_id)]
     if not session_id and not matches:
-        raise UserError("There is no session to continue in this folder. Start one without --continue.")
+        homeless = (each for each in map(describe, journals(None)[:20]) if _is_gone(each.project))
+        hint = "".join(f" If it was {each.project}, use --resume {each.id}." for each in islice(homeless, 1))
+        raise UserError(f"There is no session to continue in this folder. Start one without --continue.{hint}")
     if session_id and len(matches) > 1:
         raise UserError(f"{len(matches)} sessions begin with {session_id!r}. Give more of the id.")
     if matches:
         return matches[0]
     for path in journals(None):
         if path.stem.startswith(session_id):
-            raise UserError(f"Session {path.stem} belongs to {describe(path).project}. Run tui-agent there.")
+            if _is_gone(home := describe(path).project):
+                return path
+            raise UserError(f"Session {path.stem} belongs to {home}. Run tui-agent there.")
     raise UserError(f"There is no session {session_id!r}. `tui-agent sessions` lists them.")
+
+
+def _is_gone(project: str) -> bool:
+    """Or it is only a link to where it went."""
+    return bool(project) and not (os.path.isdir(project) and os.path.realpath(project) == project)
+
+
+def bring_here(path: Path, project: Path) -> tuple[Path, Path | None]:
+    """Moves a journal from a project that was renamed, or copies it from a read-only state folder.
+
+    Returns where it is now, and the project's former folder, if any.
+    """
+    if (target := _folder(project) / path.name) == path:
+        return path, None
+    with path.open("rb") as file:
+        journal.hold(file.fileno(), path)
+        header = journal.header_of(file.readline(), path)
+        write_private(target, encode({**header, "project": str(project)}) + b"\n" + file.read())
+        with contextlib.suppress(OSError):
+            path.unlink()
+    former = Path(header.get("project") or project)
+    return target, None if former == project else former
 
 
 def describe(path: Path) -> SavedSession:

@@ -52,7 +52,7 @@ def _parser() -> Parser:
         action.add_argument("id", metavar="ID")
     by_id["logs"].add_argument("-f", "--follow", action="store_true", help="go on until the job ends")
     by_id["logs"].add_argument("--json", action="store_true", help="print the trajectory as it is")
-    by_id["rm"].add_argument("-f", "--force", action="store_true", help="even if it runs, or cannot be reached")
+    by_id["rm"].add_argument("-f", "--force", action="store_true", help="unasked, even if it runs or cannot be reached")
     return parser
 
 
@@ -208,7 +208,23 @@ async def _remove(job_id: str, force: bool) -> None:
         raise UserError(f"{error} `job rm --force` forgets the job here and leaves it there.") from None
     if running:
         raise UserError(f"{job_id} is still running; stop it first, or pass --force.")
+    if not force and os.isatty(0) and os.isatty(2) and (names := await manager.unapplied(job_id)):
+        _note(f"{job_id} has work that was never applied: {one_line(', '.join(names), 300)}")
+        print("Delete it? [y/N] ", end="", file=sys.stderr, flush=True)
+        if (await _typed_line()).strip().lower() not in ("y", "yes"):
+            raise UserError(f"{job_id} stays. `tui-agent job apply {job_id}` brings its work.")
     await manager.remove(job_id, force)
+
+
+async def _typed_line() -> str:
+    """Not in a thread, which Ctrl-C could not end."""
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(0, typed.set)
+    try:
+        await typed.wait()
+    finally:
+        loop.remove_reader(0)
+    return os.read(0, 4096).decode(errors="replace")
 
 
 async def _list(as_json: bool) -> None:

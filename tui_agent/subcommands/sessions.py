@@ -12,6 +12,7 @@ from tui_agent.core.export import as_markdown
 from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
 from tui_agent.storage import sessions
+from tui_agent.tasks import records
 
 
 def _parser() -> Parser:
@@ -34,7 +35,8 @@ def main(argv: list[str]) -> int:
         _list(options.all, options.json)
     elif options.action == "export":
         path = _find(options.id)
-        sys.stdout.buffer.write(as_markdown(path.stem, sessions.read(path).conversation.log).encode())
+        log, tasks = sessions.read(path).conversation.log, records.tasks_of(path.stem)
+        sys.stdout.buffer.write(as_markdown(path.stem, log, tasks).encode())
     else:
         for path in dict.fromkeys([_find(session_id) for session_id in options.ids]):
             sessions.delete(path)

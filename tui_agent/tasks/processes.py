@@ -75,6 +75,19 @@ def shell_text(pid: int) -> bytes:
     return arguments + b"".join(_read(script, 1 << 20) for script in scripts if os.path.isfile(script))
 
 
+def input_has_ended(pids: list[int]) -> bool:
+    """Whether one of them reads a pipe that none of them writes. False where the system does not tell."""
+
+    def stream(pid: int, number: int) -> str:
+        try:
+            return os.readlink(f"/proc/{pid}/fd/{number}")
+        except OSError:
+            return ""
+
+    written = {stream(pid, number) for pid in pids for number in (1, 2)}
+    return any((source := stream(pid, 0)).startswith("pipe:") and source not in written for pid in pids)
+
+
 def session_of(pid: int) -> int | None:
     try:
         return os.getsid(pid)

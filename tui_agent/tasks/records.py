@@ -110,6 +110,15 @@ def read_record(folder: Path) -> Record:
     return Record("(unknown: its record is damaged)", "", last_written(folder))
 
 
+def save_position(folder: Path, position: int) -> None:
+    with suppress(OSError):  # the model then reads some of it again
+        write_private(folder / wire.POSITION, json.dumps({"version": wire.VERSION, "bytes": position}).encode())
+
+
+def position(folder: Path) -> int:
+    return found if isinstance(found := _load(folder / wire.POSITION).get("bytes"), int) else 0
+
+
 def read_ending(folder: Path) -> Ending:
     """How a command ended that is no longer supervised."""
     match _load(folder / wire.MARKER):
@@ -172,6 +181,11 @@ def is_supervised(folder: Path) -> bool:
     if connection:
         connection.close()
     return connection is not None
+
+
+def tasks_of(session_id: str) -> list[TaskInfo]:
+    folders = task_folders(session_dir(session_id))
+    return [describe(each, read_record(each), None if is_supervised(each) else read_ending(each)) for each in folders]
 
 
 def identity(folder: Path) -> tuple[int, str]:

@@ -19,7 +19,7 @@ from tui_agent.core.ports import Captured, TaskInfo
 from tui_agent.core.spawn import spawn
 from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Call
 from tui_agent.errors import UserError
-from tui_agent.paths import make_private
+from tui_agent.paths import make_private, write_private
 from tui_agent.tasks import records, shell, wire
 from tui_agent.tasks.link import Command, Link, Supervisors, python_argv, python_env
 from tui_agent.tasks.log_reader import Log
@@ -119,7 +119,7 @@ class TaskRegistry:
                     with suppress(UserError):  # with no room for its record, it stays in the foreground
                         self._save(entry)
                         task = self._promote(entry, running, wire.LIFT_TIMEOUT)
-                        return Ran(self._unread(entry), task)
+                        return Ran(self.unread(task.id), task)
                 await running.wait(running.ended)
             except asyncio.CancelledError:
                 call.partial = self._unread(entry)
@@ -192,12 +192,24 @@ class TaskRegistry:
         """Named so that a later process can find it from the journal alone."""
         return self._folder / f"fg_{zlib.crc32(f'{call_id} {command}'.encode(errors='replace')):08x}"
 
+    def save_text(self, text: str) -> str:
+        content = text.encode(errors="replace")
+        path = self._folder / f"text-{zlib.crc32(content):08x}-{len(content)}.txt"
+        try:
+            write_private(path, content)
+        except OSError as error:
+            raise UserError(f"The request is too long, and cannot be saved as {path}: {error.strerror}.") from None
+        return str(path)
+
     def read_log(self, task_id: str) -> str:
         return self._task(task_id).log.ends(LOG_END_BYTES)
 
     def unread(self, task_id: str) -> str:
         """The task's output since this was last called, bounded for the model."""
-        return self._unread(self._task(task_id))
+        entry = self._task(task_id)
+        text = self._unread(entry)
+        records.save_position(entry.folder, entry.read)
+        return text
 
     def move_to_background(self) -> bool:
         movable = [call for call in self._calls.values() if call.command and not (call.command.stopping or call.ending)]
@@ -345,7 +357,7 @@ class TaskRegistry:
         return info
 
     def _adopt(self, folder: Path) -> None:
-        entry = _Entry(records.read_record(folder), Log(folder))
+        entry = _Entry(records.read_record(folder), Log(folder), read=records.position(folder))
         if connection := records.connect(folder):
             self._watch(entry, Command(Link(connection), lambda: records.settle(folder))).order(wire.ATTACH)
         else:

@@ -27,6 +27,7 @@ else:
 APP = 0
 NEVER = float("inf")
 SETTLE_SECONDS = 0.05  # for what a command leaves behind to finish, or to call setsid
+READER_SECONDS = 30.0
 COMMAND_GRACE = (1.0, 1.7)  # seconds from the stop to TERM, and to KILL
 TASK_GRACE = (6.0, 10.0)
 LEFTOVER_GRACE_SECONDS = 1.0
@@ -123,6 +124,7 @@ class Run:
         self.cause = ""
         self.code: int | None = None
         self.by_user = False
+        self.exited = 0.0
         self.leftovers = 0
         self.childless = False
         self.reusable = True
@@ -276,6 +278,8 @@ class Run:
     def on_time(self, event: str) -> None:
         if event in ("timeout", "abandoned"):
             self.stop(event)
+        elif event == "settled" and self.awaits_readers():
+            self.schedule("settled", SETTLE_SECONDS)
         elif event == "settled" and not self.stopper.whole_tree:
             self.leftovers = len(self.stopper.targets())
             self.stopper.terminate()
@@ -291,6 +295,12 @@ class Run:
             self.reusable, self.over = False, True
         elif event == "check":
             self.check()
+
+    def awaits_readers(self) -> bool:
+        """Bash does not wait for the `sort` of `tee >(sort > file)`, which has its whole input and will soon end."""
+        self.exited = self.exited or time.monotonic()
+        patient = self.request["stdin"] is None and time.monotonic() < self.exited + READER_SECONDS
+        return patient and not self.stopper.whole_tree and processes.input_has_ended(self.stopper.targets())
 
     def stop(self, cause: str) -> None:
         self.cause = self.cause or cause

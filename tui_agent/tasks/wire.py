@@ -16,6 +16,7 @@ ATTACH = b"a"  # this connection is an app that looks after the task
 # The files in a command's folder
 RECORD = "task.json"  # what was asked for
 MARKER = "exit.json"  # which process it is, then how it ended
+POSITION = "read.json"  # how far the model has read the output
 SOCKET = "control"  # takes connections exactly as long as the command is supervised
 LOG = "output.log"
 RING = "output.tail"  # the latest output, once the log is full

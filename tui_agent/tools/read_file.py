@@ -10,7 +10,7 @@ from tui_agent.core.text import counted
 from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Call, ToolError, ToolResult, object_schema
 from tui_agent.tools.files import disk
 from tui_agent.tools.files.document import Document
-from tui_agent.tools.files.workspace import FileTool
+from tui_agent.tools.files.workspace import FileTool, Seen
 
 DEFAULT_LINES = 2000
 MAX_LINE_CHARACTERS = 10_000
@@ -38,11 +38,15 @@ class ReadFile(FileTool):
         if offset < 1 or limit < 1:
             raise ToolError("offset and limit must be 1 or more.")
         path = self.workspace.target(call)
-        digest, result = await asyncio.to_thread(self._read, path, offset, limit)
-        self.workspace.remember(path, digest)
+        seen, result = await asyncio.to_thread(self._read, path, offset, limit)
+        if (earlier := self.workspace.recall(call, path)) and earlier.digest == seen.digest:
+            both = (range(max(a.start, b.start), min(a.stop, b.stop)) for a in earlier.unread for b in seen.unread)
+            seen = Seen(seen.digest, tuple(filter(None, both)))
+        self.workspace.remember(call, path, seen)
         return result
 
-    def _read(self, path: Path, offset: int, limit: int) -> tuple[str, ToolResult]:
+    def _read(self, path: Path, offset: int, limit: int) -> tuple[Seen, ToolResult]:
+        unread: list[range] = []
         name = self.workspace.name(path)
         image = path.suffix.lower() in (".png", ".jpg", ".jpeg", ".gif", ".webp")
         stored = disk.load(path, name, MAX_IMAGE_BYTES if image else disk.MAX_FILE_BYTES)
@@ -52,24 +56,27 @@ class ReadFile(FileTool):
             block, size = images.picture(stored.data, f"The image {name}")
             result = ToolResult(f"{name}: an image, {size}", summary=f"image, {size}", images=[block])
         elif document := Document.parse(stored.data):
-            result = _page(document, offset, limit)
+            result, unread = _page(document, offset, limit)
         else:
             size = counted(len(stored.data), "byte")
             result = ToolResult(f"{name} is a binary file of {size}. Inspect it with a command.", summary="binary")
-        return stored.digest, result
+        return Seen(stored.digest, tuple(filter(None, unread))), result
 
 
-def _page(document: Document, offset: int, limit: int) -> ToolResult:
+def _page(document: Document, offset: int, limit: int) -> tuple[ToolResult, list[range]]:
+    """With the lines that it does not show whole."""
     if not document.text:
-        return ToolResult("[The file is empty.]", summary="empty")
+        return ToolResult("[The file is empty.]", summary="empty"), []
     lines = document.text.removesuffix("\n").split("\n")
     if offset > len(lines):
         raise ToolError(f"offset {offset} is past the end: the file has {counted(len(lines), 'line')}.")
     shown: list[str] = []
+    cut = []
     room = _ROOM
     for number, line in enumerate(lines[offset - 1 : offset - 1 + limit], offset):
         if (excess := len(line) - MAX_LINE_CHARACTERS) > 0:
             line = f"{line[:MAX_LINE_CHARACTERS]}[… {excess:,} more characters on this line]"
+            cut.append(range(number, number + 1))
         entry = f"{number}\t{line}"
         if (room := room - len(entry) - 1) < 0:
             break
@@ -77,4 +84,5 @@ def _page(document: Document, offset: int, limit: int) -> ToolResult:
     last = offset + len(shown) - 1
     summary = counted(len(lines), "line") if len(shown) == len(lines) else f"lines {offset}-{last} of {len(lines):,}"
     more = f"[Lines {offset}-{last} of {len(lines)}. Go on with offset={last + 1}.]" if last < len(lines) else ""
-    return ToolResult("\n".join(filter(None, [*shown, more, document.note])), summary=summary)
+    result = ToolResult("\n".join(filter(None, [*shown, more, document.note])), summary=summary)
+    return result, [range(1, offset), *cut, range(last + 1, len(lines) + 1)]

@@ -79,7 +79,7 @@ class Subagent(Tool):
         session, task = self._session, call.arguments["prompt"]
         tools = {name: tool for name, tool in session.tools.items() if name not in _MAIN_AGENT_ONLY}
         system = (session.state.prepared.system if session.state.prepared else "") + prompts.SUBAGENT
-        errand = _Errand(session, call.id, call.arguments["description"])
+        errand = _Errand(session, call.id, call.arguments["description"] or "subagent")
         errand.emit(ev.TurnStarted(call.id))
         planning = [text_block("[Plan mode is on: change nothing.]")] if session.state.mode == "plan" else []
         errand.emit(ev.UserMessage(call.id, task, [text_block(task), *planning]))

@@ -10,8 +10,9 @@ from tui_agent.tools.files.encoding import Encoding
 
 class WriteFile(ChangingTool):
     name = "write_file"
-    description = "Create a file, with its folders, or replace all of it. For part of a file use edit_file."
+    description = "Create a file, with its folders, or replace one that you have read. For a part use edit_file."
     schema = object_schema({"path": {"type": "string"}, "content": {"type": "string"}})
+    replaces_all = True
 
     def revise(self, arguments: Json, name: str, exists: bool, document: Document | None) -> Revision:
         content = arguments["content"]

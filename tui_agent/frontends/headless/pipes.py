@@ -7,10 +7,14 @@ import contextlib
 import os
 import queue
 import select
+import stat
+import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
+from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
 
 MAX_INPUT_BYTES = 10_000_000
@@ -76,11 +80,18 @@ class Piped(NamedTuple):
     silence: float = 0  # the seconds after which a stdin that is still open was given up on
 
 
-async def read_stdin(first_wait: float) -> Piped:
-    data, silence = bytearray(), 0.0
+async def read_stdin(first_wait: float, tell: Callable[[str], None]) -> Piped:
+    data, silence, told = bytearray(), 0.0, False
     while not os.isatty(0):
         wait = LONGEST_SILENCE if data else first_wait
         if not await _readable(wait):
+            if writer := _writer_in_pipeline():
+                if not told:
+                    tell(f"Waiting for {writer} to finish writing to stdin.")
+                told = True
+                continue
+            if select.select([0], [], [], 0)[0]:  # it has just ended
+                continue
             silence = wait
             break
         try:
@@ -95,6 +106,33 @@ async def read_stdin(first_wait: float) -> Piped:
         if len(data) > MAX_INPUT_BYTES:
             raise UserError("Stdin holds over 10 MB. Put it in a file and name the file in the prompt.")
     return Piped(_decoded(data), silence)
+
+
+def _writer_in_pipeline() -> str:
+    """The name of a program beside us that writes our stdin. One that started us may never close it, nor mean to."""
+    import psutil
+
+    status = os.fstat(0)
+    if not stat.S_ISFIFO(status.st_mode):
+        return ""
+    above = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
+    writers = [process for process in psutil.process_iter() if _writes_to(process.pid, status)]
+    with contextlib.suppress(OSError, psutil.Error):
+        if writers and not any(process.pid in above or os.getsid(process.pid) != os.getsid(0) for process in writers):
+            return one_line(writers[-1].name(), 40)
+    return ""
+
+
+def _writes_to(pid: int, pipe: os.stat_result) -> bool:
+    """Only Linux tells. Elsewhere, a shell has put the programs of a pipeline in one group."""
+    with contextlib.suppress(OSError):
+        if sys.platform != "linux":
+            return os.getpgid(pid) == os.getpgid(0) and pid != os.getpid()
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                if descriptor.lstat().st_mode & stat.S_IWUSR and os.path.samestat(descriptor.stat(), pipe):
+                    return True
+    return False
 
 
 def _decoded(data: bytearray) -> str:

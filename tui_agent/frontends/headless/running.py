@@ -101,7 +101,7 @@ class _Run:
 
     async def _prompt(self) -> tuple[str, str]:
         given = "" if self._options.prompt == "-" else self._options.prompt
-        piped = await read_stdin(ATTACHMENT_WAIT if given.strip() else LONGEST_SILENCE)
+        piped = await read_stdin(ATTACHMENT_WAIT if given.strip() else LONGEST_SILENCE, self._printer.tell)
         text = piped.text if piped.text.strip() else ""
         if not (given.strip() or text):
             raise UserError("There is no prompt. Give one after -p, or pipe it to stdin.")

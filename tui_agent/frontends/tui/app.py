@@ -177,6 +177,8 @@ class AgentApp(App[None], inherit_bindings=False):
         try:
             await asyncio.to_thread(self.host.preload)
             self.session.warm_up()
+            await asyncio.to_thread(self.session.parts.guidance.system_text)
+            self.session.tell_of_guidance()
             await asyncio.to_thread(prose.warm_up)
         finally:
             gc.freeze()  # what is loaded by now stays, so no collection need look at it again
@@ -293,9 +295,8 @@ class AgentApp(App[None], inherit_bindings=False):
             task.cancel()
         await asyncio.sleep(0)  # each saves what it held
         unsent = [self.input_worker.lines.get_nowait().text for _ in range(self.input_worker.lines.qsize())]
-        for text in filter(str.strip, [*unsent, self.prompt.text]):
-            self.host.remember_input(text)
-        self.host.keep_draft("")
+        lost = [text for text in filter(str.strip, [*unsent, self.prompt.text]) if not self.host.remember_input(text)]
+        self.host.keep_draft(one_draft(lost))
         if self.current:
             slow = asyncio.get_running_loop().call_later(1, self._tell_of_wait, self.current)
             await self.current.close(self.keep_tasks)

@@ -9,7 +9,7 @@ import select
 import signal
 import termios
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from textual import events
@@ -83,6 +83,17 @@ class Driver(LinuxDriver):
     def has_terminal(self) -> bool:
         """False while an editor has it."""
         return self._writer_thread is not None and self._writer_thread.is_alive()
+
+    # Textual acts inside the signal's handler, where it can wait for a lock that the interrupted code holds.
+    def _sigcont_application(self, *_: object) -> None:
+        self._outside_the_handler(super()._sigcont_application)
+
+    def _sigtstp_application(self, *_: object) -> None:
+        self._outside_the_handler(super()._sigtstp_application)
+
+    def _outside_the_handler(self, act: Callable[[], None]) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(lambda: None if self._app._exit else act())
 
     def write(self, data: str) -> None:
         if self.has_terminal and not (self._early and data == ENTER_SCREEN):  # a second time would blank the screen

@@ -37,6 +37,7 @@ class InputWorker:
             except Exception as error:  # whatever went wrong, the line is kept and the next one is taken
                 self._app.report(error)
                 self._app.give_back(line.text)
+            self._app.prompt.keep()  # only now is the line safe elsewhere
             await asyncio.sleep(0)  # a command begins before the next line is taken
 
     def _route(self, line: Submitted) -> None:

@@ -76,6 +76,7 @@ class Keyboard:
             card = self._typed_for if app.prompt.text else self._readable_card(event.time)
             self._typed_for = card if card and answers.may_paste_into(app.prompt.text, card) else None
             app.prompt.type(event.text)
+            app.prompt.keep()
             app.completer.update()
         app.draw()
 
@@ -128,6 +129,7 @@ class Keyboard:
             app.views[-1].close(None)
         elif app.prompt.text:
             app.host.remember_input(app.prompt.take())
+            app.prompt.keep()
             app.completer.update()
         else:
             app.board.leave()

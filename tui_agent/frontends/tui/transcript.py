@@ -55,8 +55,8 @@ class Transcript:
         match event:
             case ev.Streamed(_, "text" | "thinking" as kind, text):
                 self._stream(kind, text)
-            case ev.AssistantMessage(message):
-                self._settle(self._reply_blocks(message["content"]))
+            case ev.AssistantMessage(message, interrupted):
+                self._settle([*self._reply_blocks(message["content"]), *[Text("(cut off)", "muted")] * interrupted])
             case ev.ToolStarted() | ev.ToolFinished():
                 self._follow_call(event, None)
             case ev.UserMessage(_, text, blocks):

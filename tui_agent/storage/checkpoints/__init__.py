@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import math
 import os
+import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -96,6 +97,16 @@ class GitCheckpoints:
             return reverting.restore(store, self._project, span)
 
         return await self._with_store(work)
+
+    def inherit(self, former: Path) -> None:
+        """Makes the checkpoints that the project got under another path its own too."""
+        source, store = Store(self._folder.with_name(project_key(former))), Store(self._folder)
+        with contextlib.suppress(OSError, UserError), store.opened():  # an undo then says that they are gone
+            for part in ("objects", "refs"):
+                with contextlib.suppress(shutil.Error):  # for those that it has already
+                    shutil.copytree(
+                        source.repository / part, store.repository / part, copy_function=os.link, dirs_exist_ok=True
+                    )
 
     async def prune(self) -> None:
         """Costs two stat calls unless a day has passed since the last time."""

@@ -11,7 +11,7 @@ from tui_agent.core.text import clean_json
 from tui_agent.core.tool import Action, Call, Json, ToolError, ToolResult
 from tui_agent.tools.files import disk
 from tui_agent.tools.files.document import Document
-from tui_agent.tools.files.workspace import FileTool
+from tui_agent.tools.files.workspace import UNREAD, FileTool, Seen
 
 
 class Revision(NamedTuple):
@@ -21,12 +21,14 @@ class Revision(NamedTuple):
 
 class _Prepared(NamedTuple):
     old_digest: str
-    new_digest: str
+    seen: Seen
     data: bytes
     result: ToolResult
 
 
 class ChangingTool(FileTool):
+    replaces_all = False
+
     @abstractmethod
     def revise(self, arguments: Json, name: str, exists: bool, document: Document | None) -> Revision:
         """The file as the call wants it. `document` is None if the file is absent or binary."""
@@ -38,7 +40,7 @@ class ChangingTool(FileTool):
 
     async def preview(self, call: Call) -> str:
         path = self.workspace.target(call)
-        call.notes["prepared"] = prepared = await asyncio.to_thread(self._prepare, path, call.arguments)
+        call.notes["prepared"] = prepared = await asyncio.to_thread(self._prepare, path, call)
         return prepared.result.diff
 
     async def run(self, call: Call) -> ToolResult:
@@ -48,23 +50,27 @@ class ChangingTool(FileTool):
         current = await asyncio.to_thread(disk.load, path, name)
         if current.digest != prepared.old_digest:
             raise disk.stale(name)
-        if prepared.new_digest != prepared.old_digest:
+        if prepared.seen.digest != prepared.old_digest:
             await disk.save(path, name, current, prepared.data)
-        self.workspace.remember(path, prepared.new_digest)
+        self.workspace.remember(call, path, prepared.seen)
         return prepared.result
 
-    def _prepare(self, path: Path, arguments: Json) -> _Prepared:
+    def _prepare(self, path: Path, call: Call) -> _Prepared:
         from tui_agent.tools.files.diffs import unified
 
         name = self.workspace.name(path)
         old = disk.load(path, name)
         exists, old_digest = old.status is not None, old.digest
         # A file that has gone holds nobody's work, so it may be written afresh.
-        if exists and self.workspace.seen.get(str(path), old_digest) != old_digest:
+        seen = self.workspace.recall(call, path) or Seen(old_digest, UNREAD)
+        if exists and seen.digest != old_digest:
             raise disk.stale(name)
         before = Document.parse(old.data) if exists else None
-        after, done = self.revise(clean_json(arguments), name, exists, before)
+        after, done = self.revise(clean_json(call.arguments), name, exists, before)
         data = after.to_bytes()
+        unread = seen.unread if old.data else ()
+        if self.replaces_all and unread and data != old.data:
+            raise _unseen(name, unread)
         binary = f"(binary content, {len(old.data):,} bytes)\n" if exists else None
         diff, size = unified(name, before.text if before else binary, after.text)
         text = f"{done} {name} ({size})."
@@ -72,4 +78,14 @@ class ChangingTool(FileTool):
             text += " The file is marked read-only, and stays so."
         if after.encoding.guessed:
             text += f" {after.note}"
-        return _Prepared(old_digest, disk.digest(data), data, ToolResult(text, summary=size, diff=diff))
+        now_seen = Seen(disk.digest(data), UNREAD if unread and not self.replaces_all else ())  # lines have moved
+        return _Prepared(old_digest, now_seen, data, ToolResult(text, summary=size, diff=diff))
+
+
+def _unseen(name: str, unread: tuple[range, ...]) -> ToolError:
+    if unread == UNREAD:
+        problem, cure = f"{name} exists, and you have not read all of it", "Read it first"
+    else:
+        problem = f"You have not seen line {unread[0].start} of {name} in full"
+        cure = f"Read the rest first, from offset={unread[0].start}"
+    return ToolError(f"{problem}, so nothing was written. {cure}, or change a part with edit_file.")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from tui_agent.core.text import clean
 from tui_agent.core.tool import Action, Call, Tool, ToolError
@@ -12,12 +14,22 @@ from tui_agent.core.tool import Action, Call, Tool, ToolError
 MAX_PATH_CHARACTERS = 4096
 
 
+class Seen(NamedTuple):
+    """A file as an agent last read or wrote it."""
+
+    digest: str
+    unread: tuple[range, ...] = ()  # line numbers
+
+
+UNREAD = (range(1, sys.maxsize),)
+
+
 class Workspace:
     def __init__(self, project: Path, hidden: Callable[[Path], bool]) -> None:
         self.project = Path(os.path.realpath(project))
         self.hidden = hidden
-        self.seen: dict[str, str] = {}  # real path -> digest of the content that the model last read or wrote
-        self.on_seen: Callable[[str, str], None] = lambda path, digest: None
+        self.seen: dict[tuple[str, str], Seen] = {}  # by subagent, if any, and real path
+        self.on_seen: Callable[[str, str, bool], None] = lambda path, digest, whole: None
 
     def resolve(self, path: str) -> Path:
         if "\0" in path or len(path) > MAX_PATH_CHARACTERS:
@@ -41,9 +53,13 @@ class Workspace:
         """A path as the model should write it."""
         return clean(str(path.relative_to(self.project) if path.is_relative_to(self.project) else path))
 
-    def remember(self, path: Path, digest: str) -> None:
-        self.seen[str(path)] = digest
-        self.on_seen(str(path), digest)
+    def recall(self, call: Call, path: Path) -> Seen | None:
+        return self.seen.get((call.asker, str(path)))
+
+    def remember(self, call: Call, path: Path, seen: Seen) -> None:
+        self.seen[call.asker, str(path)] = seen
+        if not call.asker:
+            self.on_seen(str(path), seen.digest, not seen.unread)
 
 
 class FileTool(Tool):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import errno
 import os
+import tempfile
 import time
 from typing import TYPE_CHECKING
 
@@ -12,7 +14,7 @@ from tui_agent.core.export import as_markdown
 from tui_agent.core.text import counted, one_line
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.render.blocks import Block, Text
-from tui_agent.frontends.tui.views import Choice, Picker, Reader
+from tui_agent.frontends.tui.views import Choice, Field, Picker, Reader
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp
@@ -32,13 +34,33 @@ async def _keep_tasks(app: AgentApp, title: str) -> bool | None:
     return None if choice is None else choice == "k"
 
 
+async def _nothing_is_lost(app: AgentApp) -> bool:
+    """Offers an export if the journal lacks turns. False if the user would rather stay."""
+    problem = "The latest turns are not saved, because the journal cannot be written."
+    while app.current and app.session.unsaved:
+        blocks: list[Block] = [Text(problem, "warn", gap=True), Text("Free some space, or export to another disk.")]
+        actions = {"e": "export the conversation", "l": "leave, and lose them"}
+        if (choice := await app.show(Reader("Unsaved turns", blocks, actions, marked="e"))) != "e":
+            return choice == "l"
+        suggested = os.path.join(tempfile.gettempdir(), f"session-{app.session.id[:8]}.md")
+        if name := await app.show(Field("Export to", "A file on a disk that has room.", suggested)):
+            try:
+                await export(app, name)
+            except UserError as error:
+                problem = str(error)
+            else:
+                app.farewell = f"The turns that could not be saved are in {name}"
+                break
+    return True
+
+
 async def quit_app(app: AgentApp, _: str) -> None:
-    if (keep := await _keep_tasks(app, "Quit")) is not None:
+    if await _nothing_is_lost(app) and (keep := await _keep_tasks(app, "Quit")) is not None:
         app.leave(keep)
 
 
 async def change_session(app: AgentApp, session_id: str | None) -> None:
-    if (keep := await _keep_tasks(app, "Leave this session")) is not None:
+    if await _nothing_is_lost(app) and (keep := await _keep_tasks(app, "Leave this session")) is not None:
         await app.switch(app.host.open(session_id), keep)
 
 
@@ -69,7 +91,9 @@ async def export(app: AgentApp, name: str) -> None:
     path = session.parts.project / os.path.expanduser(name or f"session-{session.id[:8]}-{time.strftime('%H%M%S')}.md")
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(as_markdown(session.id, session.state.conversation.log))
+            file.write(as_markdown(session.id, session.state.conversation.log, session.tasks.background()))
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            path.unlink(missing_ok=True)  # half an export would pass for a whole one
         raise UserError(f"Cannot write {path}: {error.strerror}. Give /export another name.") from error
     app.notice(f"Exported to {path}")

@@ -38,9 +38,12 @@ class Prompt(TextArea):
         message.stop()
         if self.wrapped_document.height > 1:  # the input grows only after the edit has looked for the cursor
             self.call_after_refresh(self.scroll_cursor_visible)
-        self._keeping = self._keeping or asyncio.get_running_loop().call_later(_KEEP_AFTER, self._keep)
+        self._keeping = self._keeping or asyncio.get_running_loop().call_later(_KEEP_AFTER, self.keep)
 
-    def _keep(self) -> None:
+    def keep(self) -> None:
+        """Saves the draft, against a crash."""
+        if self._keeping:
+            self._keeping.cancel()
         self._keeping = None
         self._keep_draft(self.text)
 
@@ -61,7 +64,7 @@ class Prompt(TextArea):
         (width, height), frame = self.outer_size, ink.rule if self.aside else ink.accent
         strips = []
         for y in crop.line_range:
-            if y in (0, height - 1):
+            if y in (0, height - 1) or width < 6:  # Textual cannot wrap into no columns
                 label = f"─ {self.aside} " if self.aside and not y else ""
                 rule = label.ljust(width - 2, "─")[: max(0, width - 2)]
                 segments = [Segment(f"╰{rule}╯" if y else f"╭{rule}╮", ink.muted if label else frame)]
@@ -86,7 +89,6 @@ class Prompt(TextArea):
     def take(self) -> str:
         text, self._recalled = self.text, None
         self.set_draft("")
-        self._keep_draft("")
         return text
 
     async def press(self, event: events.Key) -> None:
