@@ -60,6 +60,19 @@ def birth(pid: int) -> str:
     return living(pid).get(pid, (0, ""))[1]
 
 
+def descendants() -> list[int]:
+    """Of this process, and far sooner than a look at every process. Empty where the system does not tell."""
+    found = [os.getpid()]
+    for pid in found:
+        try:
+            threads = os.listdir(f"/proc/{pid}/task")
+        except OSError:
+            continue
+        for thread in threads:
+            found += map(int, _read(f"/proc/{pid}/task/{thread}/children", 1 << 16).split())
+    return found[1:]
+
+
 def ignores(pid: int, number: int) -> bool:
     """False where the system does not tell."""
     fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()

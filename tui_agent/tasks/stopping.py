@@ -29,7 +29,7 @@ class Stopper:
 
     def interrupt(self) -> None:
         """As Ctrl-C at a terminal does. Those on which it would be lost get TERM."""
-        targets = self.targets()
+        targets = (processes.descendants() if self._subreaper else []) or self.targets()
         # Asked first: many programs ignore further interrupts once they clean up.
         deaf = [pid for pid in targets if processes.ignores(pid, signal.SIGINT) or _would_go_on(pid)]
         for pid in deaf:
