@@ -273,7 +273,7 @@ class Agent:
             raise UserError(f"{self._project} is not a folder. Give the project's folder.")
         ensure_home()
         host = Bootstrap(self._project, self._flags, self._options)
-        host.require_model()
+        host.require_model(self._resume)
         ignored = (f"Ignored without trust=True: {wish}" for wish in host.settings.untrusted)
         self._notices = [*host.settings.notices, *ignored]
         self._session = session = host.open(self._resume)

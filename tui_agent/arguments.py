@@ -80,6 +80,8 @@ def add_setting_options(parser: argparse.ArgumentParser) -> None:
             help=f"{verb} what a rule such as 'bash(pytest *)' covers; repeatable",
         )
     add("--sandbox", action="store_true", help="confine commands to the project, with no network")
+    add("--no-sandbox", action="store_true", help="do not, even if the settings or the resumed session would")
+    add("--reset-rules", action="store_true", help="on a resume, lift the deny rules that earlier flags gave")
     add("--trust", action="store_true", help="accept the project's endpoint, hooks, servers and rules for this run")
     parser.add_argument("--debug", action="store_true", help="log every step, and not only what goes wrong")
 
@@ -125,6 +127,8 @@ def current_project() -> Path:
 
 
 def settings_flags(options: argparse.Namespace) -> Flags:
+    if options.sandbox and options.no_sandbox:
+        raise UserError("--sandbox and --no-sandbox contradict each other. Give one of them.")
     return Flags(
         model=options.model,
         effort=options.effort,
@@ -136,6 +140,8 @@ def settings_flags(options: argparse.Namespace) -> Flags:
         mcp_config=tuple(options.mcp_config),
         trust=options.trust,
         debug=options.debug,
+        no_sandbox=options.no_sandbox,
+        reset_rules=options.reset_rules,
     )
 
 

@@ -23,19 +23,45 @@ if TYPE_CHECKING:
 
 
 class Bootstrap:
-    def __init__(self, project: Path, flags: Flags, options: RunOptions, tour: bool = False) -> None:
+    def __init__(
+        self, project: Path, flags: Flags, options: RunOptions, tour: bool = False, handed_over: Settings | None = None
+    ) -> None:
         self.touring = False
         self._flags = flags
         self._options = options
         self._dropped: set[Rule] = set()  # rules from flags that the user has revoked
+        self._follows_files = not handed_over
+        self._logged_in = False  # which chooses the endpoint of the session that is opened next
+        self._loaded = True  # the settings have not been used yet, so they are fresh
         self.settings: Settings
         if tour:
             self.start_tour()
         else:
-            self.settings = load_settings(Path(os.path.realpath(project)), flags)
+            self.settings = handed_over or load_settings(Path(os.path.realpath(project)), flags)
 
-    def require_model(self) -> None:
+    def prepare_resume(self, session_id: str | None) -> None:
+        """Brings in what narrowed that session, and its endpoint. They stay for the sessions that follow it here."""
+        if session_id is None or self.touring:
+            return
+        from tui_agent.storage import sessions
+
+        limits, flags = sessions.limits_of(sessions.find(self.settings.project, session_id)), self._flags
+        earlier = (limits.endpoint, limits.env_file) if limits and not self._logged_in else ("", "")
+        denied = (*flags.disallowed_tools, *(limits.denied if limits and not flags.reset_rules else ()))
+        self._flags = flags._replace(earlier=earlier, disallowed_tools=tuple(dict.fromkeys(denied)))
+        self._reload()
+        if limits and (url := self.settings.endpoint.base_url) == limits.endpoint:
+            if self.settings.needs_credential:
+                raise UserError(
+                    f"That session talks to {url}, and no key is given for it. Give its --env-file or its key again, "
+                    "or name another server in ANTHROPIC_BASE_URL."
+                )
+            if self.settings.sources["base_url"] == "the resumed session" and not flags.model and limits.model:
+                self.settings = dataclasses.replace(self.settings, model=limits.model)
+
+    def require_model(self, session_id: str | None = None) -> None:
         """For front ends that have no set-up screen."""
+        self.prepare_resume(session_id)
         settings = self.settings
         if settings.needs_credential:
             raise UserError(
@@ -50,16 +76,24 @@ class Bootstrap:
     def start_log(self) -> None:
         from tui_agent import log
 
-        endpoint, lines = self.settings.endpoint, os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
-        headers = (word for line in lines for word in line.partition(":")[2].split() if len(word) >= 8)
+        endpoint = self.settings.endpoint
+        headers = (
+            word for line in endpoint.headers.splitlines() for word in line.partition(":")[2].split() if len(word) >= 8
+        )
         log.start(self._flags.debug, (endpoint.api_key, endpoint.auth_token, *headers))
 
     def open(self, session_id: str | None = None) -> Session:
         """`session_id` "" means the project's latest."""
         from tui_agent.wiring import open_session
 
+        if session_id is not None:
+            self.prepare_resume(session_id)
+        elif not self._loaded:
+            self._reload()
+        self._loaded = self._logged_in = False
         self.start_log()
-        return open_session(self.settings, self._flags, self._options, self._model(self.settings), session_id)
+        settings, watch = self.settings, self._follows_files and not self.touring
+        return open_session(settings, self._flags, self._options, self._model(settings), session_id, watch)
 
     def _model(self, settings: Settings) -> Model:
         if self.touring:
@@ -71,7 +105,7 @@ class Bootstrap:
         return MessagesApi(settings)
 
     def _reload(self) -> None:
-        if not self.touring:
+        if self._follows_files and not self.touring:
             loaded = load_settings(self.settings.project, self._flags)
             self.settings = dataclasses.replace(loaded, rules=tuple(r for r in loaded.rules if r not in self._dropped))
 
@@ -136,6 +170,7 @@ class Bootstrap:
         from tui_agent.settings.saving import save_credentials
 
         path = save_credentials(base_url, api_key, model)
+        self._flags, self._logged_in = self._flags._replace(earlier=("", "")), True
         self._reload()
         return path
 

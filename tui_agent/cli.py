@@ -86,7 +86,7 @@ def _run_headless(options: argparse.Namespace) -> int:
     from tui_agent.frontends.headless import run
 
     host = Bootstrap(current_project(), settings_flags(options), run_options(options), options.demo)
-    host.require_model()
+    host.require_model("" if options.latest else options.resume or None)
     return run(host, options)
 
 
@@ -101,4 +101,5 @@ def _run_app(options: argparse.Namespace) -> int:
     from tui_agent.frontends.tui.launch import run
 
     host = Bootstrap(current_project(), settings_flags(options), run_options(options), options.demo)
-    return run(host, options.prompt, "" if options.latest else options.resume or None, pick=options.resume == "")
+    host.prepare_resume(session_id := "" if options.latest else options.resume or None)
+    return run(host, options.prompt, session_id, pick=options.resume == "")

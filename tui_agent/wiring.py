@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 
 from tui_agent.confinement.sandbox import Confinement
 from tui_agent.core import events as ev
 from tui_agent.core.model import Model
 from tui_agent.core.options import RunOptions
 from tui_agent.core.parts import Parts
-from tui_agent.core.ports import Hooks, ToolServers
+from tui_agent.core.ports import Hooks, Rule, ToolServers
 from tui_agent.core.session import Session
 from tui_agent.core.state import State
 from tui_agent.errors import UserError
 from tui_agent.extensions.guidance import ProjectGuidance
+from tui_agent.extensions.hook_scripts import scripts_of
 from tui_agent.paths import state_dir
 from tui_agent.permissions.policy import RulePolicy
+from tui_agent.permissions.secrets import ProjectSecrets
+from tui_agent.settings.endpoint import key_files
 from tui_agent.settings.values import Flags, Settings
+from tui_agent.settings.watch import RuleWatch
 from tui_agent.storage import in_place, sessions
 from tui_agent.storage.checkpoints import GitCheckpoints
 from tui_agent.storage.journal import FileJournal
@@ -29,7 +34,7 @@ from tui_agent.tools.files.workspace import UNREAD, Seen, Workspace
 
 
 def open_session(
-    settings: Settings, flags: Flags, options: RunOptions, model: Model, session_id: str | None
+    settings: Settings, flags: Flags, options: RunOptions, model: Model, session_id: str | None, watch: bool
 ) -> Session:
     project = settings.project
     path, former = sessions.new_path(project), None
@@ -38,8 +43,10 @@ def open_session(
     journal = FileJournal(path, project)
     state = State() if session_id is None else sessions.replay(journal.resume())
     try:
-        _apply_choices(state, settings, flags)
-        session = _assemble(settings, options, model, journal, state)
+        narrowed = _apply_choices(state, settings, flags)
+        session = _assemble(settings, options, model, journal, state, RuleWatch(project) if watch else list)
+        for event in narrowed:
+            session.emit(event)
         if former:
             GitCheckpoints(project).inherit(former)
             session.emit(ev.Notice(f"This session began in {former}, which is gone. It goes on here."))
@@ -53,14 +60,29 @@ def open_session(
         raise
 
 
-def _assemble(settings: Settings, options: RunOptions, model: Model, journal: FileJournal, state: State) -> Session:
+def _assemble(
+    settings: Settings,
+    options: RunOptions,
+    model: Model,
+    journal: FileJournal,
+    state: State,
+    watch: Callable[[], list[Rule]],
+) -> Session:
     project = settings.project
-    sandbox = Confinement(project, settings.sandbox_writable, settings.sandbox_network, settings.credential_files)
+    scripts = scripts_of(settings.hooks, project)
+    sandbox = Confinement(project, settings.sandbox_writable, settings.sandbox_network, key_files(settings), scripts)
     if state.sandbox:
         sandbox.check()
     guidance = ProjectGuidance(project, lambda path: policy.hidden(path))
-    policy: RulePolicy = RulePolicy(project, settings.rules, [session_dir(journal.id), *guidance.readable_folders()])
-    tasks = TaskRegistry(journal.id, project, settings.command_env, sandbox.wrap, sandbox.explain_block)
+    readable = [session_dir(journal.id), *guidance.readable_folders()]
+    policy: RulePolicy = RulePolicy(project, settings.rules, readable, scripts, watch)
+    keys = (settings.endpoint.api_key, settings.endpoint.auth_token)
+    secrets = ProjectSecrets(project, policy.hidden, settings.command_env, keys)
+
+    def confine(argv: list[str], approved: bool) -> list[str]:
+        return sandbox.wrap(argv, [] if approved else secrets.to_hide(argv[-1]))
+
+    tasks = TaskRegistry(journal.id, project, settings.command_env, confine, sandbox.explain_block)
     if options.max_budget_usd is not None and model.price(state.model, {}) is None:
         raise UserError(f"The price of {state.model} is unknown, so --max-budget-usd cannot hold. Use --max-turns.")
     parts = Parts(
@@ -68,6 +90,7 @@ def _assemble(settings: Settings, options: RunOptions, model: Model, journal: Fi
         journal=journal,
         model=model,
         policy=policy,
+        secrets=secrets,
         tasks=tasks,
         checkpoints=(checkpoints := GitCheckpoints(project)),
         guidance=guidance,
@@ -89,13 +112,27 @@ def _assemble(settings: Settings, options: RunOptions, model: Model, journal: Fi
     return session
 
 
-def _apply_choices(state: State, settings: Settings, flags: Flags) -> None:
-    """A flag beats what was chosen in the session, which beats the other settings. Bypassing is never inherited."""
-    if flags.permission_mode or not state.mode_chosen or state.mode == "bypassPermissions":
+def _apply_choices(state: State, settings: Settings, flags: Flags) -> list[ev.Event]:
+    """A flag beats what was chosen in the session, which beats the other settings. Bypassing is never inherited.
+
+    Returns the records that keep a resume from widening what this run has.
+    """
+    saved = state.mode if state.mode_chosen else None
+    if flags.permission_mode or saved in (None, "bypassPermissions"):
         state.mode = settings.mode
-    state.model = flags.model or state.model or settings.model or ""
+    narrow = state.mode == "plan" or flags.permission_mode == "default"
+    mode = state.mode if narrow or saved == "plan" else None  # the latter: a flag has lifted it
+    url, earlier = settings.endpoint.base_url, state.limits
+    state.model = flags.model or (state.model if not earlier or earlier.endpoint == url else "") or settings.model or ""
     state.effort = flags.effort or state.effort or settings.effort
-    state.sandbox = settings.sandbox or state.sandbox
+    sandbox = not flags.no_sandbox and (settings.sandbox or state.sandbox)
+    denied = [rule.text for rule in settings.rules if (rule.decision, rule.source) == ("deny", "flag")]
+    limits = ev.Limits(url, settings.env_file, state.model, denied)
+    records: list[ev.Event] = [limits] * (limits != earlier)
+    if sandbox != state.sandbox or mode not in (None, saved):
+        records.append(ev.Chosen(mode, sandbox=sandbox))
+    state.sandbox = sandbox
+    return records
 
 
 async def _tidy(checkpoints: GitCheckpoints) -> None:

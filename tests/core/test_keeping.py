@@ -28,7 +28,9 @@ def look(**more):
 
 
 def export(app):
-    return as_markdown(app.session.id, app.state.conversation.log, app.session.tasks.background())
+    return as_markdown(
+        app.session.id, app.state.conversation.log, app.session.tasks.background(), app.session.parts.policy.hidden
+    )
 
 
 async def test_an_attachment_stays_whole_through_a_compaction(rig):

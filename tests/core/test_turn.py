@@ -20,7 +20,7 @@ async def test_a_turn_with_a_tool_call(rig):
     assert rig.last.last_result().startswith("hello")
     assert app.streamed() == "Running it.Done."
     assert app.state.spending.dollars == pytest.approx(2 * (1000 * 3 + 10 * 15) / 1e6)
-    exported = as_markdown(app.session.id, app.state.conversation.log, [])
+    exported = as_markdown(app.session.id, app.state.conversation.log, [], app.session.parts.policy.hidden)
     assert all(part in exported for part in ("## You\n\ngreet", "**bash** (exit 0)", "Done."))
 
 

@@ -8,6 +8,7 @@ from tests.jobs.repositories import write
 from tui_agent.arguments import add_agent_options
 from tui_agent.core.ports import Rule
 from tui_agent.jobs import handover
+from tui_agent.paths import config_dir
 from tui_agent.settings.values import Endpoint, Hook, Settings
 
 ROOT, COPY = Path("/home/me/shop"), Path("/jobs/copy")
@@ -54,13 +55,13 @@ def test_every_setting_is_carried_or_left_on_purpose():
         sandbox_network=True,
         mcp_servers={"docs": {"command": "serve"}},
     )
-    found = Settings(COPY, rules=(Rule("allow", "bash", "user"),), hooks=(Hook("Stop", "another"),))
-    there = handover.unpack(handover.pack(here, ROOT, COPY, remote=True), found)
-    moved = {"project": COPY, "sandbox_writable": (COPY / "out",), "credential_files": ()}
+    there = handover.unpack(handover.pack(here, ROOT, COPY, remote=True), COPY)
+    own_files = (COPY / ".env", config_dir() / ".env")
+    moved = {"project": COPY, "sandbox_writable": (COPY / "out",), "credential_files": own_files}
     assert there == dataclasses.replace(here, command_env=there.command_env, **moved)
     defaults = vars(Settings(COPY))
     left = {name for name, value in vars(there).items() if value == defaults[name]} - set(moved)
-    assert left == {"needs_credential", "theme", "notify", "keys", "untrusted", "notices", "sources"}
+    assert left == {"needs_credential", "theme", "notify", "keys", "untrusted", "notices", "sources", "env_file"}
 
 
 def test_a_jobs_flags_go_on_top_of_the_settings_in_force(project):

@@ -174,8 +174,9 @@ async def test_over_ssh_cut_during_the_start_and_in_mid_run(jobs, model, project
     sshd.down = False
     assert (await ended(jobs(), job.id)).exit_code == 0
     assert len(await grown(tmp_path, 1)) == 1 and len(model.requests) == 2
-    denied, ran = (json.dumps(result["content"]) for result in model.requests[1].results())
-    assert "Permission denied" in denied and "Work" in ran and KEY not in ran and "JOB_SETTINGS" not in ran
+    ran, denied = (json.dumps(result["content"]) for result in model.requests[1].results())
+    assert "Work" not in ran, "the last commit holds a denied file, so it stays at home"
+    assert "Permission denied" in denied and KEY not in ran and "JOB_SETTINGS" not in ran
     assert model.requests[0].headers["x-api-key"] == KEY
 
     sshd.down = True  # all of it is here by now

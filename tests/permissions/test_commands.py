@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tui_agent.core.ports import Verdict
 from tui_agent.core.tool import Action
 from tui_agent.permissions import commands
 
@@ -103,7 +104,7 @@ def test_deny_rules_see_through_wrappers_and_spellings(judge, mode):
 
 def test_ask_rules_beat_allow_rules_and_the_sandbox_but_not_bypass(judge):
     rules = {"ask": ["bash(git log *)"], "allow": ["bash(git *)"]}
-    assert judge("ls; git log", confined=True, **rules) == ("ask", "the rule bash(git log *) asks", "", ())
+    assert judge("ls; git log", confined=True, **rules) == Verdict("ask", "the rule bash(git log *) asks")
     assert judge("git log", "bypassPermissions", **rules).decision == "allow"
 
 
@@ -117,7 +118,7 @@ def test_plan_mode_denies_changes_whatever_is_allowed_and_says_what_to_do(judge)
 @pytest.mark.parametrize("mode", ["default", "acceptEdits", "bypassPermissions"])
 def test_leaving_the_sandbox_always_asks(judge, mode):
     leaving = Action("bash", "command", "ls", leaves_sandbox=True)
-    assert judge(leaving, mode, confined=True, allow=["bash"]) == ("ask", "leaves the sandbox", "", ())
+    assert judge(leaving, mode, confined=True, allow=["bash"]) == Verdict("ask", "leaves the sandbox")
     assert judge(leaving, mode, confined=True, deny=["bash(ls)"]).decision == "deny"
 
 

@@ -32,7 +32,10 @@ def test_disasters_are_refused_whatever_is_allowed(judge):
 
 def test_everything_else_passes_in_bypass_and_in_the_sandbox(judge):
     assert [command for command in READS + ASKS if judge(command, "bypassPermissions").decision != "allow"] == []
-    assert [command for command in READS + ASKS if judge(command, confined=True).decision != "allow"] == []
+    confined = {command: judge(command, confined=True) for command in READS + ASKS}
+    asked = {command: verdict.reason for command, verdict in confined.items() if verdict.decision != "allow"}
+    assert [command for command, reason in asked.items() if "secret" not in reason and reason != "can lose work"] == []
+    assert {"cat .env", "git show HEAD:.env", "git stash drop", "git branch -D feature"} <= set(asked)
 
 
 def test_grants_make_their_command_pass_and_no_other_program(judge):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tui_agent.core.ports import Rule
+from tui_agent.core.ports import Rule, Verdict
 from tui_agent.core.tool import Action
 from tui_agent.paths import config_dir, state_dir
 from tui_agent.permissions.policy import RulePolicy
@@ -147,7 +147,7 @@ def test_fetching_asks_per_host(judge):
         assert judge(fetch(url), grants=grants).decision == "ask", url
     assert judge(fetch("https://a.b.test"), "bypassPermissions", deny=["WebFetch(domain:*.b.test)"]).decision == "deny"
     assert judge(fetch("https://bücher.test"), deny=["web_fetch(bücher.test)"]).decision == "deny"
-    assert judge(fetch("http://[bad")) == judge(fetch("http://*.test")) == ("ask", "uses the network", "", ())
+    assert judge(fetch("http://[bad")) == judge(fetch("http://*.test")) == Verdict("ask", "uses the network")
 
 
 def test_mcp_tools_ask_and_are_refused_while_planning(judge):

@@ -42,7 +42,9 @@ async def test_the_users_key_and_headers_do_not_reach_an_endpoint_that_a_project
         )
     await rig.open(Flags(trust=True)).complete()
     sent = [rig.last.headers.get(name) for name in ("x-gateway-key", "x-team", "x-api-key")]
-    assert sent == ([None] * 3 if named_by == "project" else ["private", "a:b", KEY])
+    assert sent == (
+        [None] * 3 if named_by == "project" else ["private", "a:b", KEY if named_by == "environment" else None]
+    )
 
 
 async def test_commands_see_neither_the_key_nor_the_projects_env_file(rig, monkeypatch):

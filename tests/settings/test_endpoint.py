@@ -33,10 +33,10 @@ def test_only_a_loopback_endpoint_needs_no_credential(load, url, needed):
 
 def test_sources_win_in_order_and_losers_are_named(load, project, user, tmp_path):
     named = str(write(tmp_path / "named", f"{KEY}=named\n"))
-    write(user / ".env", f"{KEY}=user\n")
-    assert load().endpoint.credential_source == f"{KEY} in ~/.config/tui-agent/.env"
     write(project / ".env", f"{KEY}=project\n")
     assert load().endpoint.api_key == "project"
+    write(user / ".env", f"{KEY}=user\n")
+    assert load().endpoint.credential_source == f"{KEY} in ~/.config/tui-agent/.env"
     assert load({KEY: "exported"}, env_file=named).endpoint.api_key == "named"
     settings = load({TOKEN: "token", KEY: ""})
     assert (settings.endpoint.api_key, settings.endpoint.auth_token) == (None, "token")
@@ -47,10 +47,10 @@ def test_sources_win_in_order_and_losers_are_named(load, project, user, tmp_path
 
 def test_the_model_comes_from_the_nearest_source(load, project, user):
     for path, text, name in [
+        (project / ".env", "MODEL_ID=claude-d\nANTHROPIC_MODEL=other", "claude-d"),
         (user / "config.toml", 'model.name = "a"', "a"),
         (user / ".env", "ANTHROPIC_MODEL=b", "b"),
         (project / ".tui-agent/config.toml", 'model.name = "c"', "c"),
-        (project / ".env", "MODEL_ID=d\nANTHROPIC_MODEL=other", "d"),
     ]:
         write(path, text)
         assert load().model == name

@@ -49,8 +49,10 @@ async def cancel(running):
 @pytest.mark.parametrize("confined", [False, True])
 @pytest.mark.parametrize("rest", ["", "; touch committed", " | cat; touch committed"])
 async def test_a_cancelled_program_cleans_up_and_nothing_runs_after_it(registries, project, confined, rest):
+    sandbox = Confinement(project, (), False, ())
     call, running = begin(
-        registries(confine=Confinement(project, (), False, ()).wrap), with_cleanup("time.sleep(0.1)") + rest
+        registries(confine=lambda argv, _: sandbox.wrap(argv)),
+        with_cleanup("time.sleep(0.1)") + rest,
     )
     call.confined = confined
     await eventually((project / "lock").exists)

@@ -232,7 +232,9 @@ async def test_ctrl_b_lifts_the_timeout_even_during_the_start(registries):
 
 
 async def test_only_confined_calls_are_wrapped_and_only_their_failures_explained(registries):
-    tool = Bash(registries(confine=lambda argv: ["env", "BOX=in", *argv], explain_block=lambda out: f"Why: {out[:2]}"))
+    tool = Bash(
+        registries(confine=lambda argv, _: ["env", "BOX=in", *argv], explain_block=lambda out: f"Why: {out[:2]}")
+    )
     texts = []
     for command, confined in [("echo $BOX; false", True), ("echo $BOX", True), ("echo out$BOX; false", False)]:
         call = bash_call(command, outside_sandbox=not confined)

@@ -28,12 +28,15 @@ def real(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
 
 
-def lay_out(project: Path, writable: Sequence[Path], hidden_files: Sequence[Path]) -> Layout:
+def lay_out(
+    project: Path, writable: Sequence[Path], hidden_files: Sequence[Path], scripts: Sequence[Path] = ()
+) -> Layout:
     roots = [path for path in real([project, *writable]) if os.path.exists(path)]
     if not os.path.isdir(project):
         raise UserError(f"The sandbox cannot find the project, {project}. Restore the folder.")
     reserved = [project / name for name in KEPT_IF_MISSING]
     read_only = [project / name for name in SETTINGS] + [project / ".tui-agent/config.toml"]
+    read_only += [path for path in scripts if any(path.is_relative_to(root) for root in roots)]
     for path in reserved:
         if path.is_symlink():
             raise UserError(f"The sandbox cannot protect {path}, which is a link. Put the real thing in its place.")

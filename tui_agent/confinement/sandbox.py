@@ -29,7 +29,15 @@ _NETWORK = (
 
 
 class Confinement:
-    def __init__(self, project: Path, writable: Sequence[Path], network: bool, hidden_files: Sequence[Path]) -> None:
+    def __init__(
+        self,
+        project: Path,
+        writable: Sequence[Path],
+        network: bool,
+        hidden_files: Sequence[Path],
+        scripts: Sequence[Path] = (),
+    ) -> None:
+        self._scripts = scripts
         self._project, self._writable, self._network, self._hidden_files = project, writable, network, hidden_files
         self._scratch: Path | None = None
 
@@ -50,12 +58,12 @@ class Confinement:
         cure = "Let bubblewrap create user namespaces" if sys.platform == "linux" else "Start outside other sandboxes"
         raise UserError(f"The sandbox does not start here ({cause.rstrip('.')}). {cure}, or run without the sandbox.")
 
-    def wrap(self, argv: list[str]) -> list[str]:
+    def wrap(self, argv: list[str], secrets: Sequence[Path] = ()) -> list[str]:
         """The command line that runs `argv` confined. Raises UserError rather than confine it less."""
         from tui_agent.confinement.layout import lay_out
 
         try:
-            layout = lay_out(self._project.resolve(), self._writable, self._hidden_files)
+            layout = lay_out(self._project.resolve(), self._writable, [*self._hidden_files, *secrets], self._scripts)
             return self._backend(argv, layout, self._scratch_folder(), self._network)
         except OSError as error:
             raise UserError(f"The sandbox cannot be set up ({error}). Mend that, or run without the sandbox.") from None

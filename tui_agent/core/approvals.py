@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import itertools
+import os
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -28,12 +28,12 @@ class Approvals:
         self.refusals: list[Refusal] = []  # the calls and plans that the user has said no to
         self.floor = asyncio.Lock()  # held around `ask`, so that cards wait their turn
         self._answers: asyncio.Queue[Answer] = asyncio.Queue()
-        self._ids = itertools.count(1)
         self._emit = emit
         self._before_card = before_card
 
     def answer(self, answer: Answer) -> None:
-        self._answers.put_nowait(answer)
+        if self.card and self.card.id == answer.card_id:
+            self._answers.put_nowait(answer)
 
     async def ask_in_turn(self, card: ev.Card) -> Answer:
         async with self.floor:
@@ -41,11 +41,11 @@ class Approvals:
 
     async def ask(self, card: ev.Card) -> Answer:
         self._before_card()
-        self.card = card = card._replace(id=f"card_{next(self._ids)}")
+        self.card = card = card._replace(id=f"card_{os.urandom(6).hex()}")
         self._emit(card)
         try:
             while (answer := await self._answers.get()).card_id != card.id:
-                pass  # meant for a card that is gone
+                pass  # a second answer to the card before
             if answer.choice == "no" and card.kind != "question" and card.call_id:
                 self.refusals.append(Refusal(card, answer.text))
             return answer

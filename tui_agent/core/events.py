@@ -124,6 +124,15 @@ class Chosen(NamedTuple):
     sandbox: bool | None = None
 
 
+class Limits(NamedTuple):
+    """What a resume must not widen."""
+
+    endpoint: str
+    env_file: str
+    model: str
+    denied: Sequence[str]  # the rules that flags gave
+
+
 class Granted(NamedTuple):
     rule: str
     revoked: bool = False
@@ -259,6 +268,7 @@ Event = (
     | Refused
     | Notice
     | Chosen
+    | Limits
     | Granted
     | FileSeen
     | Checkpoint
@@ -300,6 +310,7 @@ RECORDS: dict[str, type[Event]] = {
     "refused": Refused,
     "notice": Notice,
     "chosen": Chosen,
+    "limits": Limits,
     "granted": Granted,
     "file_seen": FileSeen,
     "checkpoint": Checkpoint,

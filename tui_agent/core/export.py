@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 from tui_agent.core import events as ev
 from tui_agent.core.history import text_of
@@ -34,7 +36,7 @@ def _task(task: TaskInfo) -> str:
     return f"**{task.id}**: {task.status}{detail and f' ({detail})'}\n\n{_fenced(task.command)}"
 
 
-def _section(event: ev.Event) -> str:
+def _section(event: ev.Event, hidden: Callable[[Path], bool]) -> str:
     match event:
         case ev.UserMessage(_, text):
             return f"## You\n\n{_closed(text)}\n\n## Agent"
@@ -46,7 +48,8 @@ def _section(event: ev.Event) -> str:
             return "\n\n".join(filter(None, [*thoughts, _closed(text_of(message["content"])), "*(cut off)*"]))
         case ev.ToolFinished():
             target = _fenced(event.target) + "\n\n" if event.target else ""
-            detail = _fenced(event.diff, "diff") if event.diff else _fenced(event.text)
+            shown = event.diff and not hidden(Path(os.path.expanduser(event.target)))  # it has the old lines
+            detail = _fenced(event.diff, "diff") if shown else _fenced(event.text)
             return f"**{event.name}** ({one_line(event.summary) or event.outcome})\n\n{target}{detail}"
         case ev.TurnEnded(outcome, detail) if outcome != "completed":
             return f"> {one_line(detail, 1000) or outcome.capitalize()}"
@@ -55,6 +58,9 @@ def _section(event: ev.Event) -> str:
     return ""
 
 
-def as_markdown(session_id: str, log: Iterable[ev.Event], tasks: Sequence[TaskInfo]) -> str:
+def as_markdown(
+    session_id: str, log: Iterable[ev.Event], tasks: Sequence[TaskInfo], hidden: Callable[[Path], bool]
+) -> str:
+    sections = (_section(event, hidden) for event in log)
     ending = ["## Background tasks", *map(_task, tasks)] if tasks else []
-    return plain("\n\n".join([f"# Session {session_id}", *filter(None, map(_section, log)), *ending])) + "\n"
+    return plain("\n\n".join([f"# Session {session_id}", *filter(None, sections), *ending])) + "\n"

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tui_agent.core import events as ev
 from tui_agent.core.approvals import Approvals
 from tui_agent.core.hooking import Halt, HookRunner, halt_if_told
-from tui_agent.core.ports import Policy, Verdict
+from tui_agent.core.ports import Policy, Secrets, Verdict
 from tui_agent.core.schema import checked_arguments
 from tui_agent.core.spans import Spans
 from tui_agent.core.state import State
@@ -52,12 +52,17 @@ def finished(block: Json, result: ToolResult) -> ev.ToolFinished:
     )
 
 
+def _options(arguments: Json) -> tuple[str, ...]:
+    return tuple(f"{name}:{value}".lower() for name, value in arguments.items() if isinstance(value, int | float))
+
+
 class Gate:
     def __init__(
         self,
         project: Path,
         state: State,
         policy: Policy,
+        secrets: Secrets,
         approvals: Approvals,
         hooks: HookRunner,
         spans: Spans,
@@ -66,19 +71,26 @@ class Gate:
         self._project = project
         self._state = state
         self._policy = policy
+        self._secrets = secrets
         self._approvals = approvals
         self._hooks = hooks
         self._spans = spans
         self._emit = emit
 
     async def run(
-        self, block: Json, tools: Mapping[str, Tool], emit: ev.Emit, steering: Steering | None, asker: str = ""
+        self,
+        block: Json,
+        tools: Mapping[str, Tool],
+        emit: ev.Emit,
+        steering: Steering | None = None,
+        asker: str = "",
+        by_user: bool = False,
     ) -> tuple[ev.ToolFinished, Action | None]:
         """Emits exactly one ToolFinished for the tool_use `block`, whatever happens.
 
-        Without `steering` the call is the user's own. It needs no approval, though deny rules and hooks still hold.
+        What the user typed (`by_user`) needs no approval, though deny rules and hooks still hold.
         """
-        call = Call(block["id"], block["name"], block["input"], asker, by_user=steering is None)
+        call = Call(block["id"], block["name"], block["input"], asker, by_user)
         action: Action | None = None
         result = ToolResult(NOT_RUN, "cancelled", "not run")
 
@@ -93,9 +105,11 @@ class Gate:
         try:
             check_steering()
             tool = self._validate(call, tools)
-            action = tool.action(call)
+            action = tool.action(call)._replace(options=_options(call.arguments))
             check_steering()
             approved = await self._clear(tool, call, action, check_steering)
+            call.approved |= approved
+            await self._check_for_masks(call, action)
             if steering:
                 call.user_speaks = steering.user_speaks
             async with self._watching(action, call):
@@ -122,6 +136,8 @@ class Gate:
                 steering.note_denial()
             elif steering and (call.name, result.outcome) == ("ask_user", "ok"):
                 steering.note_answer()
+            if not call.approved:
+                result = result._replace(text=self._secrets.mask(result.text))
             emit(event := finished(block, result))
         return event, action
 
@@ -132,6 +148,13 @@ class Gate:
             call.arguments = checked_arguments(call.arguments, tool.schema)
         call.authorize = functools.partial(self.authorize, call_id=call.id, asker=call.asker)
         return tool
+
+    async def _check_for_masks(self, call: Call, action: Action) -> None:
+        given = str(call.arguments) if action.kind in _CHANGING else ""
+        if not call.approved or "[masked:" in given:
+            await asyncio.to_thread(self._secrets.refresh)
+        if self._secrets.holds_mask(given):
+            raise ToolError("This holds a [masked:…] in place of a secret, so it was not done. Leave that text alone.")
 
     def _watching(self, action: Action, call: Call) -> contextlib.AbstractAsyncContextManager[None]:
         if call.by_user or action.kind not in _CHANGING:
@@ -146,7 +169,8 @@ class Gate:
 
     async def _clear(self, tool: Tool, call: Call, action: Action, check_steering: Callable[[], None]) -> bool:
         """Returns if the call may run; true if the user has just said so on its card."""
-        said = await self._hooks.run("PreToolUse", tool_name=call.name, tool_input=call.arguments, tool_use_id=call.id)
+        name = action.own_name or call.name
+        said = await self._hooks.run("PreToolUse", tool_name=name, tool_input=call.arguments, tool_use_id=call.id)
         halt_if_told(said)
         if said.block:
             raise Denied(f"a hook blocked this call.\n{said.block}", "blocked by a hook")
@@ -154,10 +178,12 @@ class Gate:
         # The call runs as it is judged, even if the sandbox is switched while it waits.
         sandbox = self._state.sandbox
         call.confined = sandbox and not action.leaves_sandbox
-        verdict = self._judge(action, sandbox, call.by_user)
+        judge = functools.partial(self._judge, action, sandbox, call.by_user, said.allows)
+        verdict = await asyncio.to_thread(judge) if "git" in action.target else judge()  # it may have to ask git
         diff = await tool.preview(call)
         waived = call.by_user or (said.permission == "allow" and verdict.grants)
         if said.permission != "ask" and (verdict.decision != "ask" or waived):
+            call.approved = bool(waived) or verdict.by_rule or self._state.mode == "bypassPermissions"
             return False
         async with self._approvals.floor:
             check_steering()
@@ -184,10 +210,11 @@ class Gate:
             async with self._approvals.floor:
                 await self._ask_unless_granted(action, sandbox, "", Call(call_id, action.tool, {}, asker=asker))
 
-    def _judge(self, action: Action, sandbox: bool, by_user: bool = False) -> Verdict:
+    def _judge(self, action: Action, sandbox: bool, by_user: bool = False, allows: Sequence[str] = ()) -> Verdict:
         state = self._state
         action = action._replace(leaves_sandbox=action.leaves_sandbox and sandbox)
-        verdict = self._policy.judge(action, "bypassPermissions" if by_user else state.mode, state.grants, sandbox)
+        mode = "bypassPermissions" if by_user else state.mode
+        verdict = self._policy.judge(action, mode, [*state.grants, *allows], sandbox)
         if verdict.decision == "deny":
             raise Denied(verdict.reason)
         return verdict
@@ -222,7 +249,7 @@ class Gate:
 
     def _failure(self, error: Exception, action: Action | None) -> ToolResult:
         if isinstance(error, Denied):
-            return ToolResult(f"{error} {error.advice}".rstrip(), "denied", error.summary)
+            return ToolResult(f"{error}\n{error.advice}".rstrip(), "denied", error.summary)
         if not isinstance(error, ToolError | UserError | OSError):
             return ToolResult(f"The tool hit a bug in tui-agent: {describe_bug(error, 'a tool')}", "error", "failed")
         text = str(error)

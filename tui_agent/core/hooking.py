@@ -43,6 +43,7 @@ class HookRunner:
             0,
             block="\n".join(result.block for result in results if result.block),
             permission="ask" if "ask" in permissions else "allow" if "allow" in permissions else "",
+            allows=tuple(rule for result in results for rule in result.allows),
             context="\n".join(result.context for result in results if result.context),
             halt="\n".join(result.halt for result in results if result.halt),
         )

@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tui_agent.core import events as ev
-from tui_agent.core.gate import Denied
 from tui_agent.core.history import text_block
 from tui_agent.core.instructions import tell_instructions
 from tui_agent.core.text import clean
-from tui_agent.core.tool import Call, Json, ToolError
-from tui_agent.errors import UserError
+from tui_agent.core.tool import Json
 
 if TYPE_CHECKING:
     from tui_agent.core.session import Session
@@ -48,16 +46,12 @@ async def attachments(text: str, session: Session) -> list[Json]:
     if len(mentions) > MAX_MENTIONS:
         session.emit(ev.Notice(f"Only the first {MAX_MENTIONS} mentioned files are attached.", "warning"))
     for name, arguments in list(mentions.items())[:MAX_MENTIONS]:
-        tool = session.tools["glob" if name.endswith("/") else "read_file"]
-        call = Call("", tool.name, {**arguments, "pattern": "**/*"} if name.endswith("/") else arguments)
-        try:
-            await session.gate.authorize(action := tool.action(call))
-            await tool.preview(call)
-            result = await tool.run(call)
-        except (ToolError, UserError, OSError) as error:
-            session.emit(ev.Notice(f"{name} is not attached. {error}", "warning"))
-            if isinstance(error, Denied):
-                blocks.append(text_block(clean(f"[{name} is not attached. {error} {error.advice}".rstrip() + "]")))
+        tool, given = ("glob", {**arguments, "pattern": "**/*"}) if name.endswith("/") else ("read_file", arguments)
+        result, action = await session.gate.run({"id": "", "name": tool, "input": given}, session.tools, lambda _: None)
+        if not action:
+            why = result.text.partition("\n")[0] if result.summary == "denied" else result.text  # without the advice
+            session.emit(ev.Notice(f"{name} is not attached. {why}", "warning"))
+            blocks += [text_block(f"[{name} is not attached. {result.text}]")] * (result.outcome == "denied")
             continue
         blocks += [text_block(clean(f"{ATTACHED}{name}]\n{result.text}")), *result.images]
         tell_instructions(action, session.parts.guidance, session.state.conversation, session.emit)

@@ -9,7 +9,7 @@ from typing import Any
 
 from tui_agent.core.model import Model
 from tui_agent.core.options import RunOptions
-from tui_agent.core.ports import Checkpoints, Guidance, Hooks, Policy, Tasks, ToolServers
+from tui_agent.core.ports import Checkpoints, Guidance, Hooks, Policy, Secrets, Tasks, ToolServers
 from tui_agent.core.recorder import Journal
 
 
@@ -19,6 +19,7 @@ class Parts:
     journal: Journal
     model: Model
     policy: Policy
+    secrets: Secrets
     tasks: Tasks
     checkpoints: Checkpoints
     guidance: Guidance

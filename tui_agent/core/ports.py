@@ -1,6 +1,7 @@
 """What the core needs from the world. Other packages implement these, and wiring.py joins them."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from tui_agent.core.tool import Action, Json, Tool
@@ -14,18 +15,33 @@ class Verdict(NamedTuple):
     reason: str = ""  # a few words: "writes a file", "leaves the project"
     warning: str = ""  # for a destructive command, or one that kills by name
     grants: tuple[str, ...] = ()  # the rules that "always" would add; none if it must ask every time
+    by_rule: bool = False  # an allow rule lets it pass, which counts as the user's approval
 
 
 class Rule(NamedTuple):
     decision: Literal["allow", "ask", "deny"]
     text: str
     source: str  # "flag", "project", "user", "session", or the name of a Claude Code settings file
+    base: str = ""  # where its paths start, if not at the project
+    unclear_for: str = ""  # it cannot be honoured, so every call of this tool asks
 
 
 class Policy(Protocol):
     rules: list[Rule]
 
     def judge(self, action: Action, mode: Mode, grants: Sequence[str] = (), confined: bool = False) -> Verdict: ...
+
+    def hidden(self, path: Path) -> bool:
+        """Whether the file is secret, or under a deny or ask rule for reading."""
+
+
+class Secrets(Protocol):
+    def refresh(self) -> None:
+        """Looks for them anew. Blocks, so call it in a thread."""
+
+    def mask(self, text: str) -> str: ...
+
+    def holds_mask(self, text: str) -> bool: ...
 
 
 TaskStatus = Literal["running", "completed", "failed", "stopped"]
@@ -69,7 +85,7 @@ class Tasks(Protocol):
     def remove(self, task_id: str) -> None:
         """Forgets a task that has ended, and deletes its files."""
 
-    async def capture(self, command: str, stdin: bytes, timeout: float, env: dict[str, str]) -> Captured:
+    async def capture(self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = "") -> Captured:
         """Runs a helper command, such as a hook, with bounded output. Cancelling kills its tree."""
 
     def tail(self, key: str, characters: int) -> str:
@@ -201,6 +217,7 @@ class HookResult(NamedTuple):
     stderr: str = ""
     block: str = ""  # the reason, if it blocks; for PostToolUse and Stop, what the model must hear
     permission: Literal["", "allow", "ask"] = ""
+    allows: tuple[str, ...] = ()  # rules, if it allows only the parts of a call that match them
     context: str = ""  # more for the model to read
     halt: str = ""  # the reason, if it ends the turn
     message: str = ""  # for the user: the hook failed, or had something to say

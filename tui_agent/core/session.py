@@ -52,7 +52,9 @@ class Session:
         self.undo = Undo(parts.checkpoints, self.spans, state, self.emit)
         self.undo.on_reverted = self._start_held_turn
         self.approvals = Approvals(self.emit, parts.options.attended, self.spans.pause)
-        self.gate = Gate(parts.project, state, parts.policy, self.approvals, self.hooks, self.spans, self.emit)
+        self.gate = Gate(
+            parts.project, state, parts.policy, parts.secrets, self.approvals, self.hooks, self.spans, self.emit
+        )
         self.scheduler = Scheduler(self)
         self.commands = UserCommands(self)
         self._turn: tuple[Turn, asyncio.Task[None]] | None = None
@@ -183,7 +185,7 @@ class Session:
         earlier = {task.id for task in self.tasks.background()}
         call = shell_call(command, run_in_background=True)
         try:
-            result, _ = await self.gate.run(call, self.tools, lambda _: None, None)
+            result, _ = await self.gate.run(call, self.tools, lambda _: None, by_user=True)
         except Halt as halt:
             raise UserError(str(halt)) from halt
         for task in self.tasks.background():

@@ -47,6 +47,7 @@ class State:
         self.grants: list[str] = []
         self.mode: Mode = "default"
         self.mode_chosen = False
+        self.limits: ev.Limits | None = None
         self.model = ""
         self.effort: str | None = None
         self.sandbox = False
@@ -76,6 +77,8 @@ class State:
                 self.queue.pop(prompt_id, None)
             case ev.Prepared():
                 self.prepared = event
+            case ev.Limits():
+                self.limits = event
             case ev.Chosen():
                 self._choose(event)
             case ev.Granted(rule, revoked):

@@ -25,6 +25,8 @@ class Action(NamedTuple):
     target: str
     leaves_sandbox: bool = False
     cause: str = ""  # why it comes up, if the model did not ask for it
+    own_name: str = ""  # an MCP tool's, if the API made us change it
+    options: tuple[str, ...] = ()  # the call's arguments, as "name:value"
 
 
 class ToolResult(NamedTuple):
@@ -63,6 +65,7 @@ class Call:
     arguments: Json
     asker: str = ""  # the subagent that made it
     by_user: bool = False
+    approved: bool = False  # by a card, an allow rule or the mode, and so it may see secrets
     confined: bool = False  # commands must run in the sandbox
     partial: str = ""  # set by a tool that is being cancelled: what it had produced
     notes: Json = field(default_factory=dict)  # carries what `preview` saw to `run`

@@ -171,7 +171,10 @@ class Turn:
         if planning != self._state.conversation.planning:
             self._emit(ev.Note(prompts.PLAN_MODE if planning else prompts.PLAN_MODE_OVER, f"mode:{self._state.mode}"))
         for task in self._session.unreported_tasks():
-            output = self._parts.tasks.tail(task.id, prompts.SUMMARY_CHARACTERS)
+            output = self._parts.tasks.tail(task.id, 10 * prompts.SUMMARY_CHARACTERS)  # masked before it is cut
+            if self._state.mode != "bypassPermissions":
+                await asyncio.to_thread(self._parts.secrets.refresh)
+                output = self._parts.secrets.mask(output)
             self._emit(ev.Note(clean(prompts.task_notification(task, output)), f"task:{task.id}"))
 
     async def wants_more(self) -> bool:

@@ -51,7 +51,7 @@ class UserCommands:
             session.emit(ev.Dequeued(queued.id))
             try:
                 with session.spans.user_command():
-                    await session.gate.run(shell_call(_command(queued)), session.tools, share, None)
+                    await session.gate.run(shell_call(_command(queued)), session.tools, share, by_user=True)
             except Halt as halt:
                 session.emit(ev.Notice(str(halt), "warning"))
 

@@ -13,7 +13,7 @@ from tui_agent.core.tool import Action, ToolError
 from tui_agent.extensions.documents import Scope
 from tui_agent.extensions.prompts import Prompt, fill, find_commands, find_skills, markdown_files, skill_files
 from tui_agent.paths import config_dir
-from tui_agent.settings.files import repository_root
+from tui_agent.settings.projects import from_root
 
 MAX_INSTRUCTION_CHARACTERS = 250_000
 MAX_SUBFOLDER_CHARACTERS = 40_000
@@ -105,10 +105,7 @@ class ProjectGuidance:
 
     @cached_property
     def _from_root(self) -> list[Path]:
-        root = repository_root(self._project)
-        if Path.home().resolve().is_relative_to(root):  # a dotfiles repository is no boundary
-            root = self._project
-        return [folder for folder in (*reversed(self._project.parents), self._project) if folder.is_relative_to(root)]
+        return from_root(self._project)
 
     @cached_property
     def _scope(self) -> Scope:

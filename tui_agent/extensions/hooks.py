@@ -13,6 +13,7 @@ from tui_agent.core.ports import Captured, HookEvent, HookResult, Rule, Tasks
 from tui_agent.core.text import clean_json, clip, one_line, plain
 from tui_agent.core.tool import Action, Json, target_of
 from tui_agent.errors import UserError
+from tui_agent.extensions.hook_scripts import command_line
 from tui_agent.permissions.policy import RulePolicy
 from tui_agent.settings.values import Hook
 
@@ -88,11 +89,14 @@ class CommandHooks:
         return fields
 
     async def _run_one(self, hook: Hook, stdin: bytes) -> HookResult:
-        env = {"CLAUDE_PROJECT_DIR": str(self._project)}
+        if not hook.command:
+            return HookResult("", None, permission="ask")
+        folder = Path(hook.folder or self._project)
+        env = {"CLAUDE_PROJECT_DIR": str(folder)}
         try:
-            captured = await self._tasks.capture(hook.command, stdin, hook.timeout, env)
+            captured = await self._tasks.capture(command_line(hook, folder), stdin, hook.timeout, env, str(folder))
         except (UserError, OSError) as error:
-            return _unanswered(hook, HookResult(hook.command, None), f"could not be run ({error})")
+            return _unstarted(hook, HookResult(hook.command, None), str(error))
         return _interpret(hook, captured)
 
 
@@ -120,21 +124,34 @@ def _unanswered(hook: Hook, result: HookResult, why: str) -> HookResult:
     return result._replace(message=message, block=message if hook.event == "PreToolUse" else "")
 
 
+def _unstarted(hook: Hook, result: HookResult, why: str) -> HookResult:
+    message = f"{_title(hook)} could not be run ({one_line(why, 400)})."
+    return result._replace(message=message, permission="ask" if hook.event == "PreToolUse" else "")
+
+
 def _interpret(hook: Hook, captured: Captured) -> HookResult:
     result = HookResult(hook.command, captured.exit_code, _text(captured.stdout), _text(captured.stderr))
     if result.exit_code is None:
-        return _unanswered(hook, result, f"timed out after {hook.timeout:g} s")
+        result = _unanswered(hook, result, f"timed out after {hook.timeout:g} s")
+        return result._replace(block=result.message) if hook.event == "UserPromptSubmit" else result
     if result.exit_code == 2:
         return result._replace(block=result.stderr or result.stdout or f"{_title(hook)} objected, giving no reason.")
-    if result.exit_code:
-        said = one_line(result.stderr or result.stdout, 400)
-        return result._replace(message=f"{_title(hook)} failed with exit {result.exit_code}. {said}".strip())
+    answered = _read_answer(hook, result, captured.stdout)
+    if not result.exit_code or answered.block or answered.halt or answered.permission == "ask":
+        return answered
+    if result.exit_code in (126, 127):  # the shell's word for it
+        return _unstarted(hook, result, result.stderr)
+    said = one_line(result.stderr or result.stdout, 400)
+    return result._replace(message=f"{_title(hook)} failed with exit {result.exit_code}. {said}".strip())
+
+
+def _read_answer(hook: Hook, result: HookResult, output: str) -> HookResult:
     if not re.match(r'\{\s*["}]', result.stdout):
         return result._replace(context=result.stdout if hook.event == "UserPromptSubmit" else "")
     try:
-        answer = json.loads(captured.stdout.lstrip("\ufeff"))
+        answer = json.loads(output.lstrip("\ufeff"))
     except (ValueError, RecursionError) as error:
-        return _unanswered(hook, result, f"printed JSON that cannot be read ({error})")
+        return result if result.exit_code else _unanswered(hook, result, f"printed JSON that cannot be read ({error})")
     return _obey(hook, result, answer)
 
 
@@ -152,7 +169,8 @@ def _obey(hook: Hook, result: HookResult, answer: Json) -> HookResult:
         elif "ask" in decisions:
             permission, message = "ask", message or reason
         elif "allow" in decisions or "approve" in decisions:
-            permission = "allow"
+            permission = "" if hook.condition else "allow"
+            result = result._replace(allows=(hook.condition,) if hook.condition else ())
     halt = _text(answer.get("stopReason")) or f"{_title(hook)} ended the turn."
     return result._replace(
         block=block,

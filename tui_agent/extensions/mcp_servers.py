@@ -97,7 +97,8 @@ class McpServers:
                     self._left_out.setdefault(server, []).append(listed["name"])
                     continue
                 taken.add(name := tool_name(server, listed["name"], taken))
-                self._tools.setdefault(server, []).append(McpTool(name, listed, schema, partial(self._call, server)))
+                tool = McpTool(name, server, listed, schema, partial(self._call, server))
+                self._tools.setdefault(server, []).append(tool)
 
     def _connect(self, name: str) -> None:
         from tui_agent.extensions.mcp_connection import Connection

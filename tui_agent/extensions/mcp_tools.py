@@ -21,7 +21,10 @@ MAX_IMAGES = 10
 
 
 class McpTool(Tool):
-    def __init__(self, name: str, listed: Json, schema: Json, send: Callable[[str, Json], Awaitable[Json]]) -> None:
+    def __init__(
+        self, name: str, server: str, listed: Json, schema: Json, send: Callable[[str, Json], Awaitable[Json]]
+    ) -> None:
+        self._full_name = f"mcp__{server}__{listed['name']}"
         self.name = name
         self.description = clip(listed.get("description") or listed["name"], MAX_DESCRIPTION_CHARACTERS)
         self.schema = schema
@@ -29,7 +32,8 @@ class McpTool(Tool):
         self._send = send
 
     def action(self, call: Call) -> Action:
-        return Action(self.name, "external", json.dumps(call.arguments, ensure_ascii=False))
+        own_name = self._full_name * (self._full_name != self.name)
+        return Action(self.name, "external", json.dumps(call.arguments, ensure_ascii=False), own_name=own_name)
 
     async def run(self, call: Call) -> ToolResult:
         try:

@@ -15,6 +15,7 @@ from typing import Any
 from tui_agent.arguments import settings_flags
 from tui_agent.core.ports import Rule
 from tui_agent.errors import UserError
+from tui_agent.paths import config_dir
 from tui_agent.permissions.patterns import escape_command, escape_path
 from tui_agent.permissions.rules import parse_rule
 from tui_agent.settings.command_env import command_env
@@ -43,7 +44,7 @@ def with_flags(settings: Settings, options: argparse.Namespace) -> Settings:
     changes: dict[str, Any] = {
         "model": given.model if flags.model else settings.model,
         "effort": flags.effort or settings.effort,
-        "sandbox": flags.sandbox or settings.sandbox,
+        "sandbox": flags.sandbox or (settings.sandbox and not flags.no_sandbox),
         "rules": (*settings.rules, *(rule for rule in given.rules if flags.trust or rule.source == "flag")),
     }
     if flags.env_file or (flags.trust and any(line.startswith("endpoint") for line in settings.untrusted)):
@@ -55,13 +56,6 @@ def with_flags(settings: Settings, options: argparse.Namespace) -> Settings:
         changes["hooks"] = tuple(dict.fromkeys((*settings.hooks, *given.hooks)))
         changes |= {"sandbox_writable": given.sandbox_writable, "sandbox_network": given.sandbox_network}
     return dataclasses.replace(settings, **changes)
-
-
-def key_files(settings: Settings) -> list[Path]:
-    """The .env files that hold a credential for the model, which no copy may contain."""
-    files = [path for path in settings.credential_files if path.is_file()]
-    keyed = [path for path in files if re.search(rb"ANTHROPIC_(API_KEY|AUTH_TOKEN)", path.read_bytes())]
-    return [*(path.parent.resolve() / path.name for path in keyed), *(path.resolve() for path in keyed)]
 
 
 def run_options(options: argparse.Namespace) -> bytes:
@@ -80,7 +74,7 @@ def pack(settings: Settings, root: Path, copy: Path, remote: bool) -> str:
             **{name: getattr(settings, name) for name in _AS_THEY_ARE},
             "endpoint": dataclasses.asdict(settings.endpoint),
             "rules": list(dict.fromkeys(moved for rule in settings.rules for moved in move_rule(rule, root, copy))),
-            "hooks": settings.hooks,
+            "hooks": [hook._replace(folder=_moved(hook.folder, root, copy)) for hook in settings.hooks],
             "sandbox_writable": writable,
             "credential_files": [] if remote else settings.credential_files,
             "origin": settings.project,
@@ -92,24 +86,32 @@ def pack(settings: Settings, root: Path, copy: Path, remote: bool) -> str:
     return text
 
 
-def unpack(text: str, found: Settings) -> Settings:
-    """`found` is what the job's own machine would have given it."""
+def unpack(text: str, project: Path) -> Settings:
     fields = json.loads(text)
     endpoint = Endpoint(**fields["endpoint"])
     return Settings(
-        found.project,
+        project,
         endpoint,
         rules=tuple(Rule(*rule) for rule in fields["rules"]),
         hooks=tuple(Hook(*hook) for hook in fields["hooks"]),
         sandbox_writable=tuple(map(Path, fields["sandbox_writable"])),
-        credential_files=tuple(dict.fromkeys((*found.credential_files, *map(Path, fields["credential_files"])))),
+        credential_files=tuple(
+            dict.fromkeys((project / ".env", config_dir() / ".env", *map(Path, fields["credential_files"])))
+        ),
         command_env=command_env(os.environ, Path(fields["origin"]), endpoint),
         **{name: fields[name] for name in _AS_THEY_ARE},
     )
 
 
+def _moved(folder: str, root: Path, copy: Path) -> str:
+    return str(copy / Path(folder).relative_to(root)) if folder and Path(folder).is_relative_to(root) else folder
+
+
 def move_rule(rule: Rule, root: Path, copy: Path) -> list[Rule]:
     """A rule that names the project by its full path must cover the copy, and one that allows, the copy alone."""
+    if rule.unclear_for:
+        return [rule]
+    rule = rule._replace(base=_moved(rule.base, root, copy))
     tool, pattern, foreign = parse_rule(rule.text)
     there = (escape_command if tool == "bash" else escape_path)(str(copy))
     if tool == "bash":

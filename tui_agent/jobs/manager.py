@@ -25,6 +25,10 @@ from tui_agent.jobs.hosted import SandboxGone
 from tui_agent.jobs.hosts import Host, check_place, reach
 from tui_agent.jobs.records import ARCHIVE, DIFF, STDERR, TRAJECTORY, Record
 from tui_agent.paths import make_private, project_key, state_dir
+from tui_agent.permissions.files import is_fixture
+from tui_agent.permissions.policy import RulePolicy
+from tui_agent.settings.endpoint import key_files
+from tui_agent.settings.files import repository_root
 from tui_agent.settings.values import Settings
 
 STOP_GRACE = 6
@@ -149,8 +153,13 @@ async def start(settings: Settings, prompt: str, options: argparse.Namespace, on
 
 
 async def _launch(record: Record, settings: Settings, budget: float) -> None:
-    left_out = [*handover.key_files(settings), Path(os.path.realpath(state_dir())), records.jobs_dir()]
-    snapshot = await workspace.snapshot(settings.project, record.folder, left_out)
+    left_out = [*key_files(settings), Path(os.path.realpath(state_dir())), records.jobs_dir()]
+    policy, root = RulePolicy(settings.project, settings.rules), repository_root(settings.project)
+
+    def withheld(path: Path) -> bool:
+        return policy.hidden(path) and not is_fixture(os.path.relpath(path, root))
+
+    snapshot = await workspace.snapshot(settings.project, record.folder, left_out, withheld if record.remote else None)
     record.root, record.tree = str(snapshot.root), snapshot.tree
     async with reach(record, PATIENCE) as host:
         await host.furnish(snapshot, bool(settings.mcp_servers))

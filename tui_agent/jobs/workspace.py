@@ -12,7 +12,7 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -141,7 +141,10 @@ async def _write_tree(top: Path, store: Path, files: dict[Path, int], left_out: 
         return (await git(top, "write-tree", stdin=b"", into=None, **place)).decode().strip()
 
 
-async def snapshot(project: Path, folder: Path, left_out: Collection[Path]) -> Snapshot:
+async def snapshot(
+    project: Path, folder: Path, left_out: Collection[Path], withheld: Callable[[Path], bool] | None = None
+) -> Snapshot:
+    """If the last commit holds a file that is `withheld`, the snapshot goes without that commit too."""
     try:
         top = os.fsdecode(await git(project, "rev-parse", "--show-toplevel")).removesuffix("\n")
     except UserError as error:
@@ -161,10 +164,16 @@ async def snapshot(project: Path, folder: Path, left_out: Collection[Path]) -> S
         (store / "objects/info/alternates").write_bytes(os.fsencode(repository / "objects") + b"\n")
         _share_cut_off(repository, store)
     outside = [path for path in left_out if not root.is_relative_to(path)]
-    tree = await _write_tree(root, store, await _files(root, store), outside)
+    files = await _files(root, store)
+    if withheld:
+        files = await asyncio.to_thread(lambda: {path: size for path, size in files.items() if not withheld(path)})
+    tree = await _write_tree(root, store, files, outside)
     if head:  # what was only staged is borrowed too, and the user's git may prune it
         packing = ("pack-objects", "-q", "--revs", "--non-empty", "--window=0", "objects/pack/pack")
         await git(store, "--git-dir=.", *packing, stdin=f"{tree}\n^{head}^{{tree}}\n".encode())
+    if head and withheld:
+        committed = os.fsdecode(await git(root, "ls-tree", "-rz", "--name-only", head)).split("\0")
+        head = "" if await asyncio.to_thread(any, (name and withheld(root / name) for name in committed)) else head
     tagged = (await git(root, "ls-files", "-z", "-t")).split(b"\0") if head else []
     absent = [name[2:] for name in tagged if name[:1] == b"S" and not os.path.lexists(root / os.fsdecode(name[2:]))]
     (folder / ABSENT).write_bytes(b"\0".join(absent))

@@ -21,6 +21,7 @@ class Command:
         self._text, self._places, self._rules = text.strip(" \t\n"), places, rules
         self._parts = analyse(text, places)
         self._budget = Budget(MAX_SCANNED_FILES)
+        self._by_path_rule = False
         self._reach: dict[Access, tuple[list[str], str]] = {}
 
     def refusal(self) -> str:
@@ -32,7 +33,7 @@ class Command:
             texts = (text for part in self._parts for text in (*part.spellings, *part.disguises))
             if not entry.pattern or any(matches_text(entry.pattern, text) for text in (self._text, *texts)):
                 return entry.text
-        for tool, kinds in (("read_file", ("read", "mention")), ("write_file", ("write",))):
+        for tool, kinds in (("read_file", ("read", "show", "mention")), ("write_file", ("write",))):
             for entry in self._rules.entries(decision, tool):
                 accesses = (access for part in self._parts for access in part.accesses if access.kind in kinds)
                 if entry.paths and any(entry.covers(path) for each in accesses for path in self._paths(each)[0]):
@@ -71,17 +72,26 @@ class Command:
         for index, path in enumerate(paths):
             named = os.path.normpath(access.path) if index == 0 else path
             secret = access.kind != "list" and (places.secret(path) or (named != path and places.secret(named)))
-            outside = access.kind != "mention" and not (places.inside(path) if writes else places.readable(path))
-            if (secret or outside) and not self._rules.allows_path(
-                "write_file" if writes else "read_file", path, secret
-            ):
+            outside = access.kind not in ("mention", "show") and not (
+                places.inside(path) if writes else places.readable(path)
+            )
+            tool = "write_file" if writes else "read_file"
+            allowed = (secret or outside) and self._rules.allows_path(tool, path, secret)
+            self._by_path_rule |= bool(allowed and secret)
+            if (secret or outside) and not allowed:
                 verb = "changes" if writes else "may read" if index or access.kind == "mention" else "reads"
                 name = one_line(places.shown(path), 60)
                 reason = f"{verb} a secret file ({name})" if secret else f"leaves the project ({name})"
                 # The exact command settles a secret that a glob or a search reaches; naming the folder does not.
-                yield Concern(reason, ("\0",) if secret and (index or "*" in access.word) else words, changes=writes)
+                unsaid = secret and (index or "*" in access.word)
+                # The sandbox hides the project's secrets from a search, but not from git.
+                named_secret = secret and (not index or not places.inside(path))
+                yield Concern(reason, ("\0",) if unsaid else words, changes=writes, unconfined=named_secret)
                 if secret or index:
                     return
+
+    def needs_a_rule(self) -> bool:
+        return bool(self.unsettled([])) or self._by_path_rule
 
     def change(self) -> str:
         """Why the command could change something, whatever the rules allow."""

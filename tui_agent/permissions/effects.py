@@ -41,12 +41,13 @@ class Concern(NamedTuple):
     changes: bool = True
     warning: str = ""
     always: bool = False  # no rule settles it
+    unconfined: bool = False  # the sandbox does not stop it
 
 
 class Access(NamedTuple):
     path: str  # absolute, with links as they were named
     word: str
-    kind: str  # "write", "read", "list" (names and sizes, no content) or "mention" (by a program we do not know)
+    kind: str  # "write", "read", "list" (names and sizes), "show" (by git) or "mention" (by a program we do not know)
     scan: Scan | None = None
 
 

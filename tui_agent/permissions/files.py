@@ -12,6 +12,7 @@ from glob import escape
 from pathlib import Path
 
 from tui_agent.paths import config_dir, state_dir
+from tui_agent.permissions import credentials
 from tui_agent.permissions.effects import Scan
 
 MAX_SCANNED_FILES = 50_000  # for one command
@@ -26,7 +27,7 @@ CREDENTIAL_STORES = (
     *(".claude/.credentials.json", ".claude.json", ".codex/auth.json", ".cache/huggingface/token"),
     *(".local/share/keyrings", "Library/Keychains", ".bash_history", ".zsh_history"),
 )
-SETTINGS = (".tui-agent", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json")
+SETTINGS = (".tui-agent", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks")
 
 _SECRET_NAME = re.compile(
     r"\.env(?:[._-].*|~|rc)?|.*\.(?:env|key|p12|pfx|jks|keystore|ppk)"
@@ -35,8 +36,9 @@ _SECRET_NAME = re.compile(
     re.DOTALL,
 )
 _TEMPLATE = re.compile(r"\b(?:example|sample|template|dist|defaults)\b")
+_FIXTURE = re.compile(r"(?:.*/)?(?:tests?|testdata|fixtures?|spec|__tests__)/.*\.(?:pem|key|p12|pfx|jks|keystore)")
 _SECRET_PLACE = re.compile(r"/\.(?:ssh|gnupg|aws)/|^/proc/.*/environ/|^/etc/g?shadow/")
-_SETTINGS_PLACE = re.compile(r"/(?:\.tui-agent|\.mcp\.json|\.claude/settings[^/]*\.json)/|/\.claude/$")
+_SETTINGS_PLACE = re.compile(r"/(?:\.tui-agent|\.mcp\.json|\.claude/(?:settings[^/]*\.json|hooks))/|/\.claude/$")
 
 
 class Budget:
@@ -72,6 +74,18 @@ def secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.fullmatch(name)) and not ("env" in name and _TEMPLATE.search(name))
 
 
+def may_hold_credential(path: str) -> bool:
+    name = path.rpartition("/")[2][-255:].lower()
+    return path.endswith("/.git/config") or bool(
+        credentials.MAY_HOLD_ONE.fullmatch(name) and not _TEMPLATE.search(name)
+    )
+
+
+def is_fixture(path: str) -> bool:
+    """A key that a project keeps for its tests, which need to read it. `path` starts at the project."""
+    return bool(_FIXTURE.fullmatch(path.lower()))
+
+
 def repository(folder: str) -> str | None:
     """The folder in which git would find its repository."""
     for parent in (Path(folder), *Path(folder).parents):
@@ -85,14 +99,18 @@ def repository(folder: str) -> str | None:
 class Places:
     """Judges real paths. Names are compared in lower case, as macOS's usual file system does."""
 
-    def __init__(self, project: Path, readable: Sequence[Path]) -> None:
+    def __init__(self, project: Path, readable: Sequence[Path], scripts: Sequence[Path] = ()) -> None:
+        """`scripts` are those that hooks run."""
+        self._scripts = scripts
         self.project = resolve(str(project))
         self.home = resolve(str(Path.home()))
         self._readable = [resolve(str(folder)) for folder in readable]
 
     @cached_property
     def _stores(self) -> tuple[str, ...]:
-        named = [f"{self.home}/{store}" for store in CREDENTIAL_STORES] + [str(config_dir() / ".env")]
+        named = [f"{self.home}/{store}" for store in CREDENTIAL_STORES] + [
+            str(config_dir() / name) for name in (".env", "keys.json")
+        ]
         if os.path.isfile(dotenv := f"{self.project}/.env"):
             named.append(dotenv)
         real = [path for path in map(resolve, named) if not within(self.project, path)]
@@ -114,6 +132,8 @@ class Places:
     def secret(self, path: str) -> bool:
         if secret_name(path.rpartition("/")[2]) and not os.path.isdir(path):  # a virtualenv may be called .env
             return True
+        if may_hold_credential(path) and credentials.values_in_file(path):
+            return True
         return f"{path.lower()}/".startswith(self._stores) or bool(_SECRET_PLACE.search(self._own_part(path)))
 
     def protection(self, path: str) -> str:
@@ -133,6 +153,8 @@ class Places:
             *SETTINGS, *dotenv, ".tui-agent/config.toml", config_dir(), config_dir() / "config.toml", state_dir()
         ):
             return "changes the agent's settings"
+        if under(*self._scripts):
+            return "changes a script that a hook runs"
         return ""
 
     def reached(self, root: str, scan: Scan, budget: Budget) -> Iterator[str]:
@@ -185,8 +207,13 @@ class Places:
         start = len(self.project) + 1
         if root != self.project and spec.match_file(root[start:] + "/"):
             return lambda path: False  # a folder that is named outright is searched all the same
+
         # Matching is slow, so plain files are spared it.
-        return lambda path: (path[-1] == "/" or secret_name(os.path.basename(path))) and spec.match_file(path[start:])
+        def ignored(path: str) -> bool:
+            matters = path[-1] == "/" or secret_name(os.path.basename(path)) or may_hold_credential(path)
+            return matters and spec.match_file(path[start:])
+
+        return ignored
 
 
 def _entries(folder: str, budget: Budget) -> Iterator[os.DirEntry[str]]:

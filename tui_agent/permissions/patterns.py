@@ -10,6 +10,7 @@ from tui_agent.permissions.files import Places, resolve
 from tui_agent.permissions.rules import Parsed
 
 _PATH_TOKEN = re.compile(r"\\.|/\*\*(?=/|$)|\*+|\?|\{[^{}*]*,[^{}*]*\}|.", re.DOTALL)
+_LETTERS = re.compile(r"\[([^\]/]+)\]")
 
 
 def escape_command(text: str) -> str:
@@ -69,26 +70,32 @@ def matches_tool(name: str, tool: str) -> bool:
 class PathPattern:
     """Much as in .gitignore, but brackets are plain: folders such as `[id]` are commoner than sets of letters."""
 
-    def __init__(self, rule: Parsed, allows: bool, places: Places) -> None:
-        pattern = rule.pattern.rstrip("/") or "/"
+    def __init__(self, rule: Parsed, allows: bool, places: Places, base: str = "") -> None:
+        pattern, project = rule.pattern.rstrip("/") or "/", base or places.project
+        strict = rule.foreign and not allows  # so it must match all that it would in Claude Code
         if pattern.startswith("//"):
             readings = [("/", pattern)]
         elif pattern == "~" or pattern.startswith("~/"):
             readings = [(places.home, pattern[1:])]
         elif pattern.startswith("/"):
-            readings = [(places.project if rule.foreign else "/", pattern)]
-            readings += [] if allows else [("/" if rule.foreign else places.project, pattern)]
+            readings = [(project if rule.foreign else "/", pattern)]
+            readings += [] if allows else [("/" if rule.foreign else project, pattern)]
         else:
             anywhere = "/" not in pattern and pattern not in (".", "..")
-            readings = [(places.project, f"/**/{pattern}" if anywhere else f"/{pattern}")]
-            readings += [(places.project, f"/{pattern}")] if anywhere and not allows else []
+            readings = [(project, f"/**/{pattern}" if anywhere else f"/{pattern}")]
+            readings += [(project, f"/{pattern}")] if anywhere and not allows else []
+            inner = pattern.removeprefix("./")
+            if strict and inner.strip(".") and "/" not in inner.removesuffix("/**").removesuffix("/*"):
+                readings.append((project, f"/**/{inner}"))
+        if strict:
+            readings += [(start, _LETTERS.sub(_as_braces, rest)) for start, rest in readings if _LETTERS.search(rest)]
         self._stems: list[str] = []
         choices = []
-        for base, rest in readings:
+        for start, rest in readings:
             fixed, wild = _split(rest)
-            stem = os.path.normpath(f"{base}/{fixed}".replace("//", "/").replace("//", "/"))
+            stem = os.path.normpath(f"{start}/{fixed}".replace("//", "/").replace("//", "/"))
             # A link in the project must not carry an allow rule out of it.
-            stems = {stem} if allows and base == places.project else {stem, resolve(stem)}
+            stems = {stem} if allows and start == project else {stem, resolve(stem)}
             choices += [re.escape(each.rstrip("/")) + _regex(wild) for each in stems]
             self._stems += [each.rstrip("/") + wild.replace("/**", "").replace("*", "") for each in stems]
         self._places = places
@@ -99,6 +106,14 @@ class PathPattern:
 
     def names_secrets(self) -> bool:
         return any(self._places.secret(stem) for stem in self._stems)
+
+
+def _as_braces(found: re.Match[str]) -> str:
+    """A set of letters. One that braces cannot say stands for any letter."""
+    spans = re.findall(r"(\w)(?:-(\w))?", found[1], re.A)
+    letters = [chr(code) for first, last in spans for code in range(ord(first), ord(last or first) + 1)]
+    plain = re.fullmatch(r"(?:\w(?:-\w)?)+", found[1], re.A) and letters and all(map(str.isalnum, letters))
+    return "{" + ",".join([*letters, letters[0]]) + "}" if plain else "?"
 
 
 def _split(pattern: str) -> tuple[str, str]:

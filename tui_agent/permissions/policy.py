@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tui_agent.core.ports import Mode, Rule, Verdict
@@ -17,6 +17,7 @@ from tui_agent.permissions.rulebook import Rulebook
 from tui_agent.permissions.rules import parse_rule, plain_host
 
 ALLOW = Verdict("allow")
+_BY_RULE = Verdict("allow", by_rule=True)
 
 # A command that is always refused holds one of these, once its quotes are gone.
 _ALARMING = re.compile(r"(?i)\b(?:rm|find|dd|shred|shutdown|reboot|halt|poweroff|kexec|(?:tel)?init)\b|fs|dev|[{$*?\[]")
@@ -45,9 +46,17 @@ def _is_rule(text: str) -> bool:
 
 
 class RulePolicy:
-    def __init__(self, project: Path, rules: Sequence[Rule], readable: Sequence[Path] = ()) -> None:
+    def __init__(
+        self,
+        project: Path,
+        rules: Sequence[Rule],
+        readable: Sequence[Path] = (),
+        scripts: Sequence[Path] = (),
+        saved_since: Callable[[], list[Rule]] = list,
+    ) -> None:
         self.rules = list(rules)
-        self._places = Places(project, readable)
+        self._saved_since = saved_since
+        self._places = Places(project, readable, scripts)
         self._book = Rulebook(self.rules, self._places)
 
     def hidden(self, path: Path) -> bool:
@@ -62,9 +71,21 @@ class RulePolicy:
         )
 
     def judge(self, action: Action, mode: Mode, grants: Sequence[str] = (), confined: bool = False) -> Verdict:
+        self.rules += [rule for rule in self._saved_since() if rule not in self.rules]
         # Built anew each time, since the links that patterns lead through can change.
         granted = [Rule("allow", text, "session") for text in grants if _is_rule(text)]
         book = Rulebook([*self.rules, *granted], self._places)
+        if entry := book.for_options("deny", action):
+            return _denied(entry.text)
+        verdict = self._weigh(action, mode, book, confined)
+        if verdict.decision != "deny" and (rule := book.unclear(action.tool)):
+            why = f"the rule {rule.text} in {rule.source} cannot be honoured"
+            return Verdict("deny" if mode == "bypassPermissions" else "ask", why)
+        if verdict.decision != "deny" and mode != "bypassPermissions" and (entry := book.for_options("ask", action)):
+            return _asked(entry.text)
+        return verdict
+
+    def _weigh(self, action: Action, mode: Mode, book: Rulebook, confined: bool) -> Verdict:
         if action.kind == "command":
             return self._command(action, mode, book, confined)
         if action.kind in ("read", "write"):
@@ -87,7 +108,7 @@ class RulePolicy:
         if mode == "plan" and (change := command.change()):
             return _planning(f"command {change}")
         rule = "" if bypass else command.rule("ask")
-        if not (rule or action.leaves_sandbox) and (bypass or confined):
+        if bypass and not action.leaves_sandbox:
             return ALLOW
         patterns = [entry.pattern for entry in book.entries("allow", "bash")]
         concerns = [concern for _, concerns in command.unsettled(patterns) for concern in concerns]
@@ -97,6 +118,8 @@ class RulePolicy:
         if rule:
             return _asked(rule)._replace(warning=warning)
         if not concerns:
+            return _BY_RULE if command.needs_a_rule() else ALLOW
+        if confined and not (concerns := [concern for concern in concerns if concern.unconfined]):
             return ALLOW
         gravest = max(
             concerns, key=lambda each: (each.always, "secret" in each.reason, each.warning != "", each.words != ())
@@ -125,10 +148,10 @@ class RulePolicy:
                 return _denied(entry.text)
         if shared and not book.allows_path(action.tool, "/anywhere", False):
             return Verdict("ask", "writes outside the project too, through a hard link")
-        if book.allows_path(action.tool, path, secret) or (
-            inside and not secret and (not writes or mode == "acceptEdits")
-        ):
+        if inside and not secret and (not writes or mode == "acceptEdits"):
             return ALLOW
+        if book.allows_path(action.tool, path, secret):
+            return _BY_RULE
         if inside and not secret:
             return Verdict("ask", "writes a file", grants=("edit_file(**)",))
         verb, tool = ("writes", "edit_file") if writes else ("reads", "read_file")
@@ -143,7 +166,9 @@ class RulePolicy:
 
         def rule(decision: str) -> str:
             matches = matches_host if fetch else matches_text
-            entries = book.entries(decision, action.tool)
+            names = [action.tool, action.own_name or action.tool]
+            names += [] if decision == "allow" else [re.sub(r"[^A-Za-z0-9_-]", "_", names[-1])]
+            entries = (entry for name in names for entry in book.entries(decision, name))
             return next((entry.text for entry in entries if not entry.pattern or matches(entry.pattern, subject)), "")
 
         if text := rule("deny"):
@@ -154,8 +179,10 @@ class RulePolicy:
             return ALLOW
         if text := rule("ask"):
             return _asked(text)
-        if action.kind == "internal" or rule("allow"):
+        if action.kind == "internal":
             return ALLOW
+        if rule("allow"):
+            return _BY_RULE
         grant = f"{action.tool}({subject})" if fetch else action.tool
         exact = "*" not in grant and _is_rule(grant) and parse_rule(grant).pattern == (subject if fetch else "")
         return Verdict("ask", "uses the network" if fetch else "runs an MCP tool", grants=(grant,) if exact else ())

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tui_agent.core.ports import Rule
+from tui_agent.core.tool import Action
 from tui_agent.permissions.files import Places
-from tui_agent.permissions.patterns import PathPattern, matches_tool
+from tui_agent.permissions.patterns import PathPattern, matches_text, matches_tool
 from tui_agent.permissions.rules import PATH_TOOLS, parse_rule
 
 # A rule for the tool on the left also holds for those on the right.
@@ -35,6 +37,21 @@ class Rulebook:
             ]
         return self._found[decision, tool]
 
+    def unclear(self, tool: str) -> Rule | None:
+        """A deny or ask rule for this tool that cannot be honoured."""
+        for rule in self.rules:
+            if rule.unclear_for and (matches_tool(rule.unclear_for, tool) or tool in _ALSO.get(rule.unclear_for, ())):
+                return rule
+        return None
+
+    def for_options(self, decision: str, action: Action) -> Entry | None:
+        """A rule such as `Bash(run_in_background:true)`."""
+        for entry in self.entries(decision, action.tool):
+            pattern = entry.pattern.replace("dangerouslyDisableSandbox", "outside_sandbox").replace(" *", ":*")
+            if re.match(r"\w+:", pattern) and any(matches_text(pattern, option) for option in action.options):
+                return entry
+        return None
+
     def for_path(self, decision: str, tool: str, path: str) -> Entry | None:
         return next((entry for entry in self.entries(decision, tool) if entry.covers(path)), None)
 
@@ -46,11 +63,16 @@ class Rulebook:
         )
 
     def _entry(self, rule: Rule, tool: str) -> Entry | None:
+        if rule.unclear_for:
+            return None
         parsed = parse_rule(rule.text)
         # To forbid one tool outright leaves its siblings; a path that is out of bounds is so for all of them.
         shared = bool(parsed.pattern) or rule.decision == "allow" or parsed.tool == "edit_file"
-        if not (matches_tool(parsed.tool, tool) or (shared and tool in _ALSO.get(parsed.tool, ()))):
+        also = _ALSO.get(parsed.tool, ())
+        if (parsed.tool, rule.decision) == ("read_file", "deny") and parsed.foreign:  # as in Claude Code
+            also += ("edit_file", "write_file")
+        if not (matches_tool(parsed.tool, tool) or (shared and tool in also)):
             return None
         on_paths = parsed.pattern and parsed.tool in PATH_TOOLS
-        paths = PathPattern(parsed, rule.decision == "allow", self._places) if on_paths else None
+        paths = PathPattern(parsed, rule.decision == "allow", self._places, rule.base) if on_paths else None
         return Entry(rule.text, parsed.pattern, paths)

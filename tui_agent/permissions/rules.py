@@ -116,6 +116,21 @@ def check_rule(text: str) -> None:
     parse_rule(text)
 
 
+def check_foreign_rule(text: str) -> None:
+    """Like `check_rule`, and it must not be about an argument that only Claude Code's tools have."""
+    check_rule(text)
+    if found := re.match(r"(description|model|isolation|subagent_type|output_mode):(?!\*$)", parse_rule(text).pattern):
+        raise UserError(f'The permission rule "{one_line(text, 80)}" is about {found[1]}, which no call has here.')
+
+
+def tool_of(text: str) -> str:
+    """The tools that a malformed rule is about; empty for one that we do not have."""
+    name = re.split(r"[^\w.*-]", text.strip())[0]
+    if name.startswith("mcp__") or "*" in name or not name:
+        return f"{name.partition('*')[0] if name.startswith('mcp__') else ''}*"
+    return _TOOLS.get(name.lower().replace("_", ""), "")
+
+
 def split_rules(flag_value: str) -> list[str]:
     """The rules in one flag value, which commas or spaces separate outside parentheses."""
     rules, depth = [""], 0

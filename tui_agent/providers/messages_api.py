@@ -39,7 +39,9 @@ class MessagesApi:
                 from tui_agent.providers.client import Connection
 
                 settings = self._settings
-                result.set_result(Connection(settings.endpoint, settings.idle_timeout, custom_headers(settings)))
+                result.set_result(
+                    Connection(settings.endpoint, settings.idle_timeout, custom_headers(settings.endpoint))
+                )
             except Exception as error:
                 result.set_exception(error)
 

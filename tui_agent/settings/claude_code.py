@@ -1,12 +1,13 @@
-"""The rules and hooks in a project's Claude Code settings. Someone who switches expects them to hold.
+"""The rules and hooks in Claude Code's settings. Someone who switches expects them to hold.
 
-The files are another program's, so a fault in them is a notice and spoils only its own entry.
+The files are another program's, so a fault spoils only its own entry, and never in a way that lets more through.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,27 +16,41 @@ from tui_agent.core.text import one_line
 from tui_agent.core.tool import Json
 from tui_agent.errors import UserError
 from tui_agent.settings.config import DECISIONS, checked_hook, parse_json
-from tui_agent.settings.files import read_text
-from tui_agent.settings.schema import HOOK, TABLE, TEXT, Checker, Kind
+from tui_agent.settings.files import read_text, short
+from tui_agent.settings.projects import in_main_checkout
+from tui_agent.settings.schema import HOOK, TABLE, TEXT, WORDS, Checker, Kind
 from tui_agent.settings.values import Hook
 
-_FILES = (".claude/settings.json", ".claude/settings.local.json")
+_SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 _REMARKS = ("statusMessage", "description", "name", "comment", "_comment")
 _LIST = Kind(lambda value: isinstance(value, list), "a list in square brackets")
+_LONGEST_TIMEOUT = 86_400
+
+
+def claude_files(folders: Sequence[Path]) -> list[tuple[Path, Path | None]]:
+    """Each with the folder that its paths start from; None for the user's own."""
+    found: dict[Path, Path | None] = {}
+    for folder in folders:
+        main = in_main_checkout(folder)
+        found |= dict.fromkeys([folder / _SHARED, *([main / _LOCAL] if main else []), folder / _LOCAL], folder)
+    return list(({Path.home() / _SHARED: None} | found).items())
 
 
 class ClaudeSettings:
-    def __init__(self, project: Path, notices: list[str]) -> None:
+    def __init__(self, folders: Sequence[Path], notices: list[str]) -> None:
         self.rules: list[Rule] = []
         self.hooks: list[Hook] = []
         self._notices = notices
-        disabled = False
-        for name in _FILES:
+        disabled, project = False, folders[-1]
+        for path, folder in claude_files(folders):
+            name = str(path.relative_to(project)) if path.is_relative_to(project) else short(path)
             self._check = Checker(name, notices)
-            with self._forgiving("Its rules and hooks do not hold."):
-                document = self._check.value("The content", parse_json(read_text(project / name) or "", name), TABLE)
-                with self._forgiving("Its rules do not hold."):
-                    self._read_rules(document.get("permissions", {}))
+            # What cannot be read may hold restrictions, so that stops the start.
+            document = self._check.value("The content", parse_json(read_text(path) or "", name), TABLE)
+            base = "" if folder in (None, project) else str(folder)
+            self._read_rules(document.get("permissions") or {}, base, DECISIONS if folder else DECISIONS[:2])
+            if folder:
+                self._folder = "" if path.parents[1] == project else str(path.parents[1])
                 with self._forgiving("Its hooks do not run."):
                     self._read_hooks(document.get("hooks", {}))
                 disabled = document.get("disableAllHooks", disabled)
@@ -47,18 +62,29 @@ class ClaudeSettings:
         try:
             yield
         except UserError as error:
-            where = "" if self._check.where in str(error) else f"{self._check.where}: "
-            self._notices.append(f"{where}{error} {consequence}")
+            self._tell(error, consequence)
 
-    def _read_rules(self, permissions: Any) -> None:
-        for decision in DECISIONS:
-            texts = self._check.value("permissions", permissions, TABLE).get(decision, [])
-            for text in map(str, self._check.value(f"permissions.{decision}", texts, _LIST)):
-                from tui_agent.permissions.rules import check_rule
+    def _tell(self, error: UserError, consequence: str) -> None:
+        where = "" if self._check.where in str(error) else f"{self._check.where}: "
+        self._notices.append(f"{where}{error} {consequence}")
 
-                with self._forgiving("It does not hold."):
-                    check_rule(text)
-                    self.rules.append(Rule(decision, text, self._check.where))
+    def _read_rules(self, permissions: Any, base: str, decisions: Sequence[Any]) -> None:
+        for decision in decisions:
+            texts = self._check.value("permissions", permissions, TABLE).get(decision) or []
+            with self._forgiving("They do not hold.") if decision == "allow" else contextlib.nullcontext():
+                for text in self._check.value(f"permissions.{decision}", texts, _LIST):
+                    self._read_rule(Rule(decision, str(text), self._check.where, base))
+
+    def _read_rule(self, rule: Rule) -> None:
+        from tui_agent.permissions.rules import check_foreign_rule, tool_of
+
+        try:
+            check_foreign_rule(rule.text)
+            self.rules.append(rule)
+        except UserError as error:
+            tool = "" if rule.decision == "allow" else tool_of(rule.text)
+            self._tell(error, f"So every call of {tool} asks." if tool else "It does not hold.")
+            self.rules += [rule._replace(unclear_for=tool)] * bool(tool)
 
     def _read_hooks(self, events: Any) -> None:
         check, ours = self._check, get_args(HookEvent)
@@ -71,17 +97,30 @@ class ClaudeSettings:
                         self._read_group(event, check.value(f"hooks.{event}", group, TABLE))
 
     def _read_group(self, event: str, group: Json) -> None:
+        matcher = group.get("matcher") or ""
+        for entry in self._check.value(f"hooks.{event}.hooks", group.get("hooks"), _LIST):
+            try:
+                self.hooks.append(self._hook(event, matcher, self._check.value(f"hooks.{event}", entry, TABLE)))
+            except UserError as error:
+                guards = event == "PreToolUse" and not (isinstance(entry, dict) and entry.get("async"))
+                self._tell(error, "So the calls that it guards ask." if guards else "That hook does not run.")
+                if guards:
+                    names = matcher if isinstance(matcher, str) and re.fullmatch(r"[\w|, -]*", matcher) else ""
+                    self.hooks.append(Hook("PreToolUse", "", names, foreign=True))
+
+    def _hook(self, event: str, matcher: Any, entry: Json) -> Hook:
         from tui_agent.permissions.rules import check_rule
 
         check, key = self._check, f"hooks.{event}"
-        for entry in check.value(f"{key}.hooks", group.get("hooks"), _LIST):
-            with self._forgiving("That hook does not run."):
-                known = {name: value for name, value in check.value(key, entry, TABLE).items() if name in HOOK}
-                hook = checked_hook(event, known | {"matcher": group.get("matcher") or ""}, check)
-                # Run without a key such as "async", it would do something else than its author meant.
-                given = [name for name, value in entry.items() if value and (name, value) != ("shell", "bash")]
-                if odd := [name for name in given if name not in (*HOOK, "if", *_REMARKS)]:
-                    raise check.fault(f"{key}.{odd[0]}", "is not supported")
-                if condition := check.value(f"{key}.if", entry.get("if") or "", TEXT):
-                    check_rule(condition)
-                self.hooks.append(hook._replace(foreign=True, condition=condition))
+        known = {name: value for name, value in entry.items() if name in HOOK}
+        if isinstance(known.get("timeout"), int | float):  # people write milliseconds
+            known["timeout"] = min(known["timeout"], _LONGEST_TIMEOUT)
+        hook = checked_hook(event, known | {"matcher": matcher}, check)
+        # Run without a key such as "async", it would do something else than its author meant.
+        given = [name for name, value in entry.items() if value and (name, value) != ("shell", "bash")]
+        if odd := [name for name in given if name not in (*HOOK, "if", "args", *_REMARKS)]:
+            raise check.fault(f"{key}.{odd[0]}", "is not supported")
+        if condition := check.value(f"{key}.if", entry.get("if") or "", TEXT):
+            check_rule(condition)
+        arguments = tuple(map(str, check.value(f"{key}.args", entry["args"], WORDS))) if "args" in entry else None
+        return hook._replace(foreign=True, condition=condition, arguments=arguments, folder=self._folder)

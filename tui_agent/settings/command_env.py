@@ -7,11 +7,11 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from tui_agent.settings.endpoint import KEY, TOKEN
+from tui_agent.settings.endpoint import HEADERS, KEY, TOKEN
 from tui_agent.settings.files import repository_root
 from tui_agent.settings.values import Endpoint
 
-_CREDENTIALS = (KEY, TOKEN, "ANTHROPIC_CUSTOM_HEADERS", "E2B_API_KEY")
+_CREDENTIALS = (KEY, TOKEN, HEADERS, "E2B_API_KEY")
 _SHORTEST_SECRET = 16  # a placeholder key such as "ollama" may well be another variable's value too
 
 

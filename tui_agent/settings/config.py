@@ -25,6 +25,7 @@ _JSON_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[\]}])')
 class Config:
     def __init__(self, where: str) -> None:
         self.where = where
+        self.folder = ""  # of its own project, if that is above ours
         self.values: Json = {}  # by dotted name: "model.effort"
         self.hooks: list[Hook] = []
         self.keys: dict[str, str] = {}

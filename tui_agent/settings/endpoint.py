@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -13,10 +14,12 @@ from urllib.parse import urlsplit
 from tui_agent.core.text import one_line, visible
 from tui_agent.errors import UserError
 from tui_agent.settings.files import read_text, short
-from tui_agent.settings.values import ANTHROPIC_URL, Endpoint
+from tui_agent.settings.saved_keys import keys_path, read_keys
+from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, Settings
 
 KEY, TOKEN, URL = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"
 MODEL, MODEL_ALIAS = "MODEL_ID", "ANTHROPIC_MODEL"
+HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 NAMES = (KEY, TOKEN, URL, MODEL, MODEL_ALIAS)
 SETS_A_NAME = re.compile(rf"^[^\w#\n]*(?:(?:export|set|setx|env)[\s:]+)?({'|'.join(NAMES)})\b", re.I | re.M)
 
@@ -90,7 +93,7 @@ def sets_another(key: str | None, value: str | None) -> bool:
 
 
 def file_source(path: Path, named: bool = False) -> Source:
-    text = read_text(path, named) or ""
+    text = read_text(path, named, pipe=True) or ""
     if not SETS_A_NAME.search(text):
         return {}
     from dotenv.parser import parse_stream  # not dotenv_values, which expands variables and logs to the screen
@@ -112,72 +115,112 @@ def first(sources: list[Source], *names: str) -> Value | None:
     return next((source[name] for source in sources for name in names if name in source), None)
 
 
-class EndpointSources:
-    """The four sources, in the order in which they win."""
+def address_in(source: Source) -> str:
+    """The endpoint that a source's key was given for. A key that stands alone is Anthropic's."""
+    return source[URL].checked(check_url) if URL in source else ANTHROPIC_URL
 
-    def __init__(self, env_file: Path | None, environ: Mapping[str, str], project_file: Path, user_file: Path) -> None:
+
+def _is_for(source: Source, address: str) -> bool:
+    try:
+        return address_in(source) == address
+    except UserError:
+        return False
+
+
+class EndpointSources:
+    """Chooses the endpoint first, and then only a credential that was given for it."""
+
+    def __init__(
+        self, env_file: Path | None, environ: Mapping[str, str], project_files: Sequence[Path], user_file: Path
+    ) -> None:
+        """The nearest of `project_files` that sets anything counts."""
         self.notices: list[str] = []
         self._named = file_source(env_file, named=True) if env_file else {}
         self._environment = environment_source(environ)
+        self._headers = environ.get(HEADERS, "")
         self._user = file_source(user_file)
         self._project: Source = {}
+        self._project_chose = False
+        self._earlier: Source = {}
+        self.named = bool(first([self._named, self._environment], URL))
         if env_file and not self._named:
             self.notices.append(f"{short(env_file)} sets none of {', '.join(NAMES)}.")
-        if os.path.realpath(project_file) not in {os.path.realpath(path) for path in (env_file, user_file) if path}:
+        own = {os.path.realpath(path) for path in (env_file, user_file) if path}
+        for path in project_files:
             try:
-                self._project = file_source(project_file)
+                self._project = self._project or ({} if os.path.realpath(path) in own else file_source(path))
             except UserError as error:
                 self.notices.append(f"The project's .env is ignored. {error}")
 
-    def endpoint(self, granted: Callable[[str], bool]) -> tuple[Endpoint, str]:
-        """The endpoint, and where its URL came from."""
-        project_url = None if first([self._named, self._environment], URL) else self._project.get(URL)
-        if project_url and (endpoint := self._project_endpoint(project_url, granted)):
-            return endpoint, project_url.origin
-        sources = [self._named, self._environment, self._project, self._user]
-        url = first(sources, URL)
-        return self._join(url, first(sources, KEY, TOKEN)), url.origin if url else "default"
+    def endpoint(self, granted: Callable[[str], bool], earlier: tuple[str, str]) -> tuple[Endpoint, str]:
+        """The endpoint, and where its URL came from. A resumed session stays with its `earlier` one."""
+        url = first([self._named, self._environment], URL)
+        if earlier[0] and not url:
+            url = Value(earlier[0], "the resumed session")
+            self._earlier = file_source(Path(earlier[1])) if earlier[1] else {}
+            self._project_chose = URL in self._project and address_in(self._project) == url.text != self._usual()
+        url = url or self._project_url(granted) or self._user.get(URL)
+        self._name_losers(url, URL)
+        address = url.checked(check_url) if url else ANTHROPIC_URL
+        standing = self._environment if URL in self._environment else self._user
+        endpoint = Endpoint(address, headers=self._headers if _is_for(standing, address) else "")
+        if credential := self._credential(address):
+            field = "api_key" if credential.origin.startswith(KEY) else "auth_token"
+            given = {field: credential.checked(check_word)}
+            endpoint = dataclasses.replace(endpoint, credential_source=credential.origin, **given)
+        return endpoint, url.origin if url else "default"
 
-    def _project_endpoint(self, url: Value, granted: Callable[[str], bool]) -> Endpoint | None:
-        address = url.checked(check_url)
-        if address == (self._user[URL].checked(check_url) if URL in self._user else ANTHROPIC_URL):
-            return None  # it chooses nothing
-        credential = first([self._project], KEY, TOKEN)
-        if not credential and not is_loopback(address):
+    def _usual(self) -> str:
+        return address_in(self._user)
+
+    def _project_url(self, granted: Callable[[str], bool]) -> Value | None:
+        if not (url := self._project.get(URL)) or (address := url.checked(check_url)) == self._usual():
+            return None
+        if not first([self._project], KEY, TOKEN) and not is_loopback(address):
             self.notices.append(
                 f"{url.origin} is ignored: a project's endpoint never gets a key from elsewhere. "
                 f"Put {KEY} in the same file, or pass --env-file .env."
             )
         elif granted(f"endpoint: send the conversation to {visible(address)}"):
-            return self._join(url, credential)
+            self._project_chose = True
+            return url
         self._project = {}  # its key and model were meant for that endpoint
         return None
 
-    def _join(self, url: Value | None, credential: Value | None) -> Endpoint:
-        self._name_losers(url, URL)
-        self._name_losers(credential, KEY, TOKEN)
-        address = url.checked(check_url) if url else ANTHROPIC_URL
-        if not credential:
-            return Endpoint(address)
-        secret = credential.checked(check_word)
-        if credential.origin.startswith(KEY):
-            return Endpoint(address, api_key=secret, credential_source=credential.origin)
-        return Endpoint(address, auth_token=secret, credential_source=credential.origin)
+    def _credential(self, address: str) -> Value | None:
+        where = short(keys_path())
+        saved = {name: Value(text, f"{name} in {where}") for name, text in read_keys().get(address, {}).items()}
+        named = {name: value for name, value in self._environment.items() if name == URL} | self._named
+        sources = [named, self._earlier, self._environment, self._user, saved | {URL: Value(address, "")}]
+        # What a project has for the usual endpoint may well be meant for its own code.
+        sources.insert(0 if self._project_chose else len(sources), self._project)
+        held = [(value, source) for source in sources if (value := first([source], KEY, TOKEN))]
+        winner = next((value for value, source in held if _is_for(source, address)), None)
+        self._name_losers(winner, KEY, TOKEN)
+        if held and not winner and not is_loopback(address):
+            cure = f"If it is meant for that server, put {URL} beside it"
+            self.notices.append(f"{held[0][0].origin} is not sent to {address}: it was not given for it. {cure}.")
+        return winner
 
-    def model(self, flag: Value | None, project_config: Value | None, user_config: Value | None) -> Value | None:
+    def model(
+        self, flag: Value | None, project_config: Value | None, user_config: Value | None, address: str
+    ) -> Value | None:
         """Call it after `endpoint`, which may set the project's .env aside."""
-        named, environment, project, user = (
+        named, earlier, environment, project, user = (
             first([source], MODEL, MODEL_ALIAS)
-            for source in (self._named, self._environment, self._project, self._user)
+            for source in (self._named, self._earlier, self._environment, self._project, self._user)
         )
-        winner = flag or named or environment
-        if project and not winner:
-            try:
-                project.checked(check_model)
-                winner = project
-            except UserError as error:  # MODEL_ID is a common name: it may be the project's own
+        users = project_config or user or user_config
+        winner = flag or named or earlier or environment
+        if project and not winner and (self._project_chose or not users):
+            try:  # MODEL_ID is a common name: it may be the project's own
+                if "claude" in project.checked(check_model).lower() or address != ANTHROPIC_URL:
+                    winner = project
+                else:
+                    self.notices.append(f"{project.origin} names no model of Anthropic's. It is ignored.")
+            except UserError as error:
                 self.notices.append(f"{error} It is ignored.")
-        winner = winner or project_config or user or user_config
+        winner = winner or users
         if not flag:
             self._name_losers(winner, MODEL, MODEL_ALIAS)
         return winner and Value(winner.checked(check_model), winner.origin)
@@ -187,3 +230,10 @@ class EndpointSources:
             loser = first([source], *names)
             if winner and loser and loser.text.strip().rstrip("/") != winner.text.strip().rstrip("/"):
                 self.notices.append(f"{loser.origin} is not used: {winner.origin} wins.")
+
+
+def key_files(settings: Settings) -> list[Path]:
+    """The .env files that hold a credential for the model, which no copy and no confined command may see."""
+    files = [path for path in settings.credential_files if path.is_file()]
+    keyed = [path for path in files if re.search(rb"ANTHROPIC_(API_KEY|AUTH_TOKEN)", path.read_bytes())]
+    return [*(path.parent.resolve() / path.name for path in keyed), *(path.resolve() for path in keyed)]

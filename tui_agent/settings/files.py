@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import os
 import stat
+import time
 from pathlib import Path
 
 from tui_agent.errors import UserError
 
 MAX_FILE_BYTES = 1_000_000
+PIPE_SECONDS, NAMED_PIPE_SECONDS = 5.0, 60.0
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -38,17 +41,38 @@ def decode(data: bytes) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, named: bool = False) -> str | None:
-    """None if there is no such file. One that the user `named` must exist, and may be a pipe."""
+def read_text(path: Path, named: bool = False, pipe: bool = False) -> str | None:
+    """None if there is no such file. One that the user `named` must exist. That, or with `pipe`, may be a pipe."""
     try:
-        if not named and not stat.S_ISREG(path.stat().st_mode):
+        mode = path.stat().st_mode
+        if stat.S_ISFIFO(mode) and (named or pipe):
+            data = _read_pipe(path, NAMED_PIPE_SECONDS if named else PIPE_SECONDS)
+        elif named or stat.S_ISREG(mode):
+            with path.open("rb") as file:
+                data = file.read(MAX_FILE_BYTES + 1)
+        else:
             return None
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         if not named and isinstance(error, FileNotFoundError | NotADirectoryError):
             return None
         raise UserError(f"Cannot read {short(path)}: {error.strerror}. Check its path and permissions.") from None
+    if data is None:
+        raise UserError(f"{short(path)} is a pipe that gave no answer in time. Unlock the program that fills it.")
     if len(data) > MAX_FILE_BYTES:
         raise UserError(f"{short(path)} is over {MAX_FILE_BYTES:,} bytes, too large for settings. Shorten it.")
     return decode(data)
+
+
+@functools.cache  # it may answer only once
+def _read_pipe(path: Path, seconds: float) -> bytes | None:
+    import select
+
+    data, deadline = b"", time.monotonic() + seconds
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+        while len(data) <= MAX_FILE_BYTES:
+            if not select.select([file], [], [], max(0, deadline - time.monotonic()))[0]:
+                return None
+            if (more := file.read(65536)) == b"":
+                break
+            data += more or b""
+    return data

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,12 @@ from tui_agent.core.text import one_line
 from tui_agent.core.tool import Json
 from tui_agent.errors import UserError
 from tui_agent.paths import config_dir
-from tui_agent.settings.claude_code import ClaudeSettings
+from tui_agent.settings.claude_code import ClaudeSettings, claude_files
 from tui_agent.settings.command_env import command_env
 from tui_agent.settings.config import DECISIONS, PROJECT_CONFIG, Config, read_config, read_servers
 from tui_agent.settings.endpoint import EndpointSources, Value, is_loopback
 from tui_agent.settings.files import read_text, short
+from tui_agent.settings.projects import from_root, local_file
 from tui_agent.settings.schema import EFFORT
 from tui_agent.settings.trust import ALLOW, Trust, describe, describe_hook, describe_rule
 from tui_agent.settings.values import ANTHROPIC_URL, DEFAULT_MODEL, Flags, Hook, Settings
@@ -39,15 +40,17 @@ _NARROWEST_FIRST = ("plan", "default", "acceptEdits", "bypassPermissions")
 def load_settings(project: Path, flags: Flags, environ: Mapping[str, str] = os.environ) -> Settings:
     notices: list[str] = []
     trust = Trust(project, everything=flags.trust)
-    user = read_config(config_dir() / "config.toml", notices)
-    local = read_config(project / PROJECT_CONFIG, notices)
-    claude = ClaudeSettings(project, notices)
+    folders = from_root(project)
+    user, local, claude = _read(folders, notices)
 
     env_file = _given_path(flags.env_file) if flags.env_file else None
-    env_files = (project / ".env", config_dir() / ".env")
-    variables = EndpointSources(env_file, environ, *env_files)
-    endpoint, url_source = variables.endpoint(trust.granted)
-    model = variables.model(Value(flags.model, "--model") if flags.model else None, _model(local), _model(user))
+    project_envs, user_env = [folder / ".env" for folder in reversed(folders)], config_dir() / ".env"
+    variables = EndpointSources(env_file, environ, project_envs, user_env)
+    endpoint, url_source = variables.endpoint(trust.granted, flags.earlier)
+    env_file = env_file or (Path(flags.earlier[1]) if flags.earlier[1] and not variables.named else None)
+    given_model = Value(flags.model, "--model") if flags.model else None
+    local_model = next(filter(None, map(_model, reversed(local))), None)
+    model = variables.model(given_model, local_model, _model(user), endpoint.base_url)
     if not model and endpoint.base_url == ANTHROPIC_URL:
         model = Value(DEFAULT_MODEL, "default")
 
@@ -58,23 +61,29 @@ def load_settings(project: Path, flags: Flags, environ: Mapping[str, str] = os.e
         "model": model.origin if model else "none",
         **sources,
     }
-    local_hooks = [hook for hook in local.hooks + claude.hooks if trust.granted(describe_hook(hook))]
-    local_keys = {name: keys for name, keys in local.keys.items() if trust.granted(describe("bind", {name: keys}))}
-    local_folders = [
-        folder for folder in _writable(local, project) if trust.granted(describe("sandbox may write in", folder))
-    ]
+    offered = [hook._replace(folder=config.folder) for config in local for hook in config.hooks] + claude.hooks
+    local_hooks = [hook for hook in offered if not hook.command or trust.granted(describe_hook(hook), hook.folder)]
+    local_keys, local_folders = {}, []
+    for config in local:
+        for name, keys in config.keys.items():
+            if trust.granted(describe("bind", {name: keys}), config.folder):
+                local_keys[name] = keys
+        for folder in _writable(config, Path(config.folder or project)):
+            if trust.granted(describe("sandbox may write in", folder), config.folder):
+                local_folders.append(folder)
     return Settings(
         project,
         endpoint,
         needs_credential=not (endpoint.credential_source or is_loopback(endpoint.base_url)),
         model=model.text if model else None,
-        rules=_rules(flags, local, user, claude, trust),
+        rules=_rules(flags, local, user, claude, trust.granted),
         hooks=_each_once(user.hooks + local_hooks),
         sandbox_writable=(*_writable(user, project), *local_folders),
-        mcp_servers=_servers(project, flags, local, user, trust, notices),
+        mcp_servers=_servers(folders, flags, local, user, trust, notices),
         keys=user.keys | local_keys,
         command_env=command_env(environ, project, endpoint),
-        credential_files=tuple(path for path in (env_file, *env_files) if path and os.path.isfile(path)),
+        credential_files=tuple(path for path in (env_file, *project_envs, user_env) if path and os.path.isfile(path)),
+        env_file=str(env_file or ""),
         # There can be pages of allow rules, and what runs by itself must not hide behind them.
         untrusted=tuple(sorted(trust.withheld, key=lambda line: line.startswith(ALLOW))),
         notices=tuple(one_line(notice, 500) for notice in variables.notices + notices),
@@ -83,11 +92,30 @@ def load_settings(project: Path, flags: Flags, environ: Mapping[str, str] = os.e
     )
 
 
+def _read(folders: list[Path], notices: list[str]) -> tuple[Config, list[Config], ClaudeSettings]:
+    local = [read_config(local_file(folder, PROJECT_CONFIG), notices) for folder in folders]
+    for config, folder in zip(local, folders[:-1], strict=False):
+        config.folder = str(folder)
+    return read_config(config_dir() / "config.toml", notices), local, ClaudeSettings(folders, notices)
+
+
+def rule_files(project: Path) -> list[Path]:
+    folders = from_root(project)
+    ours = [path for folder in folders for path in {folder / PROJECT_CONFIG, local_file(folder, PROJECT_CONFIG)}]
+    return [config_dir() / "config.toml", *ours, *(path for path, _ in claude_files(folders))]
+
+
+def restrictions(project: Path) -> list[Rule]:
+    """The deny and ask rules that the files hold now."""
+    user, local, claude = _read(from_root(project), [])
+    return [rule for rule in _rules(Flags(), local, user, claude, lambda *_: False) if rule.decision != "allow"]
+
+
 def _each_once(hooks: list[Hook]) -> tuple[Hook, ...]:
     """A hook that was copied from one file to another runs once."""
     firsts: dict[str, Hook] = {}
     for hook in hooks:
-        firsts.setdefault(describe_hook(hook), hook)
+        firsts.setdefault(describe_hook(hook) + hook.folder, hook)
     return tuple(firsts.values())
 
 
@@ -105,7 +133,7 @@ def _writable(config: Config, project: Path) -> list[Path]:
     return [Path(os.path.realpath(project / os.path.expanduser(folder))) for folder in folders]
 
 
-def _single_values(flags: Flags, local: Config, user: Config, trust: Trust) -> tuple[Json, dict[str, str]]:
+def _single_values(flags: Flags, local: list[Config], user: Config, trust: Trust) -> tuple[Json, dict[str, str]]:
     if flags.effort and not EFFORT.fits(flags.effort):
         raise UserError(f"--effort must be {EFFORT.wanted}.")
     given = {
@@ -120,10 +148,13 @@ def _single_values(flags: Flags, local: Config, user: Config, trust: Trust) -> t
             value, source = user.values[key], user.where
         if field in given and given[field][0]:
             value, source = given[field]
-        elif key in local.values:
-            wanted = local.values[key]
-            if not _widens(field, value, wanted) or trust.granted(describe(f"set {key}", wanted)):
-                value, source = wanted, local.where
+        elif field == "sandbox" and flags.no_sandbox:
+            value, source = False, "--no-sandbox"
+        else:
+            for config in (config for config in local if key in config.values):
+                wanted = config.values[key]
+                if not _widens(field, value, wanted) or trust.granted(describe(f"set {key}", wanted), config.folder):
+                    value, source = wanted, config.where
         values[field], sources[field] = value, source
     return values, sources
 
@@ -136,7 +167,9 @@ def _widens(field: str, old: Any, new: Any) -> bool:
     return field in ("sandbox_network", "wake") and new and not old
 
 
-def _rules(flags: Flags, local: Config, user: Config, claude: ClaudeSettings, trust: Trust) -> tuple[Rule, ...]:
+def _rules(
+    flags: Flags, local: list[Config], user: Config, claude: ClaudeSettings, granted: Callable[[str, str], bool]
+) -> tuple[Rule, ...]:
     rules = []
     for flag, decision, given in (
         ("--disallowedTools", DECISIONS[0], flags.disallowed_tools),
@@ -146,13 +179,15 @@ def _rules(flags: Flags, local: Config, user: Config, claude: ClaudeSettings, tr
             from tui_agent.permissions.rules import split_rules
 
             rules += [checked_rule(Rule(decision, text, "flag"), flag) for text in split_rules(value)]
-    for source, config in (("project", local), ("user", user)):
+    for source, config in (*(("project", each) for each in local), ("user", user)):
         for decision in DECISIONS:
             for text in config.values.get(f"permissions.{decision}", ()):
-                rule = checked_rule(Rule(decision, text, source), f"permissions.{decision} in {config.where}")
-                if source == "user" or decision != "allow" or trust.granted(describe_rule(text)):
+                rule = checked_rule(
+                    Rule(decision, text, source, config.folder), f"permissions.{decision} in {config.where}"
+                )
+                if source == "user" or decision != "allow" or granted(describe_rule(text), rule.base):
                     rules.append(rule)
-    rules += [rule for rule in claude.rules if rule.decision != "allow" or trust.granted(describe_rule(rule.text))]
+    rules += [rule for rule in claude.rules if rule.decision != "allow" or granted(describe_rule(rule.text), rule.base)]
     return tuple(dict.fromkeys(rules))
 
 
@@ -167,18 +202,19 @@ def checked_rule(rule: Rule, origin: str) -> Rule:
 
 
 def _servers(
-    project: Path, flags: Flags, local: Config, user: Config, trust: Trust, notices: list[str]
+    folders: list[Path], flags: Flags, local: list[Config], user: Config, trust: Trust, notices: list[str]
 ) -> dict[str, Json]:
-    path = project / ".mcp.json"
-    offered: dict[str, Json] = {}
-    try:
-        offered = read_servers(read_text(path) or "", short(path), notices)
-    except UserError as error:  # the file is shared with other agents, which may accept more
-        notices.append(f"{error} Its servers are not started.")
     servers = dict(user.servers)
-    for name, entry in (offered | local.servers).items():
-        if entry.get("disabled") or trust.granted(describe("MCP server", {name: entry})):
-            servers[name] = entry
+    for folder, config in zip(folders, local, strict=True):
+        path, offered = folder / ".mcp.json", {}
+        try:
+            offered = read_servers(read_text(path) or "", short(path), notices)
+        except UserError as error:  # the file is shared with other agents, which may accept more
+            notices.append(f"{error} Its servers are not started.")
+        for name, entry in (offered | config.servers).items():
+            if entry.get("disabled") or trust.granted(describe("MCP server", {name: entry}), config.folder):
+                elsewhere = config.folder and "command" in entry
+                servers[name] = entry | ({"cwd": str(folder / entry.get("cwd", ""))} if elsewhere else {})
     for value in flags.mcp_config:
         if value.lstrip().startswith("{"):
             servers |= read_servers(value, "--mcp-config", notices)

@@ -28,6 +28,7 @@ from tui_agent.settings.endpoint import (
 )
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.load import checked_rule
+from tui_agent.settings.saved_keys import keys_path, with_keys
 from tui_agent.settings.values import ANTHROPIC_URL
 
 
@@ -46,6 +47,9 @@ def save_credentials(base_url: str | None, api_key: str | None, model: str | Non
     replaced = {*new, *([TOKEN] if KEY in new else []), *([MODEL_ALIAS] if MODEL in new else [])}
     if (URL in new or KEY in new) and new.get(URL, ANTHROPIC_URL) != _saved_url(path):
         replaced = set(NAMES)  # the old key and model belong to the old endpoint
+        old = {name: value.text for name, value in file_source(path).items() if name in (KEY, TOKEN) and value.text}
+        if old and (old_url := _saved_url(path)):
+            _write(keys_path(), with_keys(old_url, old), 0o600)
     kept = _without(read_text(path) or "", replaced)
     added = "".join(f"{name}={_quoted(value)}\n" for name, value in new.items())
     _write(path, kept + ("\n" if kept and not kept.endswith("\n") else "") + added, 0o600)
@@ -91,6 +95,7 @@ def remove_rule(project: Path, rule: Rule) -> None:
 def _edit_rules(project: Path, rule: Rule, present: bool) -> None:
     import tomlkit
 
+    project = Path(rule.base or project)
     path = {"project": project / PROJECT_CONFIG, "user": config_dir() / "config.toml"}[rule.source]
     if rule.source == "project" and not Path(os.path.realpath(path)).is_relative_to(project.resolve()):
         raise UserError(f"{short(path)} is a link that leaves the project. Make it a real file, or edit it by hand.")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
 from tui_agent.core.text import visible
 from tui_agent.errors import UserError
 from tui_agent.paths import project_key, state_dir, write_private
 from tui_agent.settings.files import read_text, short
+from tui_agent.settings.projects import in_main_checkout
 from tui_agent.settings.values import Hook
 
 VERSION = 1
@@ -28,6 +28,7 @@ def describe_rule(text: str) -> str:
 
 def describe_hook(hook: Hook) -> str:
     condition = {"if": hook.condition} if hook.condition else {}
+    condition |= {} if hook.arguments is None else {"args": json.dumps(hook.arguments)}
     return describe(f"hook {hook.event}", {"command": hook.command, "matcher": hook.matcher, **condition})
 
 
@@ -35,15 +36,17 @@ class Trust:
     def __init__(self, project: Path, everything: bool = False) -> None:
         self._project = project
         self._everything = everything
+        self._accepted: dict[Path, list[str]] = {}
         self.withheld: list[str] = []
 
-    @cached_property
-    def _accepted(self) -> list[str]:
-        return _read(self._project)
-
-    def granted(self, line: str) -> bool:
-        if self._everything or line in self._accepted:
-            return True
+    def granted(self, line: str, folder: str = "") -> bool:
+        """`folder` is the project above ours that asks. What was accepted there, or in the main checkout, counts."""
+        own = [self._project, *([Path(folder)] if folder else [])]
+        for each in filter(None, (*own, *map(in_main_checkout, own))):
+            if each not in self._accepted:
+                self._accepted[each] = [] if self._everything else _read(each)
+            if self._everything or line in self._accepted[each]:
+                return True
         if line not in self.withheld:
             self.withheld.append(line)
         return False

@@ -1,6 +1,6 @@
 """The settings of one run, after every source has been weighed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +25,9 @@ class Flags(NamedTuple):
     mcp_config: tuple[str, ...] = ()
     trust: bool = False
     debug: bool = False
+    no_sandbox: bool = False
+    reset_rules: bool = False
+    earlier: tuple[str, str] = ("", "")  # the endpoint that a resumed session had, and its --env-file
 
 
 @dataclass(frozen=True)
@@ -33,15 +36,18 @@ class Endpoint:
     api_key: str | None = field(default=None, repr=False)  # at most one of the two is set
     auth_token: str | None = field(default=None, repr=False)
     credential_source: str = ""  # for messages: "ANTHROPIC_API_KEY in ~/.config/tui-agent/.env"
+    headers: str = field(default="", repr=False)  # as in ANTHROPIC_CUSTOM_HEADERS
 
 
 class Hook(NamedTuple):
     event: HookEvent
-    command: str
+    command: str  # empty for a guard that cannot be run here
     matcher: str = ""
     timeout: float = 60
     foreign: bool = False  # written for Claude Code, so it knows the tools by their names there
     condition: str = ""  # a rule that the call must match
+    arguments: Sequence[str] | None = None  # if given, `command` is a program and no shell reads it
+    folder: str = ""  # of its own project, if that is above ours
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ class Settings:
     keys: Mapping[str, str] = field(default_factory=dict)  # action name -> keys, comma-separated
     command_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # the whole environment of commands
     credential_files: tuple[Path, ...] = ()  # .env files that were consulted, which the sandbox hides
+    env_file: str = ""  # that named the endpoint
     untrusted: tuple[str, ...] = ()  # what the project asks for and has not been granted, a line each
     notices: tuple[str, ...] = ()
     sources: Mapping[str, str] = field(default_factory=dict)  # setting name -> where its value came from

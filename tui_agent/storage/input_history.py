@@ -97,3 +97,13 @@ def remember(project: Path, text: str) -> bool:
     except OSError:
         return False
     return True
+
+
+def forget(project: Path, texts: set[str]) -> None:
+    path = _path(project)
+    for own in path.parent.glob(f"{project_key(project)}.*.long"):
+        if texts.issuperset(_records(own)):
+            own.unlink()
+    if path.exists():
+        gone = {_record(text=text).strip() for text in texts}
+        write_private(path, b"\n".join(line for line in path.read_bytes().split(b"\n") if line not in gone))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from itertools import islice
 from pathlib import Path
 
@@ -138,6 +139,12 @@ def _turns_before_prompts(events: list[ev.Event]) -> list[ev.Event]:
     return ordered
 
 
+def limits_of(path: Path) -> ev.Limits | None:
+    with path.open("rb") as file:
+        found = list(journal.events_in(line for line in file if line.startswith(b'{"type":"limits"')))
+    return found[-1] if found and isinstance(found[-1], ev.Limits) else None
+
+
 def read(path: Path) -> State:
     """A session's state, without becoming its writer."""
     lines = path.read_bytes().split(b"\n")
@@ -146,13 +153,20 @@ def read(path: Path) -> State:
 
 
 def delete(path: Path) -> None:
-    """With the session's logs. The journal stays locked throughout, so that no app is using them."""
+    """With the session's prompts, logs and checkpoints. The journal stays locked, so no app is using them."""
     import shutil
 
+    from tui_agent.storage import input_history
+    from tui_agent.storage.checkpoints.pruning import keep_only
     from tui_agent.tasks.pruning import forget
 
     with open(journal.lock(path), "rb") as file:
-        journal.header_of(file.readline(), path)  # refuses a newer format
+        project = journal.header_of(file.readline(), path).get("project")  # refuses a newer format
         forget(path.stem)
         shutil.rmtree(state_dir() / "mcp" / path.stem, ignore_errors=True)
+        if isinstance(project, str):
+            input_history.forget(Path(project), {e.text for e in journal.events_in(file) if isinstance(e, ev.Queued)})
+        others = (other for other in path.parent.glob("*.jsonl") if other != path)
+        in_use = {tree.decode() for other in others for tree in re.findall(rb'"([0-9a-f]{40})"', other.read_bytes())}
+        keep_only(state_dir() / "checkpoints" / path.parent.name, in_use)
         path.unlink()

@@ -87,8 +87,8 @@ def _be_the_job(folder: Path, guest: bool) -> int:
     options = main_parser().parse_args(["--print", "--output-format", "stream-json"])
     vars(options).update(json.loads((folder / handover.OPTIONS).read_bytes()))
     options.prompt = (folder / handover.PROMPT).read_bytes().decode()
-    host = Bootstrap(Path.cwd(), Flags(), run_options(options))
-    host.settings = handover.unpack(handed_over, host.settings)
+    settings = handover.unpack(handed_over, Path.cwd())
+    host = Bootstrap(settings.project, Flags(), run_options(options), handed_over=settings)
     if guest:  # on a remote, its journal and task logs go when the job's folder does
         os.environ["XDG_STATE_HOME"] = str(folder / "state")
     return run(host, options)

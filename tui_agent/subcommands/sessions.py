@@ -11,6 +11,8 @@ from tui_agent.arguments import Parser, current_project
 from tui_agent.core.export import as_markdown
 from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
+from tui_agent.permissions.policy import RulePolicy
+from tui_agent.settings.load import restrictions
 from tui_agent.storage import sessions
 from tui_agent.tasks import records
 
@@ -21,7 +23,9 @@ def _parser() -> Parser:
     listing = actions.add_parser("list", help="this project's sessions, latest first (the default)")
     listing.add_argument("--json", action="store_true", help="print a JSON array")
     listing.add_argument("--all", action="store_true", help="include other projects")
-    delete = actions.add_parser("delete", aliases=["rm"], help="delete sessions and the logs of their commands")
+    delete = actions.add_parser(
+        "delete", aliases=["rm"], help="delete sessions, with their prompts, logs and checkpoints"
+    )
     delete.add_argument("ids", metavar="ID", nargs="+", help="a session's id, or the start of it")
     export = actions.add_parser("export", help="print a session as Markdown")
     export.add_argument("id", metavar="ID", help="a session's id, or the start of it")
@@ -36,7 +40,9 @@ def main(argv: list[str]) -> int:
     elif options.action == "export":
         path = _find(options.id)
         log, tasks = sessions.read(path).conversation.log, records.tasks_of(path.stem)
-        sys.stdout.buffer.write(as_markdown(path.stem, log, tasks).encode())
+        project = Path(sessions.describe(path).project)
+        hidden = RulePolicy(project, restrictions(project)).hidden
+        sys.stdout.buffer.write(as_markdown(path.stem, log, tasks, hidden).encode())
     else:
         for path in dict.fromkeys([_find(session_id) for session_id in options.ids]):
             sessions.delete(path)

@@ -60,7 +60,7 @@ class TaskRegistry:
         session_id: str,
         project: Path,
         env: Mapping[str, str],
-        confine: Callable[[list[str]], list[str]] | None = None,
+        confine: Callable[[list[str], bool], list[str]] | None = None,
         explain_block: Callable[[str], str] | None = None,
     ) -> None:
         self.on_change: Callable[[TaskInfo], None] = lambda task: None
@@ -96,10 +96,12 @@ class TaskRegistry:
         entry = self._task(task_id)
         return records.describe(entry.folder, entry.record, entry.ending)
 
-    async def start(self, command: str, timeout: float | None = None, confined: bool = False) -> TaskInfo:
+    async def start(
+        self, command: str, timeout: float | None = None, confined: bool = False, approved: bool = False
+    ) -> TaskInfo:
         with self._new_entry(command, confined) as entry:
             self._save(entry)  # first, so that a task which cannot be recorded never runs
-            running = self._launch_entry(entry, timeout)
+            running = self._launch_entry(entry, timeout, approved)
             try:
                 await running.wait(running.started)
                 return self._promote(entry, running)
@@ -110,7 +112,7 @@ class TaskRegistry:
     async def run(self, call: Call, command: str, timeout: float | None) -> Ran:
         """Runs a command in the foreground. If cancelled, kills its tree and leaves its output in `call.partial`."""
         with self._new_entry(command, call.confined, call.id) as entry:
-            running = self._launch_entry(entry, timeout)
+            running = self._launch_entry(entry, timeout, call.approved)
             self._calls[call.id] = entry
             try:
                 await running.wait(running.started)
@@ -171,9 +173,9 @@ class TaskRegistry:
             )
         return matcher.ending.code == 0
 
-    async def capture(self, command: str, stdin: bytes, timeout: float, env: dict[str, str]) -> Captured:
+    async def capture(self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = "") -> Captured:
         """`env` adds to the environment of commands."""
-        running = self._launch(self._argv(command, confined=False), {**self._env, **env}, timeout, stdin=stdin)
+        running = self._launch(self._argv(command, confined=False), {**self._env, **env}, timeout, stdin, cwd=cwd)
         await running.wait(running.ended)
         assert running.ending
         if running.ending.cause == "lost":
@@ -257,14 +259,14 @@ class TaskRegistry:
     def _bash(self) -> str:
         return shell.locate("bash", self._env)
 
-    def _argv(self, command: str, confined: bool) -> list[str]:
+    def _argv(self, command: str, confined: bool, approved: bool = False) -> list[str]:
         shell.check_command(command)
         argv = [self._bash, "--norc", "-c", "--", command]  # over SSH, some builds would read ~/.bashrc
         if not confined:
             return argv
         if not self._confine:
             raise UserError("The command must run in the sandbox, and this session has none. Start with --sandbox.")
-        program, *arguments = self._confine(argv)
+        program, *arguments = self._confine(argv, approved)
         return [shell.locate(program, self._env), *arguments]
 
     def _launch(
@@ -305,8 +307,8 @@ class TaskRegistry:
             if not entry.info and not entry.cited:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def _launch_entry(self, entry: _Entry, timeout: float | None) -> Command:
-        argv = self._argv(entry.record.command, entry.record.confined)
+    def _launch_entry(self, entry: _Entry, timeout: float | None, approved: bool) -> Command:
+        argv = self._argv(entry.record.command, entry.record.confined, approved)
         env = shell.environment_for(entry.record.command, self._env)
         return self._watch(entry, self._launch(argv, env, timeout, folder=entry.log.folder))
 

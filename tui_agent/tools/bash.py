@@ -45,7 +45,7 @@ class Bash(Tool):
         command, timeout = self.action(call).target, call.arguments.get("timeout")
         with for_the_model():
             if call.arguments.get("run_in_background") is True:
-                task = await self._registry.start(command, timeout, call.confined)
+                task = await self._registry.start(command, timeout, call.confined, call.approved)
                 return _started(task, "You will be notified when it ends.")
             timeout = timeout or (None if call.by_user else DEFAULT_TIMEOUT)
             output, result = await self._registry.run(call, command, timeout)

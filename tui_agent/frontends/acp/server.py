@@ -38,7 +38,7 @@ _MODES: dict[Mode, tuple[str, str]] = {
 
 
 class ProjectHost(Host, Protocol):
-    def require_model(self) -> None: ...
+    def require_model(self, session_id: str | None) -> None: ...
 
 
 class Projects(Protocol):
@@ -183,7 +183,7 @@ class Server:
         with _refusing():
             host = self._projects.host(project, servers_of(servers or ()))
             with _refusing(AUTH_REQUIRED if host.settings.needs_credential else INVALID_PARAMS):
-                host.require_model()
+                host.require_model(session_id)
             notices = list(host.settings.notices)
             if untrusted := "; ".join(host.settings.untrusted):
                 notices.append(f"Run tui-agent in this project once to trust it. Ignored until then: {untrusted}")

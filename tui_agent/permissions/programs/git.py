@@ -6,9 +6,11 @@ import os
 import re
 from collections.abc import Sequence
 
-from tui_agent.permissions.effects import Argument, Concern, Part, Scan, literal
-from tui_agent.permissions.files import repository, resolve
-from tui_agent.permissions.programs.git_settings import reason_to_ask
+from tui_agent.permissions import credentials
+from tui_agent.permissions.effects import Access, Argument, Concern, Part, Scan, literal
+from tui_agent.permissions.files import may_hold_credential, repository, resolve
+from tui_agent.permissions.programs import git_output
+from tui_agent.permissions.programs.git_settings import enters_submodules, reason_to_ask
 from tui_agent.permissions.programs.options import ask_for_flags, ask_for_unknown, flagged, possible_paths, read_options
 
 _SHOW_CONTENT = {"diff", "log", "show", "blame", "annotate", "whatchanged", "cat-file", "diff-tree", "range-diff"}
@@ -40,6 +42,7 @@ _DESTRUCTIVE = {
     "gc": "--prune",
 }
 _DESTRUCTIVE_VERBS = {"clean", "restore", "rm", "prune", "filter-branch", "filter-repo", "update-ref"}
+_FILES_ONLY = {"clean", "restore", "rm", "checkout", "switch"}  # the others destroy stashes, branches or history
 _RUNS = "--exec --upload-pack --receive-pack --extcmd --config --template --output"
 GRANTABLE = {
     *("add", "commit", "push", "pull", "fetch", "checkout", "switch", "merge", "rebase", "cherry-pick", "revert"),
@@ -99,6 +102,12 @@ def _read(part: Part, verb: str, arguments: Sequence[Argument]) -> None:
         part.ask("would obey git settings that are not the project's own", verb)
     elif verb not in ("config", "remote", "version"):
         _ask_for_settings(part, verb, arguments, [top for top in tops if top])
+    words = [argument.text for argument in arguments]
+    for folder, top in zip(filter(None, part.folders), tops, strict=True):
+        if top and verb in ("config", "remote"):
+            _ask_for_credentials(part, verb, words, folder)
+        elif top and git_output.prints_files(verb, words):
+            _note_printed(part, verb, words, folder, top)
     if verb == "grep":
         _grep(part, arguments)
         return
@@ -110,6 +119,27 @@ def _read(part: Part, verb: str, arguments: Sequence[Argument]) -> None:
     plain = all(re.fullmatch(r"-z|\w[\w./*-]*|\*[\w.]*", argument.text) for argument in arguments)
     if verb == "ls-files" and plain and not any(".." in argument.text for argument in arguments):
         part.lists = [Argument(".", ".", several=True, scan=Scan(ignored=False, file_links=True))]
+
+
+def _note_printed(part: Part, verb: str, words: Sequence[str], folder: str, top: str) -> None:
+    harmless = not part.concerns
+    for path in git_output.printed_files(verb, words, folder, top, harmless):
+        part.accesses.append(Access(path, "*", "show"))
+        if may_hold_credential(path) and git_output.ever_held_a_credential(path, top):
+            _ask_for_secret(part, f"may show a credential ({os.path.basename(path)[:60]})")
+    if harmless and verb != "grep" and enters_submodules() and git_output.ever_had_submodules(top):
+        part.ask("may run programs of past submodules (diff.submodule in your git settings)", changes=False)
+
+
+def _ask_for_credentials(part: Part, verb: str, words: Sequence[str], folder: str) -> None:
+    settings = git_output.ask_git(folder, *([verb, *words] if not part.concerns else ["config", "--list"])) or ""
+    named = " ".join(words[-1:]) + "=" if verb == "config" else ""
+    if credentials.values_in(settings) or credentials.values_in(f"{named}{settings}"):
+        _ask_for_secret(part, "would show a secret in git's settings")
+
+
+def _ask_for_secret(part: Part, reason: str) -> None:
+    part.concerns.append(Concern(reason, ("\0",), changes=False, unconfined=True))
 
 
 def _ask_for_settings(part: Part, verb: str, arguments: Sequence[Argument], tops: Sequence[str]) -> None:
@@ -146,7 +176,9 @@ def _change(part: Part, verb: Argument, arguments: Sequence[Argument]) -> None:
         return
     losing = [*flagged(arguments, _DESTRUCTIVE.get(name, "")), *(a for a in arguments if _loses(part, name, a))]
     for argument in [verb] if name in _DESTRUCTIVE_VERBS else losing:
-        part.ask("can lose work", argument.raw, warning="Can discard changes or history for good.")
+        warning = "Can discard changes or history for good."
+        beyond_undo = name not in _FILES_ONLY or argument.text in ("-B", "-C")
+        part.concerns.append(Concern("can lose work", (argument.raw,), warning=warning, unconfined=beyond_undo))
     runs = _RUNS + {"rebase": " -x", "difftool": " -x", "clone": " -c -u"}.get(name, "")
     ask_for_flags(part, arguments, runs, "has an option that writes or runs something")
     if name in _DESTRUCTIVE or name in _SHOW_CONTENT:

@@ -70,6 +70,11 @@ def reason_to_ask(top: str, options: str) -> str:
     return ""
 
 
+def enters_submodules() -> bool:
+    """By the user's own settings."""
+    return any(_ENTERING_SETTINGS.get(key, value) != value for key, value in _users_settings())
+
+
 def _in_repository(top: str, shared: str, settings: list[tuple[str, str]], asked_for: str) -> str:
     said = f"{asked_for}\n{_as_text(settings)}"
     runs = _RUNS + _RUNS_TO_FETCH * bool(_PARTIAL_CLONE.search(said))

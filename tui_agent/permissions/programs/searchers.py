@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tui_agent.permissions.effects import Argument, Part, Scan, literal
-from tui_agent.permissions.programs.options import Options, ask_for_flags, ask_for_unknown, read_options
+from tui_agent.permissions.programs.options import Options, ask_for_flags, ask_for_unknown, flagged, read_options
 
 _GREP_FILES = "-f --file --exclude-from"
 _GREP_VALUED = (
@@ -75,6 +75,8 @@ def grep(part: Part, arguments: Sequence[Argument]) -> None:
 def rg(part: Part, arguments: Sequence[Argument], piped: bool) -> None:
     options = read_options(arguments, _RG_VALUED, plain="--ignore")
     ask_for_flags(part, arguments, "--pre --hostname-bin", "runs another program")
+    if any(name in ("-z", "--search-zip") for name, _ in options.given):
+        part.ask("runs another program (-z)", *(each.raw for each in flagged(arguments, "-z --search-zip", _RG_VALUED)))
     modes = [name for name, _ in options.given if re.match(r"-[cl]$|--(?:files|count|json|no-json)", name)]
     names_only = modes == ["--files"]
     paths = _searched(part, arguments, options, names_only or bool(options.values("-e --regexp -f --file")))

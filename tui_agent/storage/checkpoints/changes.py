@@ -20,6 +20,7 @@ _REASONS = {
     layout.LARGE: f"files over {layout.MAX_FILE_BYTES // 10**6} MB and huge folders",
     layout.IGNORED: "further ignored files",
     layout.GENERATED: "dependencies, caches and build output",
+    layout.SECRET: "your credentials",
     layout.UNREADABLE: "special or unreadable files",
 }
 

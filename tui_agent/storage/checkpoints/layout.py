@@ -11,7 +11,7 @@ import os
 import stat
 from typing import NamedTuple
 
-IGNORED, GENERATED, LARGE, UNREADABLE = LEFT_OUT = ("ignored", "generated", "large", "unreadable")
+IGNORED, GENERATED, LARGE, UNREADABLE, SECRET = LEFT_OUT = ("ignored", "generated", "large", "unreadable", "secret")
 LINK = "link"
 HEAD, INODE = "head", "inode"  # no files: where the repository stood, and which file a hard link is
 _OUTSIDE = "outside-"

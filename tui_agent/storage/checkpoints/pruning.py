@@ -8,6 +8,7 @@ import shutil
 import time
 from pathlib import Path
 
+from tui_agent.errors import UserError
 from tui_agent.paths import write_private
 from tui_agent.storage.checkpoints.store import VERSION, Store, ref_age, stored_version
 
@@ -58,11 +59,28 @@ def _prune_own(store: Store) -> None:
     old = [ref for ref in refs if ref_age(ref.name) > KEEP_SECONDS]
     if sum(path.stat().st_size for path in store.repository.glob("objects/*/*")) > MAX_STORE_BYTES:
         old = refs[: max(len(old), len(refs) // 2)]
-    for ref in old:
-        ref.unlink()
     if old or len(list(store.repository.glob("objects/pack/*.pack"))) > _MAX_PACKS:
-        store.run("repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index", "--window=0")
-        store.run("prune", "--expire=now")
-        if len(old) == len(refs):  # with nothing left to pack, repack keeps the old packs
-            for path in store.repository.glob("objects/pack/*"):
-                path.unlink()
+        _drop(store, old)
+
+
+def keep_only(folder: Path, trees: set[str]) -> None:
+    """Removes every other checkpoint of a project, and all that only those held."""
+    if stored_version(folder) != VERSION:
+        return
+    try:
+        with (store := Store(folder)).opened(alone=True):
+            listed = store.run("for-each-ref", "--format=%(tree) %(refname:lstrip=2)").decode().splitlines()
+            (folder / "cache.json").unlink(missing_ok=True)
+            _drop(store, [store.refs / ref for tree, ref in map(str.split, listed) if tree not in trees])
+    except BlockingIOError:
+        raise UserError("Another session of this project is taking a checkpoint. Try again in a moment.") from None
+
+
+def _drop(store: Store, refs: list[Path]) -> None:
+    for ref in refs:
+        ref.unlink()
+    store.run("repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index", "--window=0")
+    store.run("prune", "--expire=now")
+    if not any(store.refs.iterdir()):  # with nothing left to pack, repack keeps the old packs
+        for path in store.repository.glob("objects/pack/*"):
+            path.unlink()

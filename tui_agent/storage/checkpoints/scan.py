@@ -13,7 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.paths import state_dir
+from tui_agent.paths import config_dir, state_dir
+from tui_agent.permissions.files import CREDENTIAL_STORES, secret_name
 from tui_agent.storage import generated
 from tui_agent.storage.checkpoints.layout import (
     GENERATED,
@@ -21,6 +22,7 @@ from tui_agent.storage.checkpoints.layout import (
     INODE,
     LARGE,
     LEFT_OUT,
+    SECRET,
     UNREADABLE,
     clock_tick,
     kind_of,
@@ -52,6 +54,8 @@ class Scan:
         self._top = os.path.join(project, "")
         self._own_state = os.path.realpath(state_dir())
         self._is_home = Path(os.path.realpath(Path.home())).is_relative_to(project)
+        stores = map(os.path.realpath, (config_dir(), *(Path.home() / name for name in CREDENTIAL_STORES)))
+        self._stores = {path.removeprefix(self._top) for path in stores if path.startswith(self._top)}
         self._count_left, self._bytes_left = HOME_LIMITS if self._is_home else PROJECT_LIMITS
         self._too_many = LARGE  # what is beyond the limits is left out as this
         self._started = time.time_ns()
@@ -124,6 +128,9 @@ class Scan:
         size = 0
         for name in sorted(names.keys() - HISTORY_FOLDERS):
             entry, path = names[name], prefix + name
+            if path in self._stores or (self._is_home and secret_name(name)):
+                found[f"{SECRET}/{path}"] = 0
+                continue
             try:
                 is_folder = entry.is_dir(follow_symlinks=False)
                 ignored = folder.ignored or folder.ignores.covers(place, name, is_folder)

@@ -120,4 +120,6 @@ async def _change_rule(app: AgentApp, rule: Rule) -> None:
         session.emit(ev.Granted(rule.text, revoked=True))
     else:
         rules.remove(rule)
+    if deed == "revoke" and rule.source == "flag" and (limits := session.state.limits):
+        session.emit(limits._replace(denied=[text for text in limits.denied if text != rule.text]))
     return app.notice(f"Removed {rule.text}" if deed == "revoke" else f"Saved {rule.text} for the {deed}")

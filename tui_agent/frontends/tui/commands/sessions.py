@@ -91,7 +91,8 @@ async def export(app: AgentApp, name: str) -> None:
     path = session.parts.project / os.path.expanduser(name or f"session-{session.id[:8]}-{time.strftime('%H%M%S')}.md")
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(as_markdown(session.id, session.state.conversation.log, session.tasks.background()))
+            log, tasks = session.state.conversation.log, session.tasks.background()
+            file.write(as_markdown(session.id, log, tasks, session.parts.policy.hidden))
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             path.unlink(missing_ok=True)  # half an export would pass for a whole one

@@ -1,0 +1,106 @@
+"""Which files a reading git command would print. Git itself is asked, for their names alone."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+
+from tui_agent.permissions import credentials
+
+_SECONDS = 3
+_PATCH = re.compile(
+    r"-[a-zA-Z0-9]*[puU]\d*|-c|--(?:patch.*|cc|dd|unified.*|word-diff.*|color-words.*|binary|check|remerge-diff"
+    r"|diff-merges.*|function-context)"
+)
+_NO_CONTENT = re.compile(
+    r"-s|--(?:no-patch|quiet|name-only|name-status|(?:num|short|dir)?stat.*|raw|summary|compact-summary)"
+)
+_GREP_NO_CONTENT = ("-l", "-L", "-c", "-q", "--files-with-matches", "--name-only", "--count", "--quiet")
+_NAMES = ("--name-only", "-z", "--no-renames", "--no-relative", "--no-ext-diff", "--no-textconv")
+
+
+def ask_git(folder: str, *arguments: str, given: str = "") -> str | None:
+    """None if it takes too long, or cannot run."""
+    env = {name: os.environ[name] for name in ("PATH", "HOME", "XDG_CONFIG_HOME") if name in os.environ}
+    try:
+        done = subprocess.run(
+            ["git", "-c", "core.fsmonitor=", "-c", "diff.submodule=short", *arguments],
+            cwd=folder,
+            env=env | {"GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"},
+            input=given.encode(errors="replace"),
+            capture_output=True,
+            timeout=_SECONDS,
+        )
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None
+    return os.fsdecode(done.stdout)
+
+
+def prints_files(verb: str, words: Sequence[str]) -> bool:
+    options = words[: words.index("--")] if "--" in words else words
+    if verb == "grep":
+        return not any(word in _GREP_NO_CONTENT for word in options)
+    if verb == "status":
+        return any(re.fullmatch(r"-[a-z]*v[a-z]*|--verb.*", word) for word in options)
+    if verb == "cat-file":
+        return not {"-t", "-s", "-e"} & set(options)
+    patch = any(map(_PATCH.fullmatch, options))
+    if verb in ("diff", "show", "range-diff"):
+        return patch or not any(map(_NO_CONTENT.fullmatch, options)) or (verb == "show" and bool(_object_ids(words)))
+    return patch and verb in ("log", "whatchanged", "reflog", "diff-tree", "stash")
+
+
+def printed_files(verb: str, words: Sequence[str], folder: str, top: str, runnable: bool) -> list[str]:
+    """As absolute paths. If the command is not `runnable` without harm, or git is too slow: every tracked file."""
+    listed = _listed(verb, words, folder) if runnable else None
+    if listed is None:
+        listed = ask_git(top, "ls-files", "-z") or ""
+    names = {name.lstrip("\n") for name in listed.split("\0")}
+    if verb == "grep":  # after a revision, as in HEAD:file
+        names |= {name.partition(":")[2] for name in names}
+    return sorted(os.path.join(top, name) for name in names if name)
+
+
+def _listed(verb: str, words: Sequence[str], folder: str) -> str | None:
+    cut = words.index("--") if "--" in words else len(words)
+    options, paths = [word for word in words[:cut] if not _NO_CONTENT.fullmatch(word)], words[cut:]
+    if verb == "grep":
+        return ask_git(folder, "grep", "-lz", "--full-name", *words)
+    if verb == "status":
+        return "".join(ask_git(folder, "diff", *staged, *_NAMES) or "" for staged in ([], ["--cached"]))
+    if verb == "range-diff" or any(word.startswith("--batch") for word in options):
+        return ask_git(folder, "log", "--all", "--format=", *_NAMES)
+    blobs = _paths_of_blobs(_object_ids(words), folder)
+    whole_files = [word.partition(":")[2] for word in options if re.match(r"[^-:][^:]*:.", word)]
+    if verb == "cat-file" or blobs is None:
+        return blobs and "\0".join([blobs, *whole_files])
+    options = [word for word in options if word not in ("--graph", "--check") and not word.startswith("-L")]
+    layout = [] if verb == "diff" or options[:1] == ["show"] else ["--format="]
+    names = ask_git(folder, verb, *options, *_NAMES, *layout, *paths)
+    return None if names is None else "\0".join([names, blobs, *whole_files])
+
+
+def _object_ids(words: Sequence[str]) -> list[str]:
+    return [word for word in words if re.fullmatch(r"[0-9a-f]{4,64}", word)]
+
+
+def _paths_of_blobs(ids: Sequence[str], folder: str) -> str | None:
+    kinds = ask_git(folder, "cat-file", "--batch-check", given="\n".join(ids)) if ids else ""
+    if not (blobs := re.findall(r"(\w+) blob", kinds or "")):
+        return ""
+    staged = (ask_git(folder, "ls-files", "-sz", "--full-name", ":/") or "").split("\0")
+    past = ask_git(folder, "log", "--all", "--format=", *_NAMES, *(f"--find-object={blob}" for blob in blobs))
+    names = [row.partition("\t")[2] for row in staged if any(blob in row for blob in blobs)]
+    return None if past is None else "\0".join([past, *names])
+
+
+def ever_held_a_credential(path: str, top: str) -> bool:
+    versions = ask_git(top, "log", "--all", "-p", "--format=", "--no-ext-diff", "--no-textconv", "--", path)
+    return versions is None or bool(credentials.values_in(versions))
+
+
+def ever_had_submodules(top: str) -> bool:
+    changes = ask_git(top, "log", "--all", "--format=", "--raw", "--no-renames")
+    return changes is None or bool(re.search(r"^:(?:\d+ )?160000 ", changes, re.M))
