@@ -30,7 +30,7 @@ from tui_agent.tasks import pruning
 from tui_agent.tasks.records import session_dir
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tools.builtin import builtin_tools
-from tui_agent.tools.files.workspace import UNREAD, Seen, Workspace
+from tui_agent.tools.files.workspace import Workspace
 
 
 def open_session(
@@ -104,8 +104,7 @@ def _assemble(
     )
     session = Session(parts, state)
     workspace = Workspace(project, policy.hidden)
-    for path, digest, whole in state.files_seen.values():
-        workspace.seen["", path] = Seen(digest, () if whole else UNREAD)
+    workspace.known = lambda path: state.conversation.files_seen.get(path)
     workspace.on_seen = lambda *seen: session.emit(ev.FileSeen(*seen))
     tools = builtin_tools(session, workspace, tasks, guidance.load_skill if guidance.has_skills() else None)
     session.tools.update((tool.name, tool) for tool in tools)

@@ -33,12 +33,16 @@ def export(app):
     )
 
 
-async def test_an_attachment_stays_whole_through_a_compaction(rig):
+@pytest.mark.parametrize("failed_once", [False, True])
+async def test_an_attachment_stays_whole_through_a_compaction(rig, failed_once):
     log = "".join(f"line {number:08}\n" for number in range(51_000))
     app = await after(rig, says("Hello."))
+    rig.server.summaries += [refusal(401, "expired")] * failed_once
     app.session.say("find the error", [text_block(log)])
     await app.ended()
-    assert app.of(ev.Compacted) and rig.last.blocks()[-1]["text"] == log
+    if failed_once:
+        await app.complete("continue")
+    assert app.of(ev.Compacted) and rig.last.blocks()[-1 - failed_once]["text"] == log
 
 
 @pytest.mark.parametrize("earlier", [False, True])
@@ -55,7 +59,7 @@ async def test_what_cannot_fit_goes_to_a_file_and_no_request_is_over_the_window(
     app.session.say("find the error", [text_block(log)])
     await app.ended()
     assert Path(app.of(ev.ToolFinished)[0].target).read_text() == log and app.outcomes() == ["ok"]
-    assert "find the error" in rig.last.history()
+    assert "find the error" in rig.last.history() and "too long for the model" in app.notices()
     assert max(len(json.dumps(request.body)) for request in rig.server.requests) < 8000 * 4
 
 

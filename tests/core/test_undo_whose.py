@@ -101,7 +101,7 @@ async def test_a_change_that_cannot_come_back_is_named(rig, project):
 
 @pytest.mark.parametrize("pause", [0.001, 1000], ids=["with a checkpoint between", "by times alone"])
 async def test_what_the_user_saves_while_the_model_writes_stays(rig, project, monkeypatch, pause):
-    monkeypatch.setattr(spans, "_SHORTEST_PAUSE", pause)
+    monkeypatch.setattr(spans, "_PAUSE", pause)
     fill(project, {"mine": "old", "gone": "old", "both": "old"})
     saves = {"mine": "saved", "fresh/file": "saved", "both": "saved"}
     first, second = runs("rm gone; touch one"), edit("both", "saved", "edited")
@@ -176,13 +176,10 @@ async def test_after_a_pull_or_a_switch_the_files_agree_with_git(rig, repo, move
     assert sh(repo, "git status --porcelain") == "" and (repo / "a").read_text() == "theirs\n"
 
 
-async def test_a_commit_stays_and_the_preview_says_how_to_take_it_back(rig, repo):
+async def test_a_commit_stays(rig, repo):
     app = await after(rig, edit("a"), runs(f"{GIT} commit -qam agent"))
-    (warning,) = (await last_plan(app)).warnings
     await undo(app)
     assert sh(repo, "git status --porcelain") == ""
-    sh(repo, warning.split("`")[1])
-    assert (repo / "a").read_text() == "old\n"
 
 
 async def test_uncommitted_work_that_a_reset_lost_can_come_back(rig, repo):
@@ -220,3 +217,82 @@ async def test_redo_reaches_the_state_before_an_undo_after_later_turns_and_those
             ("a", f"only_{word}"), f"{word}\n"
         )
         assert [turn.text for turn in app.session.undo.turns()] == [prompt]
+
+
+def status(repo):
+    return sh(repo, "git status --porcelain")
+
+
+async def test_what_the_agent_staged_is_unstaged_and_what_you_staged_is_not(rig, repo):
+    sh(repo, "echo yours > yours; git add yours")
+    app = await after(rig, runs("git mv a b; echo z > staged; git add staged; echo more >> yours"))
+    assert await undo(app) == [] and status(repo) == "A  yours\n"
+    await redo(app)
+    assert sh(repo, "git show :yours") == "yours\n"
+
+
+async def test_a_project_below_the_top_of_its_repository_is_unstaged_too(rig, project):
+    sh(project.parent, f"git init -q && echo old > {project}/a && git add {project} && {GIT} commit -qm first")
+    await undo(await after(rig, runs("git mv a b")))
+    assert sh(project, "git status --porcelain .; git ls-files") == "a\n"
+
+
+async def test_the_files_of_a_merge_that_is_under_way_stay(rig, repo):
+    sh(repo, f"git switch -qc other; echo theirs | tee a colleague; git add .; {GIT} commit -qm theirs")
+    sh(repo, f"git switch -q main; echo mine > a; {GIT} commit -qam mine")
+    app = await after(rig, runs(f"touch note; {GIT} merge other"))
+    assert "git merge --abort" in (await last_plan(app)).warnings[0]
+    await undo(app)
+    assert status(repo) == "UU a\nA  colleague\n"
+
+
+async def test_the_way_back_from_a_commit_loses_none_of_your_work(rig, repo):
+    fill(repo, {"notes": "yours\n"})
+    app = await after(rig, edit("a"), runs(f"git add -A; {GIT} commit -qm agent"))
+    sh(repo, (await last_plan(app)).warnings[0].split("`")[1])
+    assert (await last_plan(app)).warnings == ()
+    assert await undo(app) == [] and status(repo) == "?? notes\n"
+
+
+@pytest.mark.parametrize(
+    "since", [f"{GIT} commit -q --allow-empty -m yours", "git update-ref refs/remotes/o/main HEAD"]
+)
+async def test_no_reset_is_offered_past_your_commit_or_a_push(rig, repo, since):
+    app = await after(rig, edit("a"), runs(f"{GIT} commit -qam agent"))
+    sh(repo, since)
+    (warning,) = (await last_plan(app)).warnings
+    assert "HEAD moved" in warning and "reset" not in warning
+
+
+async def test_a_file_that_was_moved_in_is_spared_and_a_renamed_one_goes_back(rig, repo, tmp_path):
+    fill(tmp_path, {"data": "the only copy\n"})
+    sh(repo, f"touch -t 202001010000 a {tmp_path}/data")
+    assert await undo(await after(rig, runs(f"mv {tmp_path}/data .; mv a b"))) == ["data"]
+    assert status(repo) == "?? data\n"
+
+
+async def test_deleted_dependencies_are_named(rig, repo):
+    fill(repo, {"node_modules/m.js": "x"})
+    app = await after(rig, runs("rm -r node_modules; mkdir __pycache__"))
+    assert (await last_plan(app)).warnings[0].endswith("cannot be restored: node_modules.")
+
+
+async def test_each_redo_brings_the_files_of_its_own_branch(rig, repo):
+    app = await after(rig, runs("echo 1 | tee one a"))
+    rig.script(runs("echo 2 | tee two a"))
+    await app.complete()
+    await undo(app)
+    await undo(app)
+    rig.script(runs("echo 3 | tee three a"))
+    await app.complete()
+    for last, names in [("1", {"one"}), ("2", {"one", "two"}), ("3", {"three"}), ("2", {"one", "two"})]:
+        assert await redo(app) == [] and (repo / "a").read_text() == f"{last}\n"
+        assert set(os.listdir(repo)) & {"one", "two", "three"} == names
+
+
+async def test_what_the_model_has_seen_goes_back_with_the_conversation(rig, repo):
+    app = await after(rig, does(call("read_file", path="a")), edit("a"))
+    await undo(app)
+    rig.script(does(call("write_file", path="a", content="blind")), edit("a", new="again"))
+    await app.complete()
+    assert (repo / "a").read_text() == "again\n"

@@ -96,7 +96,7 @@ async def test_every_kind_of_project(kind, project, copy):
     there = copy.path / "sub" if kind == "subfolder" else copy.path
     assert contents(there) == {"a": b"mine", ".gitignore": b"build\n"}
     write(there, {"a": "the job's", "build/other": ""})
-    assert await copy.apply() == f"Applied 1 file from {JOB}."
+    assert (await copy.apply()).startswith(f"Applied 1 file from {JOB}.")
     assert (start / "a").read_text() == "the job's"
 
 
@@ -212,7 +212,7 @@ def archive(path, base, theirs):
         sides = [(f"{side}{number}", files.get(name)) for side, files in (("a", base), ("b", theirs))]
         rows.append([name, *("0" if data is None else changes.FILE for _, data in sides), *(key for key, _ in sides)])
         blobs += b"".join(b"%s blob %d\n%s\n" % (key.encode(), len(data), data) for key, data in sides if data)
-    changes.write_archive(path, rows, io.BytesIO(), io.BytesIO(blobs))
+    changes.write_archive(path, rows, io.BytesIO(), io.BytesIO(blobs), changes.Rest())
     return path
 
 
@@ -255,7 +255,34 @@ async def test_ignored_work_arrives_and_never_enters_an_ignored_file_of_the_user
         await copy.apply()
     found = contents(project)
     del found[".gitignore"]
-    assert found == {"reports/audit.md": b"found", ".env": b"MINE=1\n", f".env.{JOB}": b"JOBS=1\n"}
+    assert found.pop(f".env.{JOB}/.gitignore") and JOB not in git(project, "status", "--short")
+    assert found == {"reports/audit.md": b"found", ".env": b"MINE=1\n", f".env.{JOB}/.env": b"JOBS=1\n"}
+
+
+async def test_build_output_that_stays_behind_is_named_and_a_new_repository_arrives_whole(project, copy):
+    commit(project, {".gitignore": "dist/\n"})
+    await copy.make(project)
+    write(copy.path, {"dist/a.whl": ""})
+    assert await copy.apply() == f"Applied 0 files from {JOB}. Left out, as build output or caches: dist"
+    commit(copy.path / "sub", {".gitignore": "reports/\n"})
+    write(copy.path, {"sub/reports/audit.md": "found"})
+    await copy.apply()
+    assert (project / "sub/reports/audit.md").read_text() == "found"
+
+
+async def test_commits_on_another_branch_arrive_as_patches(project, copy):
+    commit(project, {"a": "old\n"})
+    git(project, "branch", "theirs")
+    await copy.make(project)
+    await workspace.share_names(project, copy.folder)
+    git(copy.path, "switch", "-qc", "fix")
+    commit(copy.path, {"a": "fixed\n", "image": b"\0\xff"})
+    git(copy.path, "switch", "-q", "-")
+    with pytest.raises(changes.Conflict, match=r"commits on fix\. `git am") as conflict:
+        await copy.apply()
+    git(project, *str(conflict.value).split("`")[1].split()[1:])
+    assert contents(project) == {"a": b"fixed\n", "image": b"\0\xff"}
+    assert changes.names_in(copy.folder / "changes.zip") == ["commits on fix"]
 
 
 async def test_what_a_sparse_checkout_leaves_out_is_not_deleted_in_the_copy(project, copy):

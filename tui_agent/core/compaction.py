@@ -92,7 +92,7 @@ def _shrunk(block: Json, limit: int) -> Json:
     return block
 
 
-def _fitted(blocks: list[Json], room: int, space: Space) -> list[Json]:
+def _fitted(blocks: list[Json], room: int, space: Space, emit: ev.Emit) -> list[Json]:
     """Whole if they fit. If not, the long ones give way to their two ends and a file, which leaves room to work."""
     if sum(map(weigh, blocks)) <= room:
         return blocks
@@ -101,8 +101,10 @@ def _fitted(blocks: list[Json], room: int, space: Space) -> list[Json]:
     def fitted(block: Json) -> Json:
         if block["type"] != "text" or (size := weigh(block)) <= share:
             return block
-        text = block["text"]
-        where = f"[This is too long for your context, so its middle is left out. All of it is in {space.save(text)} ]"
+        path = space.save(text := block["text"])
+        too_long = f"A text of {len(text):,} characters is too long for the model, which gets its two ends"
+        emit(ev.Notice(f"{too_long} and may read the rest in {path}", "warning"))
+        where = f"[This is too long for your context, so its middle is left out. All of it is in {path} ]"
         return text_block(f"{where}\n{clip(text, share * len(text) // size)}")
 
     return list(map(fitted, blocks))
@@ -148,6 +150,8 @@ async def compact(
     unanswered = [block for message in tail for block in message["content"]]
     restated = [text_block(text) for text in conversation.binding.values()]
     fresh: list[Json] = []
+    for prompt in (prompt for turn in conversation.turns[:-1] for prompt in turn.prompts):  # of turns that failed
+        fresh += prompt.blocks if any(prompt.blocks[0] is block for block in unanswered) else []
     for number, prompt in enumerate(prompts):
         if prompt.blocks[0] in unanswered:
             fresh += prompt.blocks
@@ -158,6 +162,6 @@ async def compact(
     opening = [text_block(_OPENING + summary), text_block(standing)]
     used = space.fixed_characters + sum(map(weigh, [*opening, *(b for message in tail for b in message["content"])]))
     room = characters - min(_ROOM_FOR_REPLY, space.window // 5) * CHARACTERS_PER_TOKEN - used
-    kept = _fitted([*restated, *fresh], room, space)
+    kept = _fitted([*restated, *fresh], room, space, emit)
     first_message = {"role": "user", "content": [*opening, *kept[: len(restated)]]}
     return History([first_message, *tail, {"role": "user", "content": kept[len(restated) :]}]).messages, summary

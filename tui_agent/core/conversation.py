@@ -36,6 +36,7 @@ class Conversation:
         self.planning = False  # as far as the model knows
         self.instructions_key = ""  # of the note that replaced the system prompt's instructions, if any
         self.started_calls: set[str] = set()
+        self.files_seen: dict[str, ev.FileSeen] = {}
         self.compacted_characters = self.compacted_blocks = 0
         self.binding: dict[str, str] = {}  # the accepted plan and the loaded skills, which outlast a compaction
         self._before_turn = self._mark()
@@ -88,6 +89,8 @@ class Conversation:
             case ev.Stripped(block_type, keep):
                 self._thinking_refusals += block_type == "thinking"
                 self._replace(self.history.stripped(block_type, keep))
+            case ev.FileSeen(path):
+                self.files_seen[path] = event
             case ev.TodosSet(todos):
                 self.todos = todos
             case ev.Rewound(turn_id, conversation=False):

@@ -53,6 +53,7 @@ async def attachments(text: str, session: Session) -> list[Json]:
             session.emit(ev.Notice(f"{name} is not attached. {why}", "warning"))
             blocks += [text_block(f"[{name} is not attached. {result.text}]")] * (result.outcome == "denied")
             continue
-        blocks += [text_block(clean(f"{ATTACHED}{name}]\n{result.text}")), *result.images]
+        part = f" ({result.summary})" if result.summary.startswith("lines ") and "offset" not in given else ""
+        blocks += [text_block(clean(f"{ATTACHED}{name}{part}]\n{result.text}")), *result.images]
         tell_instructions(action, session.parts.guidance, session.state.conversation, session.emit)
     return blocks

@@ -171,7 +171,7 @@ class Checkpoints(Protocol):
     async def prepare(self, plan: RevertPlan, overwrite: bool) -> tuple[Span, list[str]]:
         """Changes no file. Returns the span to `restore`, whose own revert is the redo, and the paths spared."""
 
-    async def restore(self, span: Span) -> list[str]:
+    async def restore(self, span: Span, unstage: bool = False) -> list[str]:
         """Takes each path from the span's one end to the other; returns those it could not. It can be repeated."""
 
 

@@ -13,9 +13,7 @@ from tui_agent.core.ports import Checkpoints, Tasks, Times
 from tui_agent.core.spawn import spawn
 from tui_agent.errors import UserError
 
-# A pause between calls ends the span once a person could act in it, and a checkpoint would add little to it.
-_SHORTEST_PAUSE = 0.1  # seconds
-_PAUSE_PER_COST = 5
+_PAUSE = 0.1  # seconds between calls that end the span, since a person could act in them
 
 
 class Spans:
@@ -29,7 +27,6 @@ class Spans:
         self._agent: list[list[float]] = []  # the start and end of each call
         self._user: list[list[float]] = []
         self._written: set[str] = set()
-        self._cost = 0.0  # seconds, of the latest snapshot
         self._complaint = ""
         self._timer: asyncio.TimerHandle | None = None
         self._warming: asyncio.Task[None] | None = None
@@ -64,8 +61,7 @@ class Spans:
                 yield
         finally:
             self._stop_timer()
-            wait = max(_SHORTEST_PAUSE, _PAUSE_PER_COST * self._cost)
-            self._timer = asyncio.get_running_loop().call_later(wait, self.pause)
+            self._timer = asyncio.get_running_loop().call_later(_PAUSE, self.pause)
 
     def user_command(self) -> contextlib.AbstractContextManager[None]:
         return _timed(self._user)
@@ -158,7 +154,6 @@ class Spans:
 
     @contextlib.contextmanager
     def _attempt(self) -> Iterator[None]:
-        began, warm = time.monotonic(), not self._warming or self._warming.done()
         try:
             yield
             self._complaint = ""
@@ -166,8 +161,6 @@ class Spans:
             if str(error) != self._complaint:
                 self._complaint = str(error)
                 self._emit(ev.Notice(f"No checkpoint, so these changes cannot be undone: {error}", "warning"))
-        if warm:
-            self._cost = time.monotonic() - began
 
 
 @contextlib.contextmanager

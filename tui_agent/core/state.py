@@ -32,7 +32,7 @@ class Branch(NamedTuple):
     """What an undo left behind."""
 
     conversation: Conversation
-    span: Span | None  # of the restore
+    moves: int  # how many there had been by then
     turns: int  # how many had begun by then
 
 
@@ -40,6 +40,7 @@ class State:
     def __init__(self) -> None:
         self.conversation = Conversation()
         self.redo: list[Branch] = []
+        self.moves: list[Span] = []  # what turns, undos and redos did to the files, in order
         self.restoring: ev.Restoring | None = None
         self._turn_numbers: dict[str, int] = {}
         self.prepared: ev.Prepared | None = None
@@ -57,7 +58,6 @@ class State:
         self.dismissed: set[str] = set()
         self.schedules: dict[str, ev.Scheduled] = {}
         self.jobs: list[str] = []
-        self.files_seen: dict[str, ev.FileSeen] = {}
         self.in_turn = False
         self.partial_text: list[list[str]] = [[]]  # of each attempt at the reply that is under way
 
@@ -69,8 +69,6 @@ class State:
                 self._spend(spent)
             case ev.PartialText(text):
                 self.partial_text[-1].append(text)
-            case ev.FileSeen(path):
-                self.files_seen[path] = event
             case ev.Queued():
                 self.queue[event.id] = event
             case ev.Dequeued(prompt_id):
@@ -103,6 +101,10 @@ class State:
         match event:
             case ev.AssistantMessage():
                 self.partial_text = [[]]
+            case ev.Checkpoint(snapshot, closes=False):
+                self.moves.append(Span(snapshot, ""))
+            case ev.Checkpoint(snapshot) if self.moves and not self.moves[-1].after:
+                self.moves[-1] = Span(self.moves[-1].before, snapshot, event.yours, event.doubtful)
             case ev.Retrying():
                 self.partial_text.append([])
             case ev.UserMessage(prompt_id):
@@ -133,21 +135,24 @@ class State:
     def turns_since_undo(self) -> list[TurnRecord]:
         return [turn for turn in self.conversation.turns if self._turn_numbers[turn.id] >= self.redo[-1].turns]
 
-    def _branch(self, files: Sequence[str]) -> Branch:
-        return Branch(self.conversation, Span(files[0], files[1]) if files else None, len(self._turn_numbers))
+    def _move(self, files: Sequence[str]) -> Branch:
+        """Returns the way back to before it."""
+        branch = Branch(self.conversation, len(self.moves), len(self._turn_numbers))
+        self.moves += [Span(files[0], files[1])] if files else []
+        return branch
 
     def _redo(self, files: Sequence[str]) -> None:
         self.restoring = None
         if self.redo:
-            target = self.redo.pop().conversation
+            target, left = self.redo.pop().conversation, self._move(files)
             if {turn.id for turn in self.conversation.turns} - {turn.id for turn in target.turns}:
-                self.redo.insert(0, self._branch(files))  # last in line, so that redo reaches each in turn
+                self.redo.insert(0, left)  # last in line, so that redo reaches each in turn
             self.conversation = target
             self.notified |= _tasks_told(target.log)
 
     def _rewind(self, event: ev.Rewound) -> None:
         old, self.restoring = self.conversation, None
-        self.redo.append(self._branch(event.files))
+        self.redo.append(self._move(event.files))
         undone = old.turns_since(event.turn) if event.conversation else []
         cut = undone[0].position if undone else len(old.log)
         # The snapshot that closes a turn can land after the next turn has begun.

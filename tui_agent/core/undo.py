@@ -34,10 +34,9 @@ class Undo:
 
     async def _spans_since(self, turn_id: str) -> list[Span]:
         await self._spans.settle()
-        return self._spans_of(self._state.conversation.turns_since(turn_id))
+        return self._ended([span for turn in self._state.conversation.turns_since(turn_id) for span in turn.spans])
 
-    def _spans_of(self, turns: Sequence[TurnRecord]) -> list[Span]:
-        spans = [span for turn in turns for span in turn.spans]
+    def _ended(self, spans: list[Span]) -> list[Span]:
         return spans[:-1] if spans and not spans[-1].after and self._spans.only_watching else spans
 
     async def diff(self, turn_id: str) -> str:
@@ -52,8 +51,7 @@ class Undo:
         await self._spans.settle()
         if not self._state.redo:
             raise UserError(_NO_REDO)
-        span = self._state.redo[-1].span
-        return await self._plan([*([span] if span else []), *self._spans_of(self._state.turns_since_undo())])
+        return await self._plan(self._ended(self._state.moves[self._state.redo[-1].moves :]))
 
     async def _plan(self, spans: Sequence[Span]) -> RevertPlan:
         return await self._checkpoints.plan(spans) if spans else RevertPlan()
@@ -113,7 +111,7 @@ class Undo:
     async def _carry_out(self, restoring: ev.Restoring) -> list[str]:
         before, after, turn_id, conversation = restoring
         files = (before, after) if before != after else ()
-        left = await self._checkpoints.restore(Span(before, after)) if files else []
+        left = await self._checkpoints.restore(Span(before, after), unstage=bool(turn_id)) if files else []
         undone = self._state.conversation.turns_since(turn_id)
         self._emit(ev.Rewound(turn_id, conversation, files) if turn_id else ev.Redone(files))
         if undone:

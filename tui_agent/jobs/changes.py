@@ -20,6 +20,7 @@ from tui_agent.errors import UserError
 from tui_agent.storage.gitignore import is_ignored
 
 FILE, EXECUTABLE, LINK, OTHER = "100644", "100755", "120000", "other"
+_PATCHES = "branches.patch"
 
 
 class Conflict(UserError):
@@ -31,13 +32,23 @@ class Version(NamedTuple):
     content: bytes
 
 
-def write_archive(path: Path, rows: Sequence[Sequence[str]], diff: IO[bytes], blobs: IO[bytes]) -> None:
+class Rest(NamedTuple):
+    """What a job made beside its files."""
+
+    generated: Sequence[str] = ()
+    branches: Sequence[str] = ()
+    patches: bytes = b""  # of those
+
+
+def write_archive(path: Path, rows: Sequence[Sequence[str]], diff: IO[bytes], blobs: IO[bytes], rest: Rest) -> None:
     """A row is a path, its modes before and after, and its blob ids likewise. `blobs` is from `cat-file --batch`."""
     draft = path.with_name(f".{os.urandom(4).hex()}.zip")
     diff.seek(0)
     blobs.seek(0)
     with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("files.json", json.dumps(rows))
+        archive.writestr("rest.json", json.dumps({"generated": rest.generated, "branches": rest.branches}))
+        archive.writestr(_PATCHES, rest.patches)
         with archive.open("diff", "w", force_zip64=True) as member:
             shutil.copyfileobj(diff, member)
         while header := blobs.readline().decode().split():
@@ -91,21 +102,32 @@ def apply(path: Path, root: Path, job_id: str, merged: dict[str, str]) -> str:
             except OSError as error:
                 merged.pop(name, None)
                 conflicts.append(f"{one_line(name)} ({error.strerror}; apply again once that is mended)")
-        remark = _left_behind(archive)
+        remark, rest = _left_behind(archive), _rest(archive)
+        if rest.branches:
+            (patches := path.with_name(_PATCHES)).write_bytes(archive.read(_PATCHES))
+            remark += (
+                f" It also has commits on {one_line(', '.join(rest.branches), 300)}. `git am {patches}` brings them."
+            )
     if conflicts:
         summary = f"Applied {counted(changed, 'file')} from {job_id}, with {counted(len(conflicts), 'conflict')}"
         raise Conflict(f"{summary}: {'; '.join(conflicts)}{remark and '.'}{remark}")
     if remark:
         raise Conflict(f"Applied {counted(changed, 'file')} from {job_id}.{remark}")
-    if not changed:
-        return f"The project already has the changes of {job_id}." if rows else f"{job_id} changed nothing."
-    return f"Applied {counted(changed, 'file')} from {job_id}."
+    left = f" Left out, as build output or caches: {one_line(', '.join(rest.generated), 300)}" * bool(rest.generated)
+    if changed or (left and not rows):
+        return f"Applied {counted(changed, 'file')} from {job_id}.{left}"
+    return f"The project already has the changes of {job_id}.{left}" if rows else f"{job_id} changed nothing."
 
 
 def names_in(path: Path) -> list[str]:
     with _opened(path) as archive:
         names = [name for name, *_ in json.loads(archive.read("files.json"))]
+        names += [f"commits on {branch}" for branch in _rest(archive).branches]
         return names + ["files that git ignores"] * bool(_left_behind(archive))
+
+
+def _rest(archive: zipfile.ZipFile) -> Rest:
+    return Rest(**json.loads(archive.read("rest.json"))) if "rest.json" in archive.namelist() else Rest()
 
 
 def _is_private(root: Path, name: str) -> bool:
@@ -152,7 +174,10 @@ def _merge(
         return result != ours
     blocked = obstacle or path
     beside = blocked.with_name(f"{blocked.name}.{job_id}") / path.relative_to(blocked)
+    beside = beside if mix else beside / path.name  # in a folder that git ignores, as it does the user's own
     if not _obstacle(root, beside) and not os.path.lexists(beside):
+        if not mix:
+            _write(root, beside.with_name(".gitignore"), Version(FILE, b"*\n"))
         _write(root, beside, theirs)
     raise Conflict(f"yours stays, and the job's is {one_line(str(beside.relative_to(root)))}")
 

@@ -21,7 +21,7 @@ from typing import IO, NamedTuple
 
 from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
-from tui_agent.jobs.changes import write_archive
+from tui_agent.jobs.changes import Rest, write_archive
 from tui_agent.storage import generated
 
 MAX_FILES = 500_000
@@ -30,6 +30,7 @@ _CONFIG = ("core.fsmonitor=false", "core.hooksPath=/dev/null", "core.splitIndex=
 _EXACT_BYTES = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
 _LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
 _IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+_OWN_REFS = ("refs/heads", "refs/stash")
 ABSENT = "absent"  # lists the files that a sparse checkout leaves out
 
 
@@ -110,16 +111,20 @@ def _sort(top: Path, listing: bytes) -> tuple[dict[Path, int], list[Path]]:
     return files, folders
 
 
-async def _files(top: Path, store: Path, listing: bytes | None = None) -> dict[Path, int]:
-    """Everything that is tracked or not ignored, in submodules and nested repositories too."""
+async def _files(top: Path, store: Path, listing: bytes | None = None, made: set[str] | None = None) -> dict[Path, int]:
+    """Everything that is tracked or not ignored, in submodules and nested repositories too.
+
+    With `made`, also what those ignore, apart from the generated files that are noted there.
+    """
     if listing is None and await _answer(top, "rev-parse", "--show-toplevel") == str(top):
         listing = await git(top, *_LIST)
+        listing += b"" if made is None else _worth_keeping(top, await git(top, *_IGNORED), made)
     elif listing is None:
         listing = await git(top, *_LIST, GIT_DIR=store, GIT_WORK_TREE=top, GIT_INDEX_FILE=store / "empty-index")
     files, folders = await asyncio.to_thread(_sort, top, listing)
     for folder in folders:
         if folder != top and (folder / ".git").exists():
-            files |= await _files(folder, store)
+            files |= await _files(folder, store, made=made)
     return files
 
 
@@ -234,21 +239,42 @@ async def share_names(root: Path, folder: Path) -> None:
             shutil.copyfile(ignored, repository / "info/exclude")
 
 
-def _worth_keeping(copy: Path, ignored: bytes) -> bytes:
-    """Of a listing of ignored files, those that are no dependencies, caches or build output."""
+def _worth_keeping(top: Path, ignored: bytes, made: set[str]) -> bytes:
+    """Of a listing of ignored files, those that are no dependencies, caches or build output. `made` gets the rest."""
 
     @cache
     def is_generated(folder: Path) -> bool:
-        if not folder.name:
-            return False
-        if is_generated(folder.parent) or any((copy / folder / mark).exists() for mark in generated.MARKS):
-            return True
-        return generated.is_generated_folder(folder.name, ignored=True)
+        if not folder.name or is_generated(folder.parent):
+            return bool(folder.name)
+        marked = any((top / folder / mark).exists() for mark in generated.MARKS)
+        if not marked and (named := generated.is_generated_folder(folder.name, ignored=True)):
+            made.update({str(top / folder)} if folder.name not in generated.ALWAYS else ())
+        return marked or named
 
     def is_work(name: str) -> bool:
         return not (is_generated(Path(os.path.dirname(name))) or generated.is_generated_file(name, ignored=True))
 
     return b"".join(name + b"\0" for name in ignored.split(b"\0") if name and is_work(os.fsdecode(name)))
+
+
+async def _other_work(store: Path, copy: Path) -> tuple[list[str], bytes]:
+    """The branches and the stash on which the job has commits that its files do not show, and those as patches."""
+    listed = await _answer(
+        copy, "--git-dir=.git", "for-each-ref", "--format=%(objectname) %(refname:short)", *_OWN_REFS
+    )
+    tips = {name: tip for tip, name in map(str.split, listed.splitlines())}
+    if not (tips and (head := await _answer(copy, "--git-dir=.git", "rev-parse", "-q", "--verify", "HEAD"))):
+        return [], b""
+    found = await git(store, "--git-dir=.", "cat-file", "--batch-check", stdin="\n".join(tips.values()).encode())
+    given = {line.split()[0] for line in found.decode().splitlines() if not line.endswith("missing")}
+    known = "".join(f"^{tip}\n" for tip in (head, *given))
+    log = ("--git-dir=.", "log", "--stdin", "--reverse", "--format=email", "--binary", "--diff-merges=first-parent")
+    patches = {}
+    for name, tip in tips.items():
+        if tip not in given:  # read through the store, since the copy's settings could name programs
+            lender = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": copy / ".git/objects"}
+            patches[name] = await git(store, *log, stdin=f"{tip}\n{known}".encode(), into=None, **lender)
+    return [name for name, patch in patches.items() if patch], b"".join(patches.values())
 
 
 async def collect(folder: Path, tree: str) -> None:
@@ -263,8 +289,10 @@ async def collect(folder: Path, tree: str) -> None:
     with suppress(UserError):  # what the job added to git counts, even where it is ignored
         listing += await git(copy, "ls-files", "-z", stdin=b"", into=None, GIT_INDEX_FILE=copy / ".git/index", **place)
     ignored = await git(copy, *_IGNORED, stdin=b"", into=None, **place)
-    listing += await asyncio.to_thread(_worth_keeping, copy, ignored)
-    result = await _write_tree(copy, store, await _files(copy, store, listing))
+    made: set[str] = set()
+    listing += await asyncio.to_thread(_worth_keeping, copy, ignored, made)
+    result = await _write_tree(copy, store, await _files(copy, store, listing, made))
+    rest = Rest(sorted(os.path.relpath(path, copy) for path in made), *await _other_work(store, copy))
     compare = ("--git-dir=.", "diff-tree", "-r", "--no-renames", tree, result)
     fields = (await git(store, *compare, "-z")).split(b"\0")
     rows = [
@@ -274,7 +302,7 @@ async def collect(folder: Path, tree: str) -> None:
     with tempfile.TemporaryFile(dir=store) as diff, tempfile.TemporaryFile(dir=store) as blobs:
         await git(store, *compare, "--patch", "--binary", into=diff)
         await git(store, "--git-dir=.", "cat-file", "--batch", stdin=wanted.encode(), into=blobs)
-        await asyncio.to_thread(write_archive, folder / "changes.zip", rows, diff, blobs)
+        await asyncio.to_thread(write_archive, folder / "changes.zip", rows, diff, blobs, rest)
 
 
 async def _main(action: str, place: str, tree: str, head: str = "") -> None:

@@ -40,7 +40,7 @@ class GitCheckpoints:
         def work(store: Store) -> Span:
             if (after := self._snapshots.take(store)) == before:
                 return Span(before, after)
-            return Span(before, after, *blame(self._project, changed_paths(store, before, after), times))
+            return Span(before, after, *blame(self._project, *changed_paths(store, before, after), times))
 
         return await self._with_store(work)
 
@@ -68,12 +68,13 @@ class GitCheckpoints:
                 for path, each in changes.runs.items()
                 if worktree.look(self._project / path)[0] != each[0].before
             }
+            doubtful = {path for path, each in runs.items() if not all(run.certain for run in each)}
             # A file that the user changed between two spans appears once for each, without the user's change.
             steps = (
-                {path: (each[at].before, each[at].after) for path, each in runs.items() if at < len(each)}
-                for at in range(max(map(len, runs.values()), default=0))
+                {path: (runs[path][at].before, runs[path][at].after) for path in paths if at < len(runs[path])}
+                for paths in (runs.keys() - doubtful, doubtful)
+                for at in range(max((len(runs[path]) for path in paths), default=0))
             )
-            doubtful = [path for path, each in runs.items() if not all(run.certain for run in each)]
             notes = (f"Perhaps not the agent's changes: {some_of(doubtful, 20)}." * bool(doubtful), uncovered(changes))
             return "".join(f"[{note}]\n" for note in notes if note) + patch(store, steps)
 
@@ -89,12 +90,12 @@ class GitCheckpoints:
             lambda store: reverting.prepare(store, self._project, plan, self._trace(store, plan.spans), overwrite)
         )
 
-    async def restore(self, span: Span) -> list[str]:
+    async def restore(self, span: Span, unstage: bool = False) -> list[str]:
         """Once begun it finishes and returns, and a cancellation arrives at the next await."""
 
         def work(store: Store) -> list[str]:
             store.pass_point_of_no_return()
-            return reverting.restore(store, self._project, span)
+            return reverting.restore(store, self._project, span, unstage)
 
         return await self._with_store(work)
 

@@ -25,7 +25,7 @@ def during(moment: int, intervals: Iterable[Interval]) -> bool:
     return any(start - clock_tick(moment) <= moment <= end for start, end in intervals)
 
 
-def blame(project: Path, paths: Collection[str], times: Times) -> tuple[list[str], list[str]]:
+def blame(project: Path, paths: Collection[str], arrived: Collection[str], times: Times) -> tuple[list[str], list[str]]:
     """The paths that are the user's, and those in doubt. The rest are the agent's."""
     span = [(times.opened, time.time_ns())]
     moments = {path: changed_at(project / path) for path in paths}
@@ -43,7 +43,8 @@ def blame(project: Path, paths: Collection[str], times: Times) -> tuple[list[str
         if moment is None:  # the file system's clock is not ours
             doubtful += [] if times.agent else [path]
         elif during(moment, times.agent):
-            doubtful += [path] if during(moment, times.user) and not written else []
+            shared = during(moment, times.user) or (path in arrived and _predates(project / path, times))
+            doubtful += [path] if shared and not written else []
         elif own is None and times.agent and _nearest_folder(project, path) in busy_folders:
             continue
         elif during(moment, times.user) and not written:
@@ -54,6 +55,13 @@ def blame(project: Path, paths: Collection[str], times: Times) -> tuple[list[str
             yours.append(path)
     theirs = {*yours, *doubtful}
     return yours, [*doubtful, *in_use(project, [path for path in paths if path not in theirs])]
+
+
+def _predates(path: Path, times: Times) -> bool:
+    """Then it may have been moved here, and be the only copy."""
+    with contextlib.suppress(OSError):
+        return (written := path.lstat().st_mtime_ns) < times.agent[0][0] - clock_tick(written)
+    return False
 
 
 def _nearest_folder(project: Path, path: str) -> str:

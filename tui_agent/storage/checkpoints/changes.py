@@ -16,6 +16,7 @@ from tui_agent.storage.checkpoints.snapshots import head_in
 from tui_agent.storage.checkpoints.store import Edit, Store
 
 MAX_DIFF_BYTES = 2_000_000
+_DELETED = "deleted"
 _REASONS = {
     layout.LARGE: f"files over {layout.MAX_FILE_BYTES // 10**6} MB and huge folders",
     layout.IGNORED: "further ignored files",
@@ -42,9 +43,14 @@ class Changes:
     heads: tuple[Head, Head] | None = None  # from where to where the spans moved HEAD
 
 
-def changed_paths(store: Store, before: str, after: str) -> set[str]:
-    entries = (split_tree_path(entry) for entry, _, _ in store.compare([(before, after)])[0])
-    return {path for kind, path in entries if kind not in (HEAD, INODE)}
+def changed_paths(store: Store, before: str, after: str) -> tuple[set[str], set[str]]:
+    """All of them, and the new files among them whose content came from no other of them."""
+    differences = store.compare([(before, after)])[0]
+    old = _states((entry, blob) for entry, blob, _ in differences)
+    new = _states((entry, blob) for entry, _, blob in differences)
+    held = {state.blob for state in old.values()}
+    arrived = {path for path, state in new.items() if path not in old and state.has_content and state.blob not in held}
+    return old.keys() | new.keys(), arrived
 
 
 def trace(store: Store, spans: Sequence[Span], now: str) -> Changes:
@@ -61,8 +67,11 @@ def trace(store: Store, spans: Sequence[Span], now: str) -> Changes:
         _note_links_and_head(changes, differences)
         for path in (old.keys() | new.keys()) - yours:
             if blind := _left_out_at(path, old) or _left_out_at(path, new):
-                changes.left_out.update([blind])
+                deleted = blind == (path, layout.GENERATED) and path not in new and not _inside(path, new)
+                changes.left_out.update([(path, _DELETED) if deleted else blind])
                 continue
+            if path.startswith("/") and path not in old and not span.after:
+                continue  # a later session began to cover it
             run = Run(old.get(path, ABSENT), new.get(path, ABSENT), bool(span.after) and path not in doubtful)
             runs = changes.runs.setdefault(path, [])
             if runs and runs[-1].after == run.before:
@@ -87,6 +96,10 @@ def _note_links_and_head(changes: Changes, differences: Iterable[tuple[str, str 
 def _states(entries: Iterable[tuple[str, str | None]]) -> dict[str, State]:
     split = ((split_tree_path(entry), blob) for entry, blob in entries)
     return {path: State(kind, blob) for (kind, path), blob in split if blob and kind not in (HEAD, INODE)}
+
+
+def _inside(folder: str, paths: Iterable[str]) -> bool:
+    return any(path.startswith(f"{folder}/") for path in paths)
 
 
 def _left_out_at(path: str, states: Mapping[str, State]) -> tuple[str, str] | None:
@@ -133,7 +146,7 @@ def some_of(paths: Iterable[str], shown: int = 3) -> str:
 
 
 def uncovered(changes: Changes) -> str:
-    """A sentence on the changes that no checkpoint holds. A new cache is not worth one."""
+    """A sentence on the changes that no checkpoint holds. A cache is worth one only if it is gone."""
     paths = [path for path, kind in changes.left_out.items() if kind != layout.GENERATED]
     return f"Changed, but not held by checkpoints, so it cannot be restored: {some_of(paths, 20)}." * bool(paths)
 

@@ -1,16 +1,23 @@
-"""Questions to the project's own git repository. None of them writes there, or runs a program that it names."""
+"""The project's own git repository. Only `unstage` writes there, and nothing runs a program that it names."""
 
 from __future__ import annotations
 
 import bisect
 import os
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.storage.checkpoints.layout import MAX_FILE_BYTES
 
 _PATIENCE = 30  # seconds
+_OPERATIONS = {
+    **dict.fromkeys(("rebase-merge", "rebase-apply"), "rebase"),
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
 
 
 class Head(NamedTuple):
@@ -19,6 +26,14 @@ class Head(NamedTuple):
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.branch, self.commit[:8]))) or "no commit"
+
+
+class Staged(NamedTuple):
+    """A path for which the index differs from HEAD. A blob is "" for none."""
+
+    committed: str
+    blob: str
+    reset: str  # the line that gives the index HEAD's entry
 
 
 class Repository:
@@ -34,7 +49,7 @@ class Repository:
             return b""
         env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
-        command = ["git", "-c", "core.fsmonitor=false", *arguments]
+        command = ["git", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", *arguments]
         try:
             return subprocess.run(
                 command, cwd=self._project, env=env, input=given, capture_output=True, timeout=_PATIENCE
@@ -72,6 +87,34 @@ class Repository:
         fields = os.fsdecode(raw).split("\0")
         blobs = ([blob if blob.strip("0") else "" for blob in row.split()[2:4]] for row in fields[:-1:2])
         return {path: (before, after) for path, (before, after) in zip(fields[1::2], blobs, strict=True)}
+
+    def is_on_a_remote(self, head: Head) -> bool:
+        return bool(self._ask("for-each-ref", "--count=1", f"--contains={head.commit}", "refs/remotes"))
+
+    def operation(self) -> str:
+        """The git command that waits for its conflicts to be resolved, if any."""
+        places = self._ask("rev-parse", *(word for mark in _OPERATIONS for word in ("--git-path", mark)))
+        found = zip(_OPERATIONS.values(), os.fsdecode(places).splitlines(), strict=False)
+        return next((name for name, place in found if (self._project / place).exists()), "")
+
+    def staged(self) -> dict[str, Staged]:
+        fields = os.fsdecode(self._ask("diff-index", "--cached", "-z", "--no-renames", "--relative", "HEAD")).split(
+            "\0"
+        )
+        prefix = os.fsdecode(self._ask("rev-parse", "--show-prefix")).removesuffix("\n") if fields[0] else ""
+        found = {}
+        for row, path in zip(fields[:-1:2], fields[1::2], strict=True):
+            mode, _, old, new, _ = row[1:].split()
+            found[path] = Staged(
+                old * any(old.strip("0")), new * any(new.strip("0")), f"{mode} {old}\t{prefix}{path}\0"
+            )
+        return found
+
+    def unstage(self, blobs: Mapping[str, str]) -> None:
+        """Takes these versions out of the index, so that the next commit does not bring them back."""
+        lines = [staged.reset for path, staged in self.staged().items() if blobs.get(path) == staged.blob]
+        if lines and not self.operation():
+            self._ask("update-index", "-z", "--index-info", given=os.fsencode("".join(lines)))
 
     def content(self, path: str, blob: str) -> bytes | None:
         """None if a checkout may hold something else, as with Git LFS."""

@@ -50,15 +50,36 @@ def _survey(store: Store, project: Path, changes: Changes) -> dict[str, _Step]:
     return steps
 
 
-def _agree_with_git(store: Store, project: Path, changes: Changes, steps: dict[str, _Step]) -> str:
-    """HEAD stays where the spans moved it, so the files must not go back past it. Returns a sentence on that."""
-    if not changes.heads or changes.heads[0] == changes.heads[1]:
+def _blob(state: State) -> str:
+    return state.blob if state.has_content else ""
+
+
+def _agree_with_git(store: Store, project: Path, changes: Changes, steps: dict[str, _Step]) -> list[str]:
+    """Leaves out the steps that git's state forbids. Returns sentences on that."""
+    return [_keep_commits(store, project, changes, steps), _keep_merge(Repository(project), steps)]
+
+
+def _keep_merge(repository: Repository, steps: dict[str, _Step]) -> str:
+    """With HEAD's version back in the files, the next commit would record a merge that drops the other side."""
+    if not (steps and (operation := repository.operation())):
         return ""
-    (old, new), repository, fetched = changes.heads, Repository(project), []
+    staged = repository.staged()
+    merged = [path for path in staged.keys() & steps.keys() if _blob(steps[path].wanted) == staged[path].committed]
+    for path in merged:
+        del steps[path]
+    way_back = f"`git {operation} --abort` takes it back."
+    return f"A {operation} is under way, so its files stay: {some_of(merged, 10)}. {way_back}" * bool(merged)
+
+
+def _keep_commits(store: Store, project: Path, changes: Changes, steps: dict[str, _Step]) -> str:
+    """If the spans moved HEAD, the files must not go back past where it is now."""
+    repository, fetched = Repository(project), []
+    if not changes.heads or (old := changes.heads[0]) == changes.heads[1] or old == (new := repository.look()):
+        return ""
     committed = repository.committed(old, new)
     for path in committed.keys() & steps.keys():
         (was, is_now), (current, wanted, _) = committed[path], steps[path]
-        if (wanted.blob if wanted.has_content else "") not in (was, is_now):
+        if _blob(wanted) not in (was, is_now):
             steps[path] = steps[path]._replace(changed_since=True)  # it held uncommitted work, which git may have lost
             continue
         content = repository.content(path, is_now) if is_now and current.blob != is_now else None
@@ -74,10 +95,15 @@ def _agree_with_git(store: Store, project: Path, changes: Changes, steps: dict[s
         if steps[folder].folder_only:
             del steps[folder]
     store.write_tree(fetched)
-    way_back = f"git switch {old.branch or '--detach ' + old.commit[:12]}"
-    way_back = way_back if old.branch != new.branch else f"git reset --keep {old.commit[:12]}"
-    stays = f" What is committed stays: {some_of(committed, 10)}." * bool(committed)
-    return f"HEAD moved from {old} to {new}, and stays there.{stays}" + f" `{way_back}` goes back." * bool(old.commit)
+    told = f"HEAD moved from {old} to {new}, and stays there."
+    told += f" What is committed stays: {some_of(committed, 10)}." * bool(committed)
+    if old.branch != new.branch and old.commit:
+        return f"{told} `git switch {old.branch or '--detach ' + old.commit[:12]}` goes back."
+    if new != changes.heads[1] or not old.commit:  # a reset would drop what was committed since
+        return told
+    if repository.is_on_a_remote(new):
+        return f"{told} A remote has that commit too."
+    return f"{told} To take it back as well, press Esc, run `git reset {old.commit[:12]}`, and come here again."
 
 
 def _old_spellings(project: Path, changes: Changes) -> set[str]:
@@ -113,11 +139,12 @@ def _listed(steps: dict[str, _Step]) -> dict[str, FileChange]:
 def plan(store: Store, project: Path, spans: Sequence[Span], changes: Changes) -> RevertPlan:
     steps = _survey(store, project, changes)
     moved = _agree_with_git(store, project, changes, steps)
-    diff = patch(store, [{path: (step.current, step.wanted) for path, step in steps.items()}])
+    groups = ([item for item in steps.items() if item[1].changed_since == marked] for marked in (False, True))
+    diff = patch(store, ({path: (step.current, step.wanted) for path, step in group} for group in groups if group))
     left_out = describe_left_out(store, spans[-1].after or spans[-1].before) if spans else ""
     yours = changes.yours - steps.keys() - {folder for path in (*changes.yours, *steps) for folder in ancestors(path)}
     left_out += f" What you changed meanwhile stays: {some_of(yours)}." * bool(yours)
-    warnings = tuple(filter(None, (moved, uncovered(changes))))
+    warnings = tuple(filter(None, (*moved, uncovered(changes))))
     return RevertPlan(tuple(spans), tuple(_listed(steps).values()), diff, left_out.strip(), warnings)
 
 
@@ -144,10 +171,12 @@ def prepare(
     return span, [file.path for path, file in previewed.items() if path in spared]
 
 
-def restore(store: Store, project: Path, span: Span) -> list[str]:
+def restore(store: Store, project: Path, span: Span, unstage: bool) -> list[str]:
     changes = trace(store, [span], "")
     steps = {path: _Step(runs[0].before, runs[0].after, False) for path, runs in changes.runs.items()}
     done = _apply(store, project, steps, changes.relinked)
+    if unstage:
+        Repository(project).unstage({path: _blob(steps[path].current) for path in done})
     return [file.path for path, file in _listed(steps).items() if path not in done]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from tui_agent.core.events import FileSeen
 from tui_agent.core.text import clean
 from tui_agent.core.tool import Action, Call, Tool, ToolError
 
@@ -29,6 +30,7 @@ class Workspace:
         self.project = Path(os.path.realpath(project))
         self.hidden = hidden
         self.seen: dict[tuple[str, str], Seen] = {}  # by subagent, if any, and real path
+        self.known: Callable[[str], FileSeen | None] | None = None  # to the conversation, which an undo takes back
         self.on_seen: Callable[[str, str, bool], None] = lambda path, digest, whole: None
 
     def resolve(self, path: str) -> Path:
@@ -54,7 +56,13 @@ class Workspace:
         return clean(str(path.relative_to(self.project) if path.is_relative_to(self.project) else path))
 
     def recall(self, call: Call, path: Path) -> Seen | None:
-        return self.seen.get((call.asker, str(path)))
+        seen = self.seen.get((call.asker, str(path)))
+        if call.asker or not self.known:
+            return seen
+        if not (known := self.known(str(path))):
+            return None
+        current = seen and (seen.digest, not seen.unread) == (known.digest, known.whole)
+        return seen if current else Seen(known.digest, () if known.whole else UNREAD)
 
     def remember(self, call: Call, path: Path, seen: Seen) -> None:
         self.seen[call.asker, str(path)] = seen

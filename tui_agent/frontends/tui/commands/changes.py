@@ -50,10 +50,13 @@ async def rewind(app: AgentApp, _: str) -> None:
 
 def _preview(plan: RevertPlan) -> list[Block]:
     blocks: list[Block] = [Text(warning, "warn", gap=True) for warning in plan.warnings]
-    blocks.append(Text("Files:" if plan.files else "No file would change.", gap=True))
-    for change in plan.files:
-        since = "  (changed since, or perhaps not by the agent)" * change.changed_since
-        blocks.append(Text(f"{change.action:<9}{change.path}{since}", "warn" if since else "text", "    "))
+    blocks += [] if plan.files else [Text("No file would change.", gap=True)]
+    for marked, heading in enumerate(
+        ("Files:", "Left alone unless you overwrite them; they may hold others' changes:")
+    ):
+        if files := [change for change in plan.files if change.changed_since == marked]:
+            blocks.append(Text(heading, "warn" if marked else "text", gap=True))
+            blocks += [Text(f"{change.action:<9}{change.path}", mark="    ") for change in files]
     blocks += [Text(plan.left_out, "muted", gap=True)] if plan.left_out else []
     return [*blocks, Text(""), *diff_blocks(plan.diff, margin=MARGIN)] if plan.diff else blocks
 

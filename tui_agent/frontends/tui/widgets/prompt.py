@@ -52,6 +52,12 @@ class Prompt(TextArea):
             return Offset()
         return super().scroll_cursor_visible(center, animate)
 
+    def watch_virtual_size(self) -> None:
+        self._layout_updates += 1  # Textual would keep a height that it measured between two quick edits
+
+    def render_line(self, y: int) -> Strip:
+        return super().render_line(y) if self.content_size.width > 1 else Strip([])  # it cannot wrap into less
+
     def notify_style_update(self) -> None:
         self._styled = False
         super().notify_style_update()
@@ -64,7 +70,7 @@ class Prompt(TextArea):
         (width, height), frame = self.outer_size, ink.rule if self.aside else ink.accent
         strips = []
         for y in crop.line_range:
-            if y in (0, height - 1) or width < 6:  # Textual cannot wrap into no columns
+            if y in (0, height - 1):
                 label = f"─ {self.aside} " if self.aside and not y else ""
                 rule = label.ljust(width - 2, "─")[: max(0, width - 2)]
                 segments = [Segment(f"╰{rule}╯" if y else f"╭{rule}╮", ink.muted if label else frame)]
