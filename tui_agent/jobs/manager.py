@@ -10,7 +10,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from shlex import join, quote
@@ -152,14 +152,15 @@ async def start(settings: Settings, prompt: str, options: argparse.Namespace, on
     return record
 
 
+def withheld_from_remotes(settings: Settings) -> Callable[[Path], bool]:
+    policy, root = RulePolicy(settings.project, settings.rules), repository_root(settings.project)
+    return lambda path: policy.hidden(path) and not is_fixture(os.path.relpath(path, root))
+
+
 async def _launch(record: Record, settings: Settings, budget: float) -> None:
     left_out = [*key_files(settings), Path(os.path.realpath(state_dir())), records.jobs_dir()]
-    policy, root = RulePolicy(settings.project, settings.rules), repository_root(settings.project)
-
-    def withheld(path: Path) -> bool:
-        return policy.hidden(path) and not is_fixture(os.path.relpath(path, root))
-
-    snapshot = await workspace.snapshot(settings.project, record.folder, left_out, withheld if record.remote else None)
+    withheld = withheld_from_remotes(settings) if record.remote else None
+    snapshot = await workspace.snapshot(settings.project, record.folder, left_out, withheld)
     record.root, record.tree = str(snapshot.root), snapshot.tree
     async with reach(record, PATIENCE) as host:
         await host.furnish(snapshot, bool(settings.mcp_servers))

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +8,7 @@ from tui_agent.core import events as ev
 from tui_agent.frontends.tui.answers import answer_in
 from tui_agent.frontends.tui.completion import best_paths
 from tui_agent.frontends.tui.decoder import Decoder, split_keys
+from tui_agent.frontends.tui.keyboard import Keyboard
 from tui_agent.frontends.tui.keymap import Keymap
 
 CARD = ev.Card("card_1", "approval", "Run command", "make", grants=("bash(make)",))
@@ -74,3 +77,14 @@ def test_rebinding_never_takes_ctrl_c_or_a_letter():
         *("interrupt", "interrupt", "tasks", None, None)
     ]
     assert len(keymap.faults) == 1 and "'x'" in keymap.faults[0]
+
+
+@pytest.mark.parametrize(("shown_at", "answered"), [(None, False), (10.1, False), (9.9, True)])
+def test_a_press_that_came_before_the_card_was_drawn_does_not_answer_it(shown_at, answered):
+    """Input can wait in a queue while the card appears, which no terminal test can time."""
+    answers = []
+    app = Mock(**{"host.settings.keys": {}, "card.shown_at": shown_at, "session.approvals.answer": answers.append})
+    keyboard = Keyboard(app)
+    keyboard.mouse_down_at = 10
+    keyboard.click_card(Mock(chain=1))
+    assert bool(answers) == answered

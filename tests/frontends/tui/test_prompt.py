@@ -6,7 +6,7 @@ from tui_agent.frontends.tui.widgets.prompt import Prompt
 
 
 class Alone(App):
-    CSS = "Prompt { height: auto; padding: 1 2; }"
+    CSS = "Prompt { height: auto; padding: 1 2; scrollbar-size: 0 0; }"
 
     def compose(self):
         yield Prompt(lambda draft: None)
@@ -21,10 +21,11 @@ async def test_a_click_finds_the_input_at_any_width(width):
 async def test_the_input_shrinks_though_it_was_measured_between_two_edits():
     async with (app := Alone()).run_test() as pilot:
         prompt = app.query_one(Prompt)
-        prompt.type("\n" * 4)
-        app.screen._clear_arrangement_cache()
-        app.screen._refresh_layout()  # as a panel's tick does
-        assert prompt.outer_size.height == 7
-        prompt.take()
-        await pilot.pause()
-        await eventually(lambda: prompt.outer_size.height == 3, timeout=5)
+        for lines in (2, 4, 2):
+            prompt.type("\n" * lines)
+            app.screen._clear_arrangement_cache()
+            app.screen._refresh_layout()  # as a panel's tick does
+            assert prompt.outer_size.height == 3 + lines
+            prompt.take()
+            await pilot.pause()
+            await eventually(lambda: prompt.outer_size.height == 3, timeout=5)
