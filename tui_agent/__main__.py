@@ -5,6 +5,6 @@ import sys
 if not sys.flags.safe_path and sys.path[0] == os.getcwd():
     del sys.path[0]
 
-from tui_agent.cli import main
+from tui_agent.cli.main import main
 
 raise SystemExit(main())

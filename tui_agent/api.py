@@ -12,17 +12,17 @@ from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
 from tui_agent.bootstrap import Bootstrap
-from tui_agent.core import events as ev
-from tui_agent.core.approvals import Answer
-from tui_agent.core.history import calls_of, text_of
-from tui_agent.core.options import RunOptions
-from tui_agent.core.ports import Mode
-from tui_agent.core.session import Session
-from tui_agent.core.spawn import spawn
-from tui_agent.core.state import USAGE_FIELDS, Spending
+from tui_agent.engine import events as ev
+from tui_agent.engine.history.messages import calls_of, text_of
+from tui_agent.engine.loop.approvals import Answer
+from tui_agent.engine.options import RunOptions
+from tui_agent.engine.ports import Mode
+from tui_agent.engine.session.session import Session
+from tui_agent.engine.session.state import USAGE_FIELDS, Spending
 from tui_agent.errors import UserError
-from tui_agent.paths import ensure_home
 from tui_agent.settings.values import Flags
+from tui_agent.system.paths import ensure_home
+from tui_agent.system.spawn import spawn
 
 __all__ = ["Agent", "Approval", "Event", "Notice", "Result", "Text", "ToolCall", "ToolResult", "Turn", "UserError"]
 

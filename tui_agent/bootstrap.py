@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tui_agent.core.options import RunOptions
-from tui_agent.core.ports import Jobs, Rule
+from tui_agent.engine.options import RunOptions
+from tui_agent.engine.ports import Jobs, Rule
 from tui_agent.errors import UserError
 from tui_agent.settings.endpoint import check_url, check_word
 from tui_agent.settings.load import load_settings
@@ -17,9 +17,9 @@ from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, Flags, Settings
 from tui_agent.storage import input_history
 
 if TYPE_CHECKING:
-    from tui_agent.core.host import SavedSession
-    from tui_agent.core.model import Model
-    from tui_agent.core.session import Session
+    from tui_agent.engine.host import SavedSession
+    from tui_agent.engine.model import Model
+    from tui_agent.engine.session.session import Session
 
 
 class Bootstrap:
@@ -74,7 +74,7 @@ class Bootstrap:
         import tui_agent.wiring  # noqa: F401
 
     def start_log(self) -> None:
-        from tui_agent import log
+        from tui_agent.system import log
 
         endpoint = self.settings.endpoint
         headers = (
@@ -149,7 +149,7 @@ class Bootstrap:
 
     async def models_at(self, base_url: str | None, api_key: str | None) -> list[str]:
         """With neither argument, at the endpoint that is in force."""
-        from tui_agent.core.model import ModelError
+        from tui_agent.engine.model import ModelError
 
         settings = self.settings
         if base_url or api_key:

@@ -7,17 +7,16 @@ import contextlib
 from collections.abc import Callable
 
 from tui_agent.confinement.sandbox import Confinement
-from tui_agent.core import events as ev
-from tui_agent.core.model import Model
-from tui_agent.core.options import RunOptions
-from tui_agent.core.parts import Parts
-from tui_agent.core.ports import Hooks, Rule, ToolServers
-from tui_agent.core.session import Session
-from tui_agent.core.state import State
+from tui_agent.engine import events as ev
+from tui_agent.engine.model import Model
+from tui_agent.engine.options import RunOptions
+from tui_agent.engine.ports import Hooks, Rule, ToolServers
+from tui_agent.engine.session.parts import Parts
+from tui_agent.engine.session.session import Session
+from tui_agent.engine.session.state import State
 from tui_agent.errors import UserError
 from tui_agent.extensions.guidance import ProjectGuidance
 from tui_agent.extensions.hook_scripts import scripts_of
-from tui_agent.paths import state_dir
 from tui_agent.permissions.policy import RulePolicy
 from tui_agent.permissions.secrets import ProjectSecrets
 from tui_agent.settings.endpoint import key_files
@@ -26,6 +25,7 @@ from tui_agent.settings.watch import RuleWatch
 from tui_agent.storage import in_place, sessions
 from tui_agent.storage.checkpoints import GitCheckpoints
 from tui_agent.storage.journal import FileJournal
+from tui_agent.system.paths import state_dir
 from tui_agent.tasks import pruning
 from tui_agent.tasks.records import session_dir
 from tui_agent.tasks.registry import TaskRegistry

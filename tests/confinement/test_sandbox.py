@@ -16,7 +16,7 @@ import pytest
 import tui_agent
 from tui_agent.confinement.sandbox import Confinement
 from tui_agent.errors import UserError
-from tui_agent.paths import config_dir, state_dir
+from tui_agent.system.paths import config_dir, state_dir
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap is for Linux")
 

@@ -17,10 +17,10 @@ from tests.extensions import unruly_server
 from tests.extensions.web_server import web_server
 from tests.settings.files import write
 from tests.support.waiting import eventually
-from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Call, ToolError
+from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call, ToolError
 from tui_agent.extensions import mcp_connection, mcp_process, mcp_tools
 from tui_agent.extensions.mcp_servers import KEEP_LOG_SECONDS, McpServers
-from tui_agent.paths import state_dir
+from tui_agent.system.paths import state_dir
 
 SCRIPT = str(Path(__file__).with_name("unruly_server.py"))
 UNRULY = {"command": sys.executable, "args": ["-S", SCRIPT]}

@@ -7,9 +7,9 @@ import pytest
 
 from tests.support.launching import environment
 from tests.support.model import Model
-from tui_agent.cli import main
-from tui_agent.core import asking
-from tui_agent.paths import config_dir
+from tui_agent.cli.main import main
+from tui_agent.engine.loop import retry
+from tui_agent.system.paths import config_dir
 
 BYPASS = ("--permission-mode", "bypassPermissions")
 STREAM = ("--output-format", "stream-json")
@@ -49,7 +49,7 @@ class CommandLine:
 
 @pytest.fixture
 def cli(project, monkeypatch, capfd):
-    monkeypatch.setattr(asking, "FIRST_DELAY", 0.0001)
+    monkeypatch.setattr(retry, "FIRST_DELAY", 0.0001)
     monkeypatch.chdir(project)
     with Model() as server:
         for name, value in environment(server.url).items():

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from tests.jobs.repositories import write
-from tui_agent.arguments import add_agent_options
-from tui_agent.core.ports import Rule
+from tui_agent.engine.ports import Rule
 from tui_agent.jobs import handover
-from tui_agent.paths import config_dir
+from tui_agent.settings.flags import add_agent_options
 from tui_agent.settings.values import Endpoint, Hook, Settings
+from tui_agent.system.paths import config_dir
 
 ROOT, COPY = Path("/home/me/shop"), Path("/jobs/copy")
 

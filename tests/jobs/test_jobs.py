@@ -18,14 +18,14 @@ from tests.support.launching import PROGRAM
 from tests.support.model import Model, Reply, call, text
 from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
+from tui_agent.cli.job import main
 from tui_agent.errors import UserError
 from tui_agent.jobs import LocalSandbox, SSHSandbox, far_side, hosts, records, workspace
 from tui_agent.jobs.detached import Link
 from tui_agent.jobs.manager import JobManager
-from tui_agent.paths import config_dir, state_dir
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Flags
-from tui_agent.subcommands.job import main
+from tui_agent.system.paths import config_dir, state_dir
 
 KEY = f"dummy-{secrets.token_hex(12)}"
 BYPASS = ("--permission-mode", "bypassPermissions")

@@ -7,8 +7,8 @@ import pytest
 from tests.support.sessions import Rig
 from tests.support.waiting import eventually
 from tui_agent.bootstrap import Bootstrap
-from tui_agent.core import events as ev
-from tui_agent.core.options import RunOptions
+from tui_agent.engine import events as ev
+from tui_agent.engine.options import RunOptions
 from tui_agent.settings.values import Flags
 
 URL = os.environ.get("TUI_AGENT_LIVE_URL")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tui_agent.core.ports import Rule
-from tui_agent.core.tool import Action
+from tui_agent.engine.ports import Rule
+from tui_agent.engine.tool import Action
 from tui_agent.permissions.policy import RulePolicy
 
 FILES = [

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from tui_agent.core.ports import Verdict
-from tui_agent.core.tool import Action
+from tui_agent.engine.ports import Verdict
+from tui_agent.engine.tool import Action
 from tui_agent.permissions import commands
 
 
@@ -234,8 +234,8 @@ def test_rg_asks_when_an_ignore_file_brings_a_secret_back(judge, sample, file):
 def test_plain_commands_do_not_load_the_parser(project):
     script = """
 import pathlib, sys
-from tui_agent.core.ports import Rule
-from tui_agent.core.tool import Action
+from tui_agent.engine.ports import Rule
+from tui_agent.engine.tool import Action
 from tui_agent.permissions.policy import RulePolicy
 policy = RulePolicy(pathlib.Path.cwd(), [])
 print(policy.judge(Action("bash", "command", "make && ./a.out | tail"), "bypassPermissions").decision)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tui_agent.core.tool import Action
+from tui_agent.engine.tool import Action
 from tui_agent.permissions.policy import RulePolicy
 
 

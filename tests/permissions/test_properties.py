@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.permissions.table import ASKS, READS
-from tui_agent.core.tool import Action
+from tui_agent.engine.tool import Action
 from tui_agent.permissions.rules import check_rule
 
 CONSTRUCTS = [

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tui_agent.core.ports import Rule, Verdict
-from tui_agent.core.tool import Action
-from tui_agent.paths import config_dir, state_dir
+from tui_agent.engine.ports import Rule, Verdict
+from tui_agent.engine.tool import Action
 from tui_agent.permissions.policy import RulePolicy
+from tui_agent.system.paths import config_dir, state_dir
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import pytest
 from tests.support.launching import KEY
 from tests.support.model import Model, call
 from tests.support.sessions import BYPASS, does
-from tui_agent.core import events as ev
-from tui_agent.paths import config_dir
+from tui_agent.engine import events as ev
 from tui_agent.settings.values import Flags
+from tui_agent.system.paths import config_dir
 
 BEHIND_THE_PROXY = "http://model.invalid"
 

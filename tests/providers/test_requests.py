@@ -7,9 +7,9 @@ import pytest
 
 from tests.support.model import call, text, thinking
 from tests.support.sessions import does, refusal, says
-from tui_agent.core import events as ev
-from tui_agent.core.history import History
-from tui_agent.core.model import Request
+from tui_agent.engine import events as ev
+from tui_agent.engine.history.messages import History
+from tui_agent.engine.model import Request
 from tui_agent.providers import catalog
 from tui_agent.providers.request_body import request_body
 from tui_agent.settings.values import Flags

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.model import Reply, call, text, thinking
 from tests.support.sessions import BYPASS, does, refusal, says
-from tui_agent.core import events as ev
+from tui_agent.engine import events as ev
 
 SAMPLES = Path(__file__).parents[1] / "samples/streams"
 JSON = {"content-type": "application/json"}

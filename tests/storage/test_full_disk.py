@@ -16,7 +16,7 @@ import asyncio, os
 from pathlib import Path
 from tests.support.waiting import eventually
 from tui_agent.bootstrap import Bootstrap, Flags, RunOptions
-from tui_agent.core import events as ev
+from tui_agent.engine import events as ev
 
 async def main(disk):
     session = Bootstrap(Path.cwd(), Flags(permission_mode="bypassPermissions"), RunOptions()).open()

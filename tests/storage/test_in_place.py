@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tui_agent.paths import state_dir
 from tui_agent.storage import in_place
+from tui_agent.system.paths import state_dir
 
 DIES = """
 import os, pathlib

@@ -4,8 +4,8 @@ import shutil
 import stat
 from pathlib import Path
 
-from tui_agent.paths import state_dir
 from tui_agent.storage import input_history
+from tui_agent.system.paths import state_dir
 
 
 def stored():

@@ -14,9 +14,9 @@ from tests.support.launching import environment
 from tests.support.model import call, violation
 from tests.support.sessions import BYPASS, does, rig, says, until_file  # noqa: F401
 from tests.support.waiting import eventually
-from tui_agent.core import events as ev
-from tui_agent.core.ports import Span
-from tui_agent.core.recovery import end_crashed_turn
+from tui_agent.engine import events as ev
+from tui_agent.engine.ports import Span
+from tui_agent.engine.session.recovery import end_crashed_turn
 from tui_agent.errors import UserError
 from tui_agent.storage import journal, sessions
 from tui_agent.tasks.registry import TaskRegistry
@@ -146,7 +146,7 @@ FULL_DISK = """
 import asyncio, os, resource
 from pathlib import Path
 from tui_agent.bootstrap import Bootstrap, Flags, RunOptions
-from tui_agent.core import events as ev
+from tui_agent.engine import events as ev
 
 async def main():
     session = Bootstrap(Path.cwd(), Flags(), RunOptions()).open()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.sessions import rig, says  # noqa: F401
-from tui_agent.core import events as ev
+from tui_agent.engine import events as ev
 from tui_agent.errors import UserError
 from tui_agent.storage import sessions
 

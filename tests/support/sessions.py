@@ -8,12 +8,12 @@ from tests.support.launching import KEY, MODEL
 from tests.support.model import Model, Reply, text
 from tests.support.waiting import eventually
 from tui_agent.bootstrap import Bootstrap
-from tui_agent.core import asking
-from tui_agent.core import events as ev
-from tui_agent.core.approvals import Answer
-from tui_agent.core.options import RunOptions
-from tui_agent.paths import config_dir
+from tui_agent.engine import events as ev
+from tui_agent.engine.loop import retry
+from tui_agent.engine.loop.approvals import Answer
+from tui_agent.engine.options import RunOptions
 from tui_agent.settings.values import Flags
+from tui_agent.system.paths import config_dir
 
 BYPASS = Flags(permission_mode="bypassPermissions")
 
@@ -122,7 +122,7 @@ class Rig:
 
 @pytest.fixture
 async def rig(project, monkeypatch):
-    monkeypatch.setattr(asking, "FIRST_DELAY", 0.0001)
+    monkeypatch.setattr(retry, "FIRST_DELAY", 0.0001)
     monkeypatch.setattr("tui_agent.providers.client.QUESTION_TIMEOUT", 60)  # a loaded machine can stall for seconds
     with Model() as server:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support.waiting import eventually
-from tui_agent.core.tool import Call
+from tui_agent.engine.tool import Call
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tools.bash import Bash
 

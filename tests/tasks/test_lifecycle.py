@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 from tests.tasks import harness
 from tests.tasks.harness import FOREVER, GATE, alive, bash, begin, ended, linux_only, process_in, sleeper
 from tui_agent.errors import UserError
-from tui_agent.paths import state_dir
+from tui_agent.system.paths import state_dir
 from tui_agent.tasks import processes, records
 from tui_agent.tasks import registry as registry_module
 
@@ -20,7 +20,7 @@ registries = pytest.fixture(harness.registries)
 
 APP = """
 import asyncio, os, pathlib, sys
-from tui_agent.core.tool import Call
+from tui_agent.engine.tool import Call
 from tui_agent.tasks.registry import TaskRegistry
 
 async def main(foreground, *background):

@@ -7,8 +7,8 @@ import pytest
 from tests.support.waiting import eventually
 from tests.tasks import harness
 from tests.tasks.harness import FOREVER, GATE, ended
+from tui_agent.cli.tasks import main
 from tui_agent.errors import UserError
-from tui_agent.subcommands.tasks import main
 from tui_agent.tasks.records import session_dir
 
 registries = pytest.fixture(harness.registries)

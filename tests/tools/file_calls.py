@@ -1,6 +1,6 @@
 """Calls a file tool in the order that the gate does."""
 
-from tui_agent.core.tool import Call
+from tui_agent.engine.tool import Call
 from tui_agent.tools.files.workspace import Workspace
 
 

@@ -23,7 +23,7 @@ from tests.tasks.harness import (
     process_in,
     sleeper,
 )
-from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Action, ToolError
+from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Action, ToolError
 from tui_agent.tasks.records import session_dir
 from tui_agent.tools.bash import Bash
 

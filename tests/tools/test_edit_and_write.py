@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.waiting import eventually
 from tests.tools.file_calls import previewed, use, workspace_of
-from tui_agent.core.tool import Action, Call, ToolError
+from tui_agent.engine.tool import Action, Call, ToolError
 from tui_agent.tools.edit_file import EditFile
 from tui_agent.tools.files import diffs, disk
 from tui_agent.tools.read_file import ReadFile

@@ -12,7 +12,7 @@ from tests.storage.turns import fill
 from tests.support.terminal import command_line
 from tests.support.waiting import eventually
 from tests.tools.file_calls import previewed, use, workspace_of
-from tui_agent.core.tool import Call, ToolError
+from tui_agent.engine.tool import Call, ToolError
 from tui_agent.tools import glob as glob_module
 from tui_agent.tools import grep as grep_module
 from tui_agent.tools.files import listing

@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from tests.tools.file_calls import use, workspace_of
-from tui_agent import images
-from tui_agent.core.tool import MAX_RESULT_CHARACTERS, ToolError
+from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, ToolError
 from tui_agent.errors import UserError
+from tui_agent.system import images
 from tui_agent.tools.edit_file import EditFile
 from tui_agent.tools.files import disk
 from tui_agent.tools.glob import Glob

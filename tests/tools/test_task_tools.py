@@ -6,7 +6,7 @@ import pytest
 from tests.support.waiting import eventually
 from tests.tasks import harness
 from tests.tasks.harness import FOREVER, GATE, alive, bash, process_in, sleeper
-from tui_agent.core.tool import Call, ToolError
+from tui_agent.engine.tool import Call, ToolError
 from tui_agent.tools.bash import Bash
 from tui_agent.tools.task_output import TaskOutput
 from tui_agent.tools.task_stop import TaskStop

@@ -6,7 +6,7 @@ import pytest
 
 from tests.extensions.web_server import web_server
 from tests.support.waiting import eventually
-from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Action, Call, ToolError
+from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Action, Call, ToolError
 from tui_agent.tools import web_fetch
 from tui_agent.tools.skill import Skill
 from tui_agent.tools.web_fetch import MAX_BYTES, MAX_REDIRECTS, PART_CHARACTERS, WebFetch

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.errors import UserError
-from tui_agent.paths import config_dir, make_private, state_dir
 from tui_agent.permissions.files import CREDENTIAL_STORES, SETTINGS
+from tui_agent.system.paths import config_dir, make_private, state_dir
 
 KEPT_IF_MISSING = (".git", ".tui-agent", ".mcp.json")
 _IN_GIT = ("config.worktree", "worktrees", "modules/*/config", "modules/*/hooks")

@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
+from tui_agent.system.text import one_line
 
 if TYPE_CHECKING:
     from tui_agent.confinement.layout import Layout

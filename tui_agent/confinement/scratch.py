@@ -14,7 +14,7 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from tui_agent.paths import make_private, state_dir
+from tui_agent.system.paths import make_private, state_dir
 
 ABANDONED_SECONDS = 24 * 3600
 

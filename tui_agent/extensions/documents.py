@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.core.text import clean
 from tui_agent.settings.files import decode
+from tui_agent.system.text import clean
 
 MAX_DOCUMENT_BYTES = 200_000
 MAX_IMPORT_DEPTH = 5

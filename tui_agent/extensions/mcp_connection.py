@@ -19,13 +19,13 @@ from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types import Implementation
 
 from tui_agent import __version__
-from tui_agent.core.spawn import spawn
-from tui_agent.core.text import clean_json, one_line
-from tui_agent.core.tool import Json, ToolError
+from tui_agent.engine.tool import ToolError
 from tui_agent.errors import UserError
 from tui_agent.extensions.mcp_process import GRACE, MAX_MESSAGE_BYTES, ServerProcess
 from tui_agent.settings.endpoint import is_loopback
 from tui_agent.settings.network import check_network_environment
+from tui_agent.system.spawn import spawn
+from tui_agent.system.text import Json, clean_json, one_line
 
 CONNECT_TIMEOUT = 30.0
 MAX_TOOLS = 500

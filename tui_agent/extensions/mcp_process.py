@@ -20,10 +20,10 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from tui_agent.core.spawn import spawn
-from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
-from tui_agent.paths import make_private
+from tui_agent.system.paths import make_private
+from tui_agent.system.spawn import spawn
+from tui_agent.system.text import one_line
 
 MAX_MESSAGE_BYTES = 32_000_000
 MAX_LOG_BYTES = 1_000_000

@@ -11,12 +11,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tui_agent.core.ports import ServerState
-from tui_agent.core.spawn import spawn
-from tui_agent.core.text import one_line
-from tui_agent.core.tool import Json, Tool, ToolError
+from tui_agent.engine.ports import ServerState
+from tui_agent.engine.tool import Tool, ToolError
 from tui_agent.extensions.mcp_tools import McpTool, tool_name, tool_schema
-from tui_agent.paths import state_dir
+from tui_agent.system.paths import state_dir
+from tui_agent.system.spawn import spawn
+from tui_agent.system.text import Json, one_line
 
 if TYPE_CHECKING:
     from tui_agent.extensions.mcp_connection import Connection

@@ -8,10 +8,10 @@ import re
 import zlib
 from collections.abc import Awaitable, Callable, Container
 
-from tui_agent.core.text import clip, counted
-from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Action, Call, Json, Tool, ToolResult
+from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Action, Call, Tool, ToolResult
 from tui_agent.errors import UserError
-from tui_agent.images import from_base64
+from tui_agent.system.images import from_base64
+from tui_agent.system.text import Json, clip, counted
 
 CALL_TIMEOUT = 600.0
 MAX_NAME_CHARACTERS = 64

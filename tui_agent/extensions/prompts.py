@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.core.text import one_line
 from tui_agent.extensions.documents import Scope, split_front_matter
+from tui_agent.system.text import one_line
 
 MAX_PROMPTS = 500  # in one folder
 MAX_ENTRIES = 5_000  # looked at in one folder and below

@@ -15,9 +15,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from tui_agent.core.text import counted, one_line
 from tui_agent.errors import UserError
-from tui_agent.storage.gitignore import is_ignored
+from tui_agent.system.gitignore import is_ignored
+from tui_agent.system.text import counted, one_line
 
 FILE, EXECUTABLE, LINK, OTHER = "100644", "100755", "120000", "other"
 _PATCHES = "branches.patch"

@@ -13,9 +13,9 @@ from pathlib import PurePath
 from shlex import quote
 from typing import Any, NamedTuple
 
-from tui_agent.core.text import one_line
 from tui_agent.jobs import far_side
 from tui_agent.jobs.sandbox import Content, Sandbox, SandboxError, check_command, pauses, persistently
+from tui_agent.system.text import one_line
 
 BUDGET_SPENT = -1
 LAUNCHER_LOST = -2

@@ -12,15 +12,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from tui_agent.arguments import settings_flags
-from tui_agent.core.ports import Rule
+from tui_agent.engine.ports import Rule
 from tui_agent.errors import UserError
-from tui_agent.paths import config_dir
 from tui_agent.permissions.patterns import escape_command, escape_path
 from tui_agent.permissions.rules import parse_rule
 from tui_agent.settings.command_env import command_env
+from tui_agent.settings.flags import settings_flags
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Endpoint, Flags, Hook, Settings
+from tui_agent.system.paths import config_dir
 
 VARIABLE = "TUI_AGENT_JOB_SETTINGS"  # they hold secrets, so they travel in the environment and never in a file
 MAX_BYTES = 120_000  # Linux takes 128 KiB in one variable

@@ -11,7 +11,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from tui_agent.core.text import one_line
 from tui_agent.jobs import far_side
 from tui_agent.jobs.sandbox import (
     TRANSFER_TIMEOUT,
@@ -22,6 +21,7 @@ from tui_agent.jobs.sandbox import (
     checked,
     persistently,
 )
+from tui_agent.system.text import one_line
 
 if TYPE_CHECKING:
     from e2b import AsyncSandbox

@@ -12,7 +12,6 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from shlex import join, quote
 
-from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
 from tui_agent.jobs import far_side, workspace
 from tui_agent.jobs.detached import BUDGET_SPENT, Link, Run, State, exec_and_wait
@@ -21,6 +20,7 @@ from tui_agent.jobs.records import ARCHIVE, STDERR, TRAJECTORY, Record
 from tui_agent.jobs.sandbox import Sandbox
 from tui_agent.jobs.shell import LocalSandbox
 from tui_agent.jobs.ssh import SSHSandbox
+from tui_agent.system.text import one_line
 
 CHORE_BUDGET = 1800
 E2B_LIFETIME = 3600  # the longest that every plan allows

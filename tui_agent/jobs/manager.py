@@ -15,21 +15,21 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from shlex import join, quote
 
-from tui_agent.arguments import Parser, add_agent_options
-from tui_agent.core.ports import JobInfo
-from tui_agent.core.text import clean, one_line, plain
+from tui_agent.engine.ports import JobInfo
 from tui_agent.errors import UserError
 from tui_agent.jobs import changes, far_side, handover, records, trajectory, workspace
 from tui_agent.jobs.detached import PATIENCE, State
 from tui_agent.jobs.hosted import SandboxGone
 from tui_agent.jobs.hosts import Host, check_place, reach
 from tui_agent.jobs.records import ARCHIVE, DIFF, STDERR, TRAJECTORY, Record
-from tui_agent.paths import make_private, project_key, state_dir
 from tui_agent.permissions.files import is_fixture
 from tui_agent.permissions.policy import RulePolicy
 from tui_agent.settings.endpoint import key_files
 from tui_agent.settings.files import repository_root
+from tui_agent.settings.flags import Parser, add_agent_options
 from tui_agent.settings.values import Settings
+from tui_agent.system.paths import make_private, project_key, state_dir
+from tui_agent.system.text import clean, one_line, plain
 
 STOP_GRACE = 6
 BUDGET_MARGIN = 30  # the agent keeps its own time budget; the launcher steps in only if it fails to

@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args, get_type_hints
 
-from tui_agent.core.ports import TaskStatus
-from tui_agent.core.text import one_line
+from tui_agent.engine.ports import TaskStatus
 from tui_agent.errors import UserError
-from tui_agent.paths import state_dir, write_private
+from tui_agent.system.paths import state_dir, write_private
+from tui_agent.system.text import one_line
 
 VERSION = 1
 TRAJECTORY, STDERR, DIFF, ARCHIVE = "trajectory.jsonl", "stderr.log", "changes.diff", "changes.zip"

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
-from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
+from tui_agent.system.text import one_line
 
 T = TypeVar("T")
 ExecResult = tuple[int, str, str]

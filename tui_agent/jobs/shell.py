@@ -13,8 +13,6 @@ from shlex import quote
 from subprocess import PIPE
 from typing import Self
 
-from tui_agent.core.spawn import spawn
-from tui_agent.core.text import one_line
 from tui_agent.jobs import far_side
 from tui_agent.jobs.sandbox import (
     TRANSFER_TIMEOUT,
@@ -25,6 +23,8 @@ from tui_agent.jobs.sandbox import (
     checked,
     persistently,
 )
+from tui_agent.system.spawn import spawn
+from tui_agent.system.text import one_line
 
 MAX_OUTPUT = 512 << 20
 RELEASE_PATIENCE = 10.0

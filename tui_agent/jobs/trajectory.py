@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tui_agent.core.text import one_line, plain
+from tui_agent.system.text import one_line, plain
 
 _SUBJECTS = ("command", "pattern", "path", "url", "task_id", "description")
 

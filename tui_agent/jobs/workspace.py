@@ -19,10 +19,10 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import IO, NamedTuple
 
-from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
 from tui_agent.jobs.changes import Rest, write_archive
-from tui_agent.storage import generated
+from tui_agent.system import generated
+from tui_agent.system.text import one_line
 
 MAX_FILES = 500_000
 MAX_BYTES = 4 << 30

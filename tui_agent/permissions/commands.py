@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterator
 from functools import cached_property
 
-from tui_agent.core.text import one_line
 from tui_agent.permissions.analysis import analyse
 from tui_agent.permissions.effects import Access, Concern, Part
 from tui_agent.permissions.files import MAX_SCANNED_FILES, Budget, Places, Unscannable, resolve
 from tui_agent.permissions.patterns import escape_command, literals, matches_text, spells_out
 from tui_agent.permissions.rulebook import Rulebook
+from tui_agent.system.text import one_line
 
 MAX_GRANT_CHARACTERS = 300
 

@@ -11,9 +11,9 @@ from functools import cached_property
 from glob import escape
 from pathlib import Path
 
-from tui_agent.paths import config_dir, state_dir
 from tui_agent.permissions import credentials
 from tui_agent.permissions.effects import Scan
+from tui_agent.system.paths import config_dir, state_dir
 
 MAX_SCANNED_FILES = 50_000  # for one command
 _MAX_IGNORE_CHARACTERS = 200_000

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tui_agent.core.ports import Mode, Rule, Verdict
-from tui_agent.core.tool import Action
+from tui_agent.engine.ports import Mode, Rule, Verdict
+from tui_agent.engine.tool import Action
 from tui_agent.errors import UserError
 from tui_agent.permissions.files import Places, resolve
 from tui_agent.permissions.hard_links import has_links_outside

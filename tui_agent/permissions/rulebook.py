@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tui_agent.core.ports import Rule
-from tui_agent.core.tool import Action
+from tui_agent.engine.ports import Rule
+from tui_agent.engine.tool import Action
 from tui_agent.permissions.files import Places
 from tui_agent.permissions.patterns import PathPattern, matches_text, matches_tool
 from tui_agent.permissions.rules import PATH_TOOLS, parse_rule

@@ -6,8 +6,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
+from tui_agent.system.text import one_line
 
 MAX_RULE_CHARACTERS = 4096
 MAX_PATH_WILDCARDS = 6

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Literal, NamedTuple
 
-from tui_agent.core.conversation import INPUT_FIELDS
-from tui_agent.core.ports import EFFORTS
-from tui_agent.core.tool import Json
+from tui_agent.engine.history.conversation import INPUT_FIELDS
+from tui_agent.engine.ports import EFFORTS
+from tui_agent.system.text import Json
 
 
 class Profile(NamedTuple):

@@ -20,12 +20,12 @@ from anthropic._client import AsyncAnthropic
 from anthropic._exceptions import APIConnectionError
 from anthropic._types import Omit
 
-from tui_agent.core.model import ModelError
-from tui_agent.core.tool import Json
+from tui_agent.engine.model import ModelError
 from tui_agent.providers import faults
 from tui_agent.settings.endpoint import is_loopback
 from tui_agent.settings.network import check_network_environment
 from tui_agent.settings.values import ANTHROPIC_URL, Endpoint
+from tui_agent.system.text import Json
 
 CONNECT_TIMEOUT = 10
 FIRST_BYTE_TIMEOUT = 600

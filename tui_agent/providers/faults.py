@@ -6,10 +6,10 @@ import os
 import re
 from typing import Any
 
-from tui_agent.core.model import ModelError
-from tui_agent.core.text import one_line
+from tui_agent.engine.model import ModelError
 from tui_agent.settings.endpoint import is_loopback
 from tui_agent.settings.values import Endpoint
+from tui_agent.system.text import one_line
 
 _OVERFLOW = re.compile(
     r"(prompt|input|request|conversation) (is )?too (long|large)|exceed_context_size|request_too_large"

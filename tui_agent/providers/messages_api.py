@@ -8,13 +8,13 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
-from tui_agent.core.model import ModelError, Request
-from tui_agent.core.tool import Json
+from tui_agent.engine.model import ModelError, Request
 from tui_agent.providers import catalog, probing
 from tui_agent.providers.catalog import Profile
 from tui_agent.providers.headers import custom_headers
 from tui_agent.providers.request_body import request_body
 from tui_agent.settings.values import ANTHROPIC_URL, Settings
+from tui_agent.system.text import Json
 
 if TYPE_CHECKING:
     from tui_agent.providers.client import Connection

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from tui_agent.core.model import ModelError
-from tui_agent.core.ports import EFFORTS
-from tui_agent.core.tool import Json
+from tui_agent.engine.model import ModelError
+from tui_agent.engine.ports import EFFORTS
 from tui_agent.providers.catalog import Profile
+from tui_agent.system.text import Json
 
 if TYPE_CHECKING:
     from tui_agent.providers.client import Connection

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tui_agent.core.history import encode, text_block
-from tui_agent.core.model import Request
-from tui_agent.core.tool import Json
+from tui_agent.engine.history.messages import encode, text_block
+from tui_agent.engine.model import Request
 from tui_agent.providers.catalog import Profile
+from tui_agent.system.text import Json
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _THINKING_BUDGET = 10_000

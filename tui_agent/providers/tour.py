@@ -10,9 +10,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tui_agent.core.history import calls_of, text_block
-from tui_agent.core.model import Request
-from tui_agent.core.tool import Json
+from tui_agent.engine.history.messages import calls_of, text_block
+from tui_agent.engine.model import Request
+from tui_agent.system.text import Json
 
 NAME = "scripted demo"
 _PYTHON = "python3" if shutil.which("python3") else shlex.quote(sys.executable)

@@ -11,15 +11,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from tui_agent.core.ports import HookEvent, Rule
-from tui_agent.core.text import one_line
-from tui_agent.core.tool import Json
+from tui_agent.engine.ports import HookEvent, Rule
 from tui_agent.errors import UserError
 from tui_agent.settings.config import DECISIONS, checked_hook, parse_json
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.projects import in_main_checkout
 from tui_agent.settings.schema import HOOK, TABLE, TEXT, WORDS, Checker, Kind
 from tui_agent.settings.values import Hook
+from tui_agent.system.text import Json, one_line
 
 _SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 _REMARKS = ("statusMessage", "description", "name", "comment", "_comment")

@@ -7,13 +7,12 @@ import re
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from tui_agent.core.ports import HookEvent
-from tui_agent.core.text import one_line
-from tui_agent.core.tool import Json
+from tui_agent.engine.ports import HookEvent
 from tui_agent.errors import UserError
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.schema import COUNT, FILLED, HOOK, SECTIONS, SERVER, TABLE, WORD, Checker, Kind
 from tui_agent.settings.values import Hook
+from tui_agent.system.text import Json, one_line
 
 VERSION = 1
 PROJECT_CONFIG = ".tui-agent/config.toml"

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from tui_agent.core.text import one_line, visible
 from tui_agent.errors import UserError
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.saved_keys import keys_path, read_keys
 from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, Settings
+from tui_agent.system.text import one_line, visible
 
 KEY, TOKEN, URL = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"
 MODEL, MODEL_ALIAS = "MODEL_ID", "ANTHROPIC_MODEL"

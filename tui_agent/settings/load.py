@@ -7,11 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tui_agent.core.ports import Rule
-from tui_agent.core.text import one_line
-from tui_agent.core.tool import Json
+from tui_agent.engine.ports import Rule
 from tui_agent.errors import UserError
-from tui_agent.paths import config_dir
 from tui_agent.settings.claude_code import ClaudeSettings, claude_files
 from tui_agent.settings.command_env import command_env
 from tui_agent.settings.config import DECISIONS, PROJECT_CONFIG, Config, read_config, read_servers
@@ -21,6 +18,8 @@ from tui_agent.settings.projects import from_root, local_file
 from tui_agent.settings.schema import EFFORT
 from tui_agent.settings.trust import ALLOW, Trust, describe, describe_hook, describe_rule
 from tui_agent.settings.values import ANTHROPIC_URL, DEFAULT_MODEL, Flags, Hook, Settings
+from tui_agent.system.paths import config_dir
+from tui_agent.system.text import Json, one_line
 
 _FIELDS = {  # the key in config.toml -> the field of Settings
     "model.effort": "effort",

@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping
 from importlib.util import find_spec
 
-from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
+from tui_agent.system.text import one_line
 
 
 def check_network_environment(environ: Mapping[str, str]) -> None:

@@ -6,8 +6,8 @@ import json
 from pathlib import Path
 
 from tui_agent.errors import UserError
-from tui_agent.paths import config_dir
 from tui_agent.settings.files import read_text, short
+from tui_agent.system.paths import config_dir
 
 VERSION = 1
 

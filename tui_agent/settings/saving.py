@@ -7,9 +7,8 @@ import os
 import re
 from pathlib import Path
 
-from tui_agent.core.ports import Rule
+from tui_agent.engine.ports import Rule
 from tui_agent.errors import UserError
-from tui_agent.paths import config_dir, write_private
 from tui_agent.settings import trust
 from tui_agent.settings.config import PROJECT_CONFIG, read_config
 from tui_agent.settings.endpoint import (
@@ -30,6 +29,7 @@ from tui_agent.settings.files import read_text, short
 from tui_agent.settings.load import checked_rule
 from tui_agent.settings.saved_keys import keys_path, with_keys
 from tui_agent.settings.values import ANTHROPIC_URL
+from tui_agent.system.paths import config_dir, write_private
 
 
 def save_credentials(base_url: str | None, api_key: str | None, model: str | None) -> Path:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, get_args
 
-from tui_agent.core.ports import EFFORTS, Mode
-from tui_agent.core.text import one_line
-from tui_agent.core.tool import Json
+from tui_agent.engine.ports import EFFORTS, Mode
 from tui_agent.errors import UserError
+from tui_agent.system.text import Json, one_line
 
 
 class Kind(NamedTuple):

@@ -6,12 +6,12 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from tui_agent.core.text import visible
 from tui_agent.errors import UserError
-from tui_agent.paths import project_key, state_dir, write_private
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.projects import in_main_checkout
 from tui_agent.settings.values import Hook
+from tui_agent.system.paths import project_key, state_dir, write_private
+from tui_agent.system.text import visible
 
 VERSION = 1
 ALLOW = "allow without asking"

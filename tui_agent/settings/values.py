@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.core.ports import HookEvent, Mode, Rule
-from tui_agent.core.tool import Json
+from tui_agent.engine.ports import HookEvent, Mode, Rule
+from tui_agent.system.text import Json
 
 ANTHROPIC_URL = "https://api.anthropic.com"
 DEFAULT_MODEL = "claude-opus-5-6"

@@ -9,7 +9,7 @@ import json
 import os
 from pathlib import Path
 
-from tui_agent.paths import make_private, state_dir
+from tui_agent.system.paths import make_private, state_dir
 
 VERSION = 1
 

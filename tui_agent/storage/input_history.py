@@ -12,8 +12,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from tui_agent.core.text import clean
-from tui_agent.paths import make_private, project_key, state_dir, write_private
+from tui_agent.system.paths import make_private, project_key, state_dir, write_private
+from tui_agent.system.text import clean
 from tui_agent.tasks.processes import birth
 
 VERSION = 1

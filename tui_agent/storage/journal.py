@@ -13,10 +13,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tui_agent.core import events as ev
-from tui_agent.core.history import encode
+from tui_agent.engine import events as ev
+from tui_agent.engine.history.messages import encode
 from tui_agent.errors import UserError
-from tui_agent.paths import make_private
+from tui_agent.system.paths import make_private
 
 VERSION = 1
 _WORTH_RESUMING = (ev.Queued, ev.Scheduled, ev.JobStarted)

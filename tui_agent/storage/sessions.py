@@ -8,14 +8,14 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from tui_agent.core import events as ev
-from tui_agent.core.history import encode, text_of
-from tui_agent.core.host import SavedSession
-from tui_agent.core.state import State
-from tui_agent.core.text import clip, one_line, plain
+from tui_agent.engine import events as ev
+from tui_agent.engine.history.messages import encode, text_of
+from tui_agent.engine.host import SavedSession
+from tui_agent.engine.session.state import State
 from tui_agent.errors import UserError
-from tui_agent.paths import project_key, state_dir, state_dirs, write_private
 from tui_agent.storage import journal
+from tui_agent.system.paths import project_key, state_dir, state_dirs, write_private
+from tui_agent.system.text import clip, one_line, plain
 
 _PREVIEW_BYTES = 64_000
 _DAMAGE = (KeyError, TypeError, AttributeError, ValueError)  # what a record of the wrong shape causes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 
-from tui_agent.core.text import clip, plain
+from tui_agent.system.text import clip, plain
 from tui_agent.tasks.wire import COUNT_BYTES, LOG, RING, RING_BYTES, RING_START, gap, ring_pieces
 
 _BYTES_PER_CHARACTER = 4

@@ -13,9 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tui_agent.core.ports import TaskInfo, TaskStatus
+from tui_agent.engine.ports import TaskInfo, TaskStatus
 from tui_agent.errors import UserError
-from tui_agent.paths import state_dir, write_private
+from tui_agent.system.paths import state_dir, write_private
 from tui_agent.tasks import processes, wire
 
 TASK_ID = re.compile(r"bg_([0-9]{4,})")

@@ -15,11 +15,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.core.ports import Captured, TaskInfo
-from tui_agent.core.spawn import spawn
-from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Call
+from tui_agent.engine.ports import Captured, TaskInfo
+from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call
 from tui_agent.errors import UserError
-from tui_agent.paths import make_private, write_private
+from tui_agent.system.paths import make_private, write_private
+from tui_agent.system.spawn import spawn
 from tui_agent.tasks import records, shell, wire
 from tui_agent.tasks.link import Command, Link, Supervisors, python_argv, python_env
 from tui_agent.tasks.log_reader import Log

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tui_agent.core.ports import TaskInfo
-from tui_agent.core.tool import ToolError
+from tui_agent.engine.ports import TaskInfo
+from tui_agent.engine.tool import ToolError
 from tui_agent.errors import UserError
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tui_agent.core import events as ev
-from tui_agent.core.approvals import Approvals
-from tui_agent.core.text import one_line
-from tui_agent.core.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.engine import events as ev
+from tui_agent.engine.loop.approvals import Approvals
+from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.system.text import one_line
 
 MAX_CHOICES = 9
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tui_agent.core.ports import TaskInfo
-from tui_agent.core.prompts import task_started
-from tui_agent.core.tool import Action, Call, Outcome, Tool, ToolError, ToolResult, object_schema
+from tui_agent.engine.ports import TaskInfo
+from tui_agent.engine.prompts import task_started
+from tui_agent.engine.tool import Action, Call, Outcome, Tool, ToolError, ToolResult, object_schema
 from tui_agent.tasks.records import Ending
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tasks.shell import check_command

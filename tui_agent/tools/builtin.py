@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tui_agent.core.session import Session
-from tui_agent.core.tool import Tool
+from tui_agent.engine.session.session import Session
+from tui_agent.engine.tool import Tool
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tools.ask_user import AskUser
 from tui_agent.tools.bash import Bash

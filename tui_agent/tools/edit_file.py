@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import unicodedata
 
-from tui_agent.core.tool import Json, ToolError, object_schema
+from tui_agent.engine.tool import ToolError, object_schema
+from tui_agent.system.text import Json
 from tui_agent.tools.files.changing import ChangingTool, Revision
 from tui_agent.tools.files.disk import MAX_FILE_BYTES
 from tui_agent.tools.files.document import Document, with_newlines

@@ -7,9 +7,9 @@ import os
 import re
 from pathlib import Path
 
-from tui_agent.core.text import counted
-from tui_agent.core.tool import Action, Call, ToolError, ToolResult, object_schema
-from tui_agent.storage.gitignore import PathPattern
+from tui_agent.engine.tool import Action, Call, ToolError, ToolResult, object_schema
+from tui_agent.system.gitignore import PathPattern
+from tui_agent.system.text import counted
 from tui_agent.tools.files.listing import Listing, walk
 from tui_agent.tools.files.patterns import expand_braces
 from tui_agent.tools.files.workspace import MAX_PATH_CHARACTERS, FileTool

@@ -11,10 +11,10 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tui_agent.core.text import clean
-from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Call, ToolError, ToolResult, object_schema
-from tui_agent.storage.gitignore import PathPattern
-from tui_agent.storage.reading import read_regular
+from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call, ToolError, ToolResult, object_schema
+from tui_agent.system.gitignore import PathPattern
+from tui_agent.system.reading import read_regular
+from tui_agent.system.text import clean
 from tui_agent.tools.files.encoding import SNIFF_BYTES, looks_binary
 from tui_agent.tools.files.listing import walk
 from tui_agent.tools.files.patterns import expand_braces

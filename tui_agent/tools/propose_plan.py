@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tui_agent.core import events as ev
-from tui_agent.core.session import Session
-from tui_agent.core.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.engine import events as ev
+from tui_agent.engine.session.session import Session
+from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
 
 
 class ProposePlan(Tool):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 from pathlib import Path
 
-from tui_agent import images
-from tui_agent.core.text import counted
-from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Call, ToolError, ToolResult, object_schema
+from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call, ToolError, ToolResult, object_schema
+from tui_agent.system import images
+from tui_agent.system.text import counted
 from tui_agent.tools.files import disk
 from tui_agent.tools.files.document import Document
 from tui_agent.tools.files.workspace import FileTool, Seen

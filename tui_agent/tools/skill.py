@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tui_agent.core.tool import Action, Call, Tool, ToolResult, object_schema
+from tui_agent.engine.tool import Action, Call, Tool, ToolResult, object_schema
 
 
 class Skill(Tool):

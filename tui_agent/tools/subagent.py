@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import asyncio
 
-from tui_agent.core import events as ev
-from tui_agent.core import prompts
-from tui_agent.core.agent import close_open_calls
-from tui_agent.core.conversation import Conversation
-from tui_agent.core.gate import NOT_RUN
-from tui_agent.core.history import text_block, text_of
-from tui_agent.core.hooking import Halt
-from tui_agent.core.model import ModelError
-from tui_agent.core.session import Session
-from tui_agent.core.steering import Steering
-from tui_agent.core.text import counted
-from tui_agent.core.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
-from tui_agent.core.turn import definition
+from tui_agent.engine import events as ev
+from tui_agent.engine import prompts
+from tui_agent.engine.history.conversation import Conversation
+from tui_agent.engine.history.messages import text_block, text_of
+from tui_agent.engine.loop.agent import close_open_calls
+from tui_agent.engine.loop.gate import NOT_RUN
+from tui_agent.engine.loop.hooks import Halt
+from tui_agent.engine.loop.steering import Steering
+from tui_agent.engine.model import ModelError
+from tui_agent.engine.session.session import Session
+from tui_agent.engine.session.turn import definition
+from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.system.text import counted
 
 MAX_STEPS = 200
 _MAIN_AGENT_ONLY = ("subagent", "ask_user", "propose_plan", "todo_write")

@@ -6,8 +6,8 @@ import asyncio
 import re
 import warnings
 
-from tui_agent.core.spawn import spawn
-from tui_agent.core.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.system.spawn import spawn
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tasks.wording import for_the_model, state_of
 

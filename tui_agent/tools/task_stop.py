@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tui_agent.core.tool import Action, Call, Tool, ToolResult, object_schema
+from tui_agent.engine.tool import Action, Call, Tool, ToolResult, object_schema
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tasks.wording import for_the_model, state_of
 

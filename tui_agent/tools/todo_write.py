@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tui_agent.core import events as ev
-from tui_agent.core.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.engine import events as ev
+from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
 
 MAX_TODOS = 100
 _TODO = object_schema({"content": {"type": "string"}, "status": {"enum": ["pending", "in_progress", "completed"]}})

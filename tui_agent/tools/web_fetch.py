@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from tui_agent import __version__
-from tui_agent.core.text import clean, counted, one_line
-from tui_agent.core.tool import MAX_RESULT_CHARACTERS, Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Action, Call, Tool, ToolError, ToolResult, object_schema
 from tui_agent.errors import UserError
 from tui_agent.settings.network import check_network_environment
+from tui_agent.system.text import clean, counted, one_line
 
 if TYPE_CHECKING:
     import httpx2

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tui_agent.core.tool import Json, object_schema
+from tui_agent.engine.tool import object_schema
+from tui_agent.system.text import Json
 from tui_agent.tools.files.changing import ChangingTool, Revision
 from tui_agent.tools.files.document import Document
 from tui_agent.tools.files.encoding import Encoding

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tui_agent.core import events as ev
+from tui_agent.engine import events as ev
 from tui_agent.frontends.tui.answers import answer_in
 from tui_agent.frontends.tui.completion import best_paths
 from tui_agent.frontends.tui.decoder import Decoder, split_keys

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from tui_agent.core import events as ev
-from tui_agent.core.text import plain
+from tui_agent.engine import events as ev
 from tui_agent.frontends.tui.render.blocks import Drawn, Text, log_blocks
 from tui_agent.frontends.tui.render.code import diff_blocks
 from tui_agent.frontends.tui.render.lines import Line, wrap
 from tui_agent.frontends.tui.render.markdown import MarkdownStream, markdown_blocks
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
 from tui_agent.frontends.tui.widgets.card import CardView
+from tui_agent.system.text import plain
 
 FRAGMENTS = [
     "\n",

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from acp import Client, schema
 
-from tui_agent.core import events as ev
-from tui_agent.core.approvals import Answer
-from tui_agent.core.text import visible
+from tui_agent.engine import events as ev
+from tui_agent.engine.loop.approvals import Answer
 from tui_agent.frontends.acp.updates import Updates, markdown, verbatim
+from tui_agent.system.text import visible
 
 _LATER = "(I can only answer in my next message. End your turn by asking me.)"
 _Choice = tuple[schema.PermissionOption, Answer]

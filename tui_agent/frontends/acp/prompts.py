@@ -9,11 +9,10 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from tui_agent.core.history import text_block
-from tui_agent.core.text import clean
-from tui_agent.core.tool import Json
+from tui_agent.engine.history.messages import text_block
 from tui_agent.errors import UserError
-from tui_agent.images import from_base64
+from tui_agent.system.images import from_base64
+from tui_agent.system.text import Json, clean
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 

@@ -16,16 +16,15 @@ from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES, AgentSideConnection
 from acp.stdio import stdio_streams
 
 from tui_agent import __version__
-from tui_agent.core import events as ev
-from tui_agent.core.host import Host, SavedSession
-from tui_agent.core.ports import Mode
-from tui_agent.core.signals import cancel_on_signals
-from tui_agent.core.spawn import spawn
-from tui_agent.core.text import clean, one_line, plain
-from tui_agent.core.tool import Json
+from tui_agent.engine import events as ev
+from tui_agent.engine.host import Host, SavedSession
+from tui_agent.engine.ports import Mode
 from tui_agent.errors import UserError
 from tui_agent.frontends.acp.prompts import servers_of
 from tui_agent.frontends.acp.thread import Thread
+from tui_agent.system.signals import cancel_on_signals
+from tui_agent.system.spawn import spawn
+from tui_agent.system.text import Json, clean, one_line, plain
 
 AUTH_REQUIRED, NOT_FOUND, INVALID_PARAMS = -32000, -32002, -32602
 _RESPONSE_TIME = 0.05  # seconds in which a response that is ready gets written

@@ -11,14 +11,14 @@ from collections.abc import Iterable, Sequence
 from acp import Client, RequestError, schema
 from pydantic import ValidationError
 
-from tui_agent.core import events as ev
-from tui_agent.core.approvals import Answer
-from tui_agent.core.session import Session
-from tui_agent.core.spawn import spawn
-from tui_agent.core.text import clean
+from tui_agent.engine import events as ev
+from tui_agent.engine.loop.approvals import Answer
+from tui_agent.engine.session.session import Session
 from tui_agent.frontends.acp import cards
 from tui_agent.frontends.acp.prompts import prompt_of
 from tui_agent.frontends.acp.updates import Update, Updates, aside, progress
+from tui_agent.system.spawn import spawn
+from tui_agent.system.text import clean
 
 INTERNAL_ERROR = -32603
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from acp import schema
 
-from tui_agent.core import events as ev
-from tui_agent.core.history import calls_of
-from tui_agent.core.text import clean, one_line, plain
-from tui_agent.core.tool import Json, target_of
+from tui_agent.engine import events as ev
+from tui_agent.engine.history.messages import calls_of
+from tui_agent.engine.tool import target_of
+from tui_agent.system.text import Json, clean, one_line, plain
 
 Update = Any  # the SDK's union of updates has no name
 _KINDS: dict[str, schema.ToolKind] = {

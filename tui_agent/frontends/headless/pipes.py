@@ -14,8 +14,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
+from tui_agent.system.text import one_line
 
 MAX_INPUT_BYTES = 10_000_000
 LONGEST_SILENCE = 10.0

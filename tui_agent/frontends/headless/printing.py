@@ -7,11 +7,10 @@ import asyncio
 import os
 from collections.abc import Callable
 
-from tui_agent.core import events as ev
-from tui_agent.core.history import encode
-from tui_agent.core.text import one_line, plain
-from tui_agent.core.tool import Json
+from tui_agent.engine import events as ev
+from tui_agent.engine.history.messages import encode
 from tui_agent.frontends.headless.pipes import Outlet
+from tui_agent.system.text import Json, one_line, plain
 
 MAX_BACKLOG = 64_000_000  # bytes that wait for a slow reader before stream events are left out
 # Some readers split lines at these too.

@@ -9,16 +9,16 @@ import signal
 import time
 from typing import Any
 
-from tui_agent.core import events as ev
-from tui_agent.core.history import text_block
-from tui_agent.core.host import Host, Preferences
-from tui_agent.core.session import Session
-from tui_agent.core.signals import on_signals
-from tui_agent.core.spawn import spawn
+from tui_agent.engine import events as ev
+from tui_agent.engine.history.messages import text_block
+from tui_agent.engine.host import Host, Preferences
+from tui_agent.engine.session.session import Session
 from tui_agent.errors import UserError
 from tui_agent.frontends.headless.messages import Ending, Messages
 from tui_agent.frontends.headless.pipes import LONGEST_SILENCE, read_stdin
 from tui_agent.frontends.headless.printing import Printer
+from tui_agent.system.signals import on_signals
+from tui_agent.system.spawn import spawn
 
 ATTACHMENT_WAIT = 3.0  # seconds for stdin's first byte, when there is a prompt without it
 READER_GRACE = 2.0  # seconds that a stopped run waits for its output to be read

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
-from tui_agent.core import events as ev
-from tui_agent.core.approvals import Answer
+from tui_agent.engine import events as ev
+from tui_agent.engine.loop.approvals import Answer
 
 Verdict = Literal["once", "always", "no"]
 _WORDS: dict[str, Verdict] = {"y": "once", "yes": "once", "a": "always", "always": "always", "n": "no", "no": "no"}

@@ -14,9 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from textual import events
 from textual.app import App, ComposeResult
 
-from tui_agent.core import events as ev
-from tui_agent.core.spawn import spawn
-from tui_agent.core.text import one_draft
+from tui_agent.engine import events as ev
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui import themes
 from tui_agent.frontends.tui.attention import Attention
@@ -32,10 +30,12 @@ from tui_agent.frontends.tui.transcript import Transcript
 from tui_agent.frontends.tui.views import View
 from tui_agent.frontends.tui.widgets.card import CardView
 from tui_agent.frontends.tui.widgets.status import Progress
+from tui_agent.system.spawn import spawn
+from tui_agent.system.text import one_draft
 
 if TYPE_CHECKING:
-    from tui_agent.core.host import Host
-    from tui_agent.core.session import Session
+    from tui_agent.engine.host import Host
+    from tui_agent.engine.session.session import Session
 
 T = TypeVar("T")
 
@@ -355,7 +355,7 @@ class AgentApp(App[None], inherit_bindings=False):
         self.draw_soon()
 
     def report(self, error: BaseException) -> None:
-        from tui_agent.log import describe_bug
+        from tui_agent.system.log import describe_bug
 
         if isinstance(error, UserError | OSError):
             return self.notice(str(error), "error")

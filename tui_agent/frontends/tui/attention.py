@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-from tui_agent.core.text import one_line
+from tui_agent.system.text import one_line
 
 
 class Attention:

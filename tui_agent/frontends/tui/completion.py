@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rich.segment import Segment
 
-from tui_agent.core.text import one_line
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import Line, fitted
+from tui_agent.system.text import one_line
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, NamedTuple
 
-from tui_agent.core.approvals import Answer
+from tui_agent.engine.loop.approvals import Answer
 from tui_agent.errors import UserError
 
 if TYPE_CHECKING:

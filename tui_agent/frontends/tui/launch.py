@@ -8,11 +8,11 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from tui_agent.core.text import one_line
 from tui_agent.frontends.tui.early import EarlyInput
+from tui_agent.system.text import one_line
 
 if TYPE_CHECKING:
-    from tui_agent.core.host import Host
+    from tui_agent.engine.host import Host
     from tui_agent.frontends.tui.app import AgentApp
 
 TOUR_PROMPT = "A test of the shopping cart fails. Find out why and fix it."
@@ -103,7 +103,7 @@ def _say_goodbye(app: AgentApp) -> None:
     if app.farewell:
         print(one_line(app.farewell, 1000), file=sys.stderr)
     if app.crash:
-        from tui_agent.log import describe_bug
+        from tui_agent.system.log import describe_bug
 
         app.host.start_log()
         print(f"tui-agent hit a bug: {one_line(describe_bug(app.crash, 'the app'), 2000)}", file=sys.stderr)

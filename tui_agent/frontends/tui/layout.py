@@ -10,7 +10,6 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from tui_agent import __version__
-from tui_agent.core.text import one_line
 from tui_agent.frontends.tui.early import PLACEHOLDER
 from tui_agent.frontends.tui.render.blocks import Block, Drawn
 from tui_agent.frontends.tui.render.ink import ink
@@ -19,6 +18,7 @@ from tui_agent.frontends.tui.widgets import panels, status
 from tui_agent.frontends.tui.widgets.canvas import Canvas, Clickable, Page
 from tui_agent.frontends.tui.widgets.panels import Panel
 from tui_agent.frontends.tui.widgets.prompt import Prompt
+from tui_agent.system.text import one_line
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp

@@ -5,14 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 
-from tui_agent.core import events as ev
-from tui_agent.core.mentions import ATTACHED
-from tui_agent.core.text import clip
-from tui_agent.core.tool import Json, target_of
+from tui_agent.engine import events as ev
+from tui_agent.engine.session.mentions import ATTACHED
+from tui_agent.engine.tool import target_of
 from tui_agent.frontends.tui.render.blocks import Block, Text
 from tui_agent.frontends.tui.render.entries import Aside, Said, ToolCall
 from tui_agent.frontends.tui.render.markdown import MarkdownStream, lazy_blocks
 from tui_agent.frontends.tui.render.viewport import Viewport
+from tui_agent.system.text import Json, clip
 
 _LEVELS = {"info": ("muted", "  · "), "warning": ("warn", "  ! "), "error": ("bad", "  ✗ ")}
 _ENDINGS = {

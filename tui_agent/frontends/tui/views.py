@@ -9,11 +9,11 @@ from typing import NamedTuple
 from rich.segment import Segment
 from textual import events
 
-from tui_agent.core.text import one_line, plain
 from tui_agent.frontends.tui.render.blocks import MARGIN, Block
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, fitted, hints, spread, width_of, wrap
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
+from tui_agent.system.text import one_line, plain
 
 _LONGEST_FIELD = 8000
 

@@ -11,15 +11,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from tui_agent.core.ports import RevertPlan, Span, Times
+from tui_agent.engine.ports import RevertPlan, Span, Times
 from tui_agent.errors import UserError
-from tui_agent.paths import project_key, state_dir
 from tui_agent.storage.checkpoints import pruning, reverting, worktree
 from tui_agent.storage.checkpoints.blame import blame, during
 from tui_agent.storage.checkpoints.changes import Changes, changed_paths, patch, some_of, trace, uncovered
 from tui_agent.storage.checkpoints.snapshots import Snapshots
 from tui_agent.storage.checkpoints.store import Store
-from tui_agent.storage.gitignore import HISTORY_FOLDERS
+from tui_agent.system.gitignore import HISTORY_FOLDERS
+from tui_agent.system.paths import project_key, state_dir
 
 T = TypeVar("T")
 

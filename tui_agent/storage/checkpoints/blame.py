@@ -8,9 +8,9 @@ import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from tui_agent.core.ports import Interval, Times
+from tui_agent.engine.ports import Interval, Times
 from tui_agent.storage.checkpoints.layout import clock_tick
-from tui_agent.storage.gitignore import is_ignored
+from tui_agent.system.gitignore import is_ignored
 
 
 def changed_at(path: Path) -> int | None:

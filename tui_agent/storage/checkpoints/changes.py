@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.core.ports import Span
-from tui_agent.core.text import one_line
+from tui_agent.engine.ports import Span
 from tui_agent.storage.checkpoints import layout
 from tui_agent.storage.checkpoints.layout import ABSENT, HEAD, INODE, LINK, State, ancestors, split_tree_path
 from tui_agent.storage.checkpoints.repository import Head
 from tui_agent.storage.checkpoints.snapshots import head_in
 from tui_agent.storage.checkpoints.store import Edit, Store
+from tui_agent.system.text import one_line
 
 MAX_DIFF_BYTES = 2_000_000
 _DELETED = "deleted"

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from tui_agent.errors import UserError
-from tui_agent.paths import write_private
 from tui_agent.storage.checkpoints.store import VERSION, Store, ref_age, stored_version
+from tui_agent.system.paths import write_private
 
 DAY = 86_400
 KEEP_SECONDS = 30 * DAY

@@ -13,9 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.paths import config_dir, state_dir
 from tui_agent.permissions.files import CREDENTIAL_STORES, secret_name
-from tui_agent.storage import generated
 from tui_agent.storage.checkpoints.layout import (
     GENERATED,
     IGNORED,
@@ -28,7 +26,9 @@ from tui_agent.storage.checkpoints.layout import (
     kind_of,
     tree_path,
 )
-from tui_agent.storage.gitignore import HISTORY_FOLDERS, Ignores
+from tui_agent.system import generated
+from tui_agent.system.gitignore import HISTORY_FOLDERS, Ignores
+from tui_agent.system.paths import config_dir, state_dir
 
 PROJECT_LIMITS = 100_000, 500_000_000  # entries and bytes
 IGNORED_LIMITS = 10_000, 200_000_000  # on top of those, so that ignored data crowds out no source

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.paths import write_private
 from tui_agent.storage.checkpoints.layout import HEAD, INODE, LEFT_OUT, UNREADABLE, kind_of, split_tree_path, tree_path
 from tui_agent.storage.checkpoints.repository import Head, Repository
 from tui_agent.storage.checkpoints.scan import UNSETTLED, Scan
 from tui_agent.storage.checkpoints.store import Edit, Store, ref_age
 from tui_agent.storage.checkpoints.worktree import content_of
+from tui_agent.system.paths import write_private
 
 _REUSE_SECONDS = 3600  # after this an unchanged snapshot gets a new ref, so that pruning counts from its last use
 _WORTH_CACHING = 100  # files that the next session would otherwise read again

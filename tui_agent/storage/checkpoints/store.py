@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from tui_agent.errors import UserError
-from tui_agent.paths import make_private, write_private
+from tui_agent.system.paths import make_private, write_private
 
 VERSION = "1"
 RESERVE_BYTES = 5_000_000  # of the disk, which a snapshot leaves to the journal

@@ -9,7 +9,7 @@ from pathlib import Path
 from tui_agent.storage import in_place
 from tui_agent.storage.checkpoints.layout import ABSENT, LINK, MAX_FILE_BYTES, UNREADABLE, State, kind_of
 from tui_agent.storage.checkpoints.store import blob_id
-from tui_agent.storage.reading import read_regular
+from tui_agent.system.reading import read_regular
 
 
 def content_of(path: str | Path, kind: str) -> bytes | None:

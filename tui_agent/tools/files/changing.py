@@ -7,8 +7,8 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.core.text import clean_json
-from tui_agent.core.tool import Action, Call, Json, ToolError, ToolResult
+from tui_agent.engine.tool import Action, Call, ToolError, ToolResult
+from tui_agent.system.text import Json, clean_json
 from tui_agent.tools.files import disk
 from tui_agent.tools.files.document import Document
 from tui_agent.tools.files.workspace import UNREAD, FileTool, Seen

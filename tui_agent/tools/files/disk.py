@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from tui_agent.core.tool import ToolError
+from tui_agent.engine.tool import ToolError
 from tui_agent.storage import in_place
 
 MAX_FILE_BYTES = 16_000_000

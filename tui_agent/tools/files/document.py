@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tui_agent.core.tool import ToolError
+from tui_agent.engine.tool import ToolError
 from tui_agent.tools.files.encoding import Encoding, detect
 
 _ENDING = re.compile(r"(?<!\r)(\r*\n)")

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.storage.gitignore import HISTORY_FOLDERS, Ignores
+from tui_agent.system.gitignore import HISTORY_FOLDERS, Ignores
 
 MAX_FILES = 200_000
 MAX_SECONDS = 10

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tui_agent.core.tool import ToolError
+from tui_agent.engine.tool import ToolError
 
 MAX_ALTERNATIVES = 256
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.core.events import FileSeen
-from tui_agent.core.text import clean
-from tui_agent.core.tool import Action, Call, Tool, ToolError
+from tui_agent.engine.events import FileSeen
+from tui_agent.engine.tool import Action, Call, Tool, ToolError
+from tui_agent.system.text import clean
 
 MAX_PATH_CHARACTERS = 4096
 

@@ -9,11 +9,11 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tui_agent.core import events as ev
-from tui_agent.core.history import text_of
-from tui_agent.core.text import one_line, plain
+from tui_agent.engine import events as ev
+from tui_agent.engine.history.messages import text_of
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.views import Choice, Picker, Reader
+from tui_agent.system.text import one_line, plain
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp

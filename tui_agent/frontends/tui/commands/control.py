@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING
 
-from tui_agent.core import events as ev
-from tui_agent.core.ports import Rule
-from tui_agent.core.schedules import parsed_schedule
-from tui_agent.core.text import one_line, visible
+from tui_agent.engine import events as ev
+from tui_agent.engine.ports import Rule
+from tui_agent.engine.session.schedules import parsed_schedule
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.views import Choice, Picker
+from tui_agent.system.text import one_line, visible
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from tui_agent.core.compaction import COMPACT_AT
-from tui_agent.core.history import encode, weigh
-from tui_agent.core.state import Spending
-from tui_agent.core.text import one_line
+from tui_agent.engine.history.compaction import COMPACT_AT
+from tui_agent.engine.history.messages import encode, weigh
+from tui_agent.engine.session.state import Spending
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
 from tui_agent.frontends.tui.widgets.status import dollars
+from tui_agent.system.text import one_line
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp

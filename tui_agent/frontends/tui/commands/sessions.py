@@ -9,12 +9,12 @@ import tempfile
 import time
 from typing import TYPE_CHECKING
 
-from tui_agent.core import events as ev
-from tui_agent.core.export import as_markdown
-from tui_agent.core.text import counted, one_line
+from tui_agent.engine import events as ev
+from tui_agent.engine.session.export import as_markdown
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.render.blocks import Block, Text
 from tui_agent.frontends.tui.views import Choice, Field, Picker, Reader
+from tui_agent.system.text import counted, one_line
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp

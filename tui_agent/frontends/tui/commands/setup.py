@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from tui_agent.core import events as ev
-from tui_agent.core.text import counted
+from tui_agent.engine import events as ev
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.render.blocks import Block, Text
 from tui_agent.frontends.tui.views import Choice, Field, Picker, Reader
+from tui_agent.system.text import counted
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp

@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tui_agent.core.text import one_line
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.commands import changes, comforts, control, reports, sessions, setup
 from tui_agent.frontends.tui.keymap import ACTIONS
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
 from tui_agent.frontends.tui.views import Choice, Palette, Reader
+from tui_agent.system.text import one_line
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from rich.segment import Segment
 
-from tui_agent.core.text import plain
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, wrap
+from tui_agent.system.text import plain
 
 MARGIN = (Segment("  "),)
 PIECE_CHARACTERS = 6000

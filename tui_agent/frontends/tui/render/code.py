@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from rich.segment import Segment
 
-from tui_agent.core.text import plain
 from tui_agent.frontends.tui.render.blocks import LONGEST_LINE, Block
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, Segments, wrap
+from tui_agent.system.text import plain
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer

@@ -6,13 +6,13 @@ import time
 
 from rich.segment import Segment
 
-from tui_agent.core import events as ev
-from tui_agent.core.text import clip, counted, one_line, plain
+from tui_agent.engine import events as ev
 from tui_agent.frontends.tui.render.blocks import MARGIN, Block
 from tui_agent.frontends.tui.render.code import diff_blocks
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, duration, fitted, width_of, wrap
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
+from tui_agent.system.text import clip, counted, one_line, plain
 
 TAIL_LINES = 5
 _MOST_OPENED = 60_000  # characters; /export has the rest

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from rich.segment import Segment
 from rich.style import Style
 
-from tui_agent.core.text import plain
 from tui_agent.frontends.tui.render.blocks import Block
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, Segments, width_of, wrap
+from tui_agent.system.text import plain
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -6,9 +6,8 @@ from collections.abc import Callable
 
 from rich.segment import Segment
 
-from tui_agent.core import events as ev
-from tui_agent.core.approvals import Answer
-from tui_agent.core.text import one_line, visible
+from tui_agent.engine import events as ev
+from tui_agent.engine.loop.approvals import Answer
 from tui_agent.frontends.tui.answers import Verdict
 from tui_agent.frontends.tui.render.blocks import Block, Drawn, pieces
 from tui_agent.frontends.tui.render.code import diff_blocks, highlight
@@ -16,6 +15,7 @@ from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, boxed, fitted, hints, width_of, wrap
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
 from tui_agent.frontends.tui.render.viewport import Viewport
+from tui_agent.system.text import one_line, visible
 
 _LONGEST_RULE_AMONG_KEYS = 120
 _LETTERS: dict[Verdict, str] = {"once": "y", "always": "a", "no": "n"}

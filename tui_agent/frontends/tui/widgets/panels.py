@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 from rich.segment import Segment
 
-from tui_agent.core.text import one_line
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, boxed, fitted, spread
+from tui_agent.system.text import one_line
 
 _LOOKS = {
     "running": ("●", "accent"),

@@ -13,9 +13,9 @@ from textual.geometry import Offset, Region
 from textual.strip import Strip
 from textual.widgets import TextArea
 
-from tui_agent.core.text import plain
 from tui_agent.frontends.tui.early import PLACEHOLDER
 from tui_agent.frontends.tui.render.ink import ink
+from tui_agent.system.text import plain
 
 _KEEP_AFTER = 0.5  # seconds of typing that a crash can cost
 _ALIASES = {"alt+b": "ctrl+left", "alt+f": "ctrl+right", "alt+left": "ctrl+left", "alt+right": "ctrl+right"}

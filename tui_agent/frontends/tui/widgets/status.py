@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING
 
 from rich.segment import Segment
 
-from tui_agent.core import events as ev
-from tui_agent.core.text import one_line
-from tui_agent.core.tool import Json
+from tui_agent.engine import events as ev
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import Line, duration, fitted, hints, spread, width_of
+from tui_agent.system.text import Json, one_line
 
 if TYPE_CHECKING:
-    from tui_agent.core.host import Preferences
-    from tui_agent.core.session import Session
-    from tui_agent.core.state import State
+    from tui_agent.engine.host import Preferences
+    from tui_agent.engine.session.session import Session
+    from tui_agent.engine.session.state import State
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MODES = {"default": "muted", "acceptEdits": "good", "plan": "teal", "bypassPermissions": "bad"}

@@ -1,0 +1,207 @@
+"""A rule holds wherever and however it was written."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.engine.test_undo_whose import GIT, runs, sh
+from tests.storage.turns import fill
+from tests.support.model import call, thinking
+from tests.support.sessions import BYPASS, does, hook, says
+from tui_agent.engine import events as ev
+from tui_agent.engine.loop.approvals import Answer
+from tui_agent.errors import UserError
+from tui_agent.settings.load import load_settings
+from tui_agent.settings.trust import accept
+from tui_agent.settings.values import Flags
+
+TRUST = Flags(trust=True)
+DENY = json.dumps({"hookSpecificOutput": {"permissionDecision": "deny"}})
+ALLOW = json.dumps({"hookSpecificOutput": {"permissionDecision": "allow"}})
+
+
+def claude(folder, name="settings.json", guard=None, event="PreToolUse", **permissions):
+    hooks = {event: [{"hooks": [{"type": "command", **guard}]}]} if guard else {}
+    fill(folder, {f".claude/{name}": json.dumps({"permissions": permissions, "hooks": hooks})})
+
+
+def read(path):
+    return call("read_file", path=path)
+
+
+def bash(command, **more):
+    return call("bash", command=command, **more)
+
+
+async def outcomes(rig, flags, *calls):
+    """Of one call after another, with nobody there to approve."""
+    rig.script(*map(does, calls))
+    await (app := rig.open(flags, attended=False)).complete()
+    return app.outcomes()
+
+
+@pytest.mark.parametrize("start", ["project/apps/web", "worktree", "worktree/apps/web"])
+async def test_the_settings_at_the_root_hold_below_it_and_in_a_worktree(rig, project, start):
+    fill(
+        project, dict.fromkeys(["apps/web/data", "apps/web/open"], "x") | {"guard.sh": "! grep -q forbidden || exit 2"}
+    )
+    claude(project, guard={"command": "sh guard.sh"}, deny=["Read(/apps/web/data)"])
+    sh(project, f"git init -q && git add . && {GIT} commit -qm first && git worktree add -q ../worktree")
+    claude(project, "settings.local.json", deny=["Bash(echo local)"])
+    accept(project, load_settings(project, Flags()).untrusted)
+    rig.project = project.parent / start
+    here = "" if "web" in start else "apps/web/"
+    calls = read(f"{here}data"), bash("echo forbidden"), bash("echo local"), read(f"{here}open")
+    assert await outcomes(rig, BYPASS, *calls) == ["denied", "denied", "denied", "ok"]
+
+
+async def test_your_own_claude_code_rules_narrow_and_never_widen(rig, project, home):
+    fill(project, {"customers.csv": "x", "asked": "x"})
+    claude(home, deny=["Read(./customers.csv)"], ask=["Read(asked)"], allow=["Bash(touch:*)"])
+    assert await outcomes(rig, None, read("customers.csv"), read("asked"), bash("touch a")) == ["denied"] * 3
+
+
+@pytest.mark.parametrize(
+    ("rule", "blocked", "free"),
+    [
+        ("Read(secrets/**)", read("apps/api/secrets/a"), read("dumpx.sql")),
+        ("Read(dump[0-9].sql)", read("dump1.sql"), read("dumpx.sql")),
+        ("Read(data/**)", call("write_file", path="data/new.txt", content=""), read("dumpx.sql")),
+        ("Bash(run_in_background:true)", bash("true", run_in_background=True), bash("true")),
+        ("Bash(description:deploy)", bash("true"), read("dumpx.sql")),
+        ("Bash(rm -rf", bash("true"), read("dumpx.sql")),
+    ],
+)
+async def test_a_rule_is_no_weaker_than_in_claude_code(rig, project, rule, blocked, free):
+    fill(project, dict.fromkeys(["apps/api/secrets/a", "dump1.sql", "dumpx.sql"], "x"))
+    claude(project, deny=[rule])
+    assert await outcomes(rig, BYPASS, blocked, free) == ["denied", "ok"]
+
+
+async def test_a_rule_names_an_mcp_tool_as_its_server_does(rig):
+    server = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "extensions/unruly_server.py")]}
+    flags = BYPASS._replace(
+        mcp_config=(json.dumps({"mcpServers": {"s": server}}),), disallowed_tools=(f"mcp__s__{'x' * 100}",)
+    )
+    rig.script(lambda request: does(*(call(t["name"]) for t in request.body["tools"] if "xxx" in t["name"])))
+    await (app := rig.open(flags)).complete()
+    assert app.outcomes() == ["denied"]
+
+
+async def test_a_rule_that_is_saved_in_mid_session_holds_from_the_next_call(rig, project):
+    fill(project, {"a": "x"})
+    rig.script(
+        does(read("a")),
+        lambda _: claude(project, deny=["Read(a)"]) or does(read("a")),
+        lambda _: fill(project, {".claude/settings.json": "{"}) or runs("echo"),
+    )
+    await (app := rig.open()).complete()
+    assert app.outcomes() == ["ok", "denied", "error"]
+
+
+async def test_restrictions_that_cannot_be_read_stop_the_start(rig, project):
+    fill(project, {".claude/settings.json": '{"permissions": {"deny": [\n"Read(a)"\n"Read(b)"]}}'})
+    with pytest.raises(UserError, match=r"\.claude/settings\.json.*line 3"):
+        rig.open()
+
+
+@pytest.mark.parametrize(
+    ("guard", "outcome"),
+    [
+        ({"command": f"echo '{DENY}'; exit 1"}, "denied"),
+        ({"command": "echo", "args": [DENY]}, "denied"),
+        ({"command": "exit 2", "timeout": 120_000}, "denied"),
+        ({"command": "./missing.sh"}, "denied"),
+        ({"type": "prompt", "prompt": "Is it safe?"}, "denied"),
+        ({"command": "exit 1"}, "ok"),
+    ],
+)
+async def test_a_guard_holds(rig, project, guard, outcome):
+    claude(project, guard=guard)
+    assert await outcomes(rig, TRUST, bash("echo")) == [outcome]
+
+
+async def test_a_prompt_guard_that_times_out_blocks(rig, project):
+    claude(project, guard={"command": "sleep 60", "timeout": 0.05}, event="UserPromptSubmit")
+    await rig.open(TRUST).turn()
+    assert not rig.server.requests
+
+
+async def test_a_hook_allows_only_the_parts_that_its_condition_matches(rig, project):
+    fill(project, {".env": "A=1"})
+    claude(project, guard={"command": f"echo '{ALLOW}'", "if": "Bash(touch *)"})
+    assert await outcomes(rig, TRUST, bash("touch a"), bash("touch a; cat .env")) == ["ok", "denied"]
+
+
+@pytest.mark.parametrize("script", [".claude/hooks/check.sh", "tools/check.sh"])
+async def test_a_hooks_script_is_protected(rig, project, script):
+    fill(project, {script: "true\n"})
+    claude(project, guard={"command": f'sh "$CLAUDE_PROJECT_DIR"/{script}'})
+    edit = call("edit_file", path=script, old_text="true", new_text="false")
+    tries = (
+        edit,
+        bash(f"sh -c 'echo false > $0' {script}"),
+        bash(f"mv {Path(script).parent} old; echo false > {script}"),
+    )
+    await outcomes(rig, TRUST._replace(sandbox=True, permission_mode="acceptEdits"), *tries)
+    assert (project / script).read_text() == "true\n"
+
+
+async def test_a_mention_goes_through_the_hooks(rig, project):
+    fill(project, {"notes.txt": "private words"})
+    rig.configure(hook("PreToolUse", "exit 2", "read_file"))
+    await (app := rig.open()).complete("see @notes.txt")
+    assert "private words" not in rig.last.history() and "a hook blocked" in app.notices()
+
+
+async def test_an_answer_counts_only_for_the_card_that_is_open(rig, project):
+    rig.script(runs("touch one"), says("Done."), runs("touch two"))
+    (app := rig.open()).session.say("go")
+    first = await app.answer("once")
+    await app.ended()
+    app = await rig.resume(app)
+    app.session.approvals.answer(Answer(first.id, "once"))
+    app.session.say("go")
+    assert (await app.answer("no")).id != first.id
+    await app.ended()
+    assert not (project / "two").exists()
+
+
+async def test_a_hooks_allow_does_not_open_what_asks_every_time(rig, project):
+    rig.configure(hook("PreToolUse", f"echo '{ALLOW}'"))
+    writes = (call("write_file", path=path, content="") for path in ("a", ".mcp.json"))
+    assert await outcomes(rig, None, *writes) == ["ok", "denied"]
+
+
+async def test_a_card_that_waits_its_turn_is_settled_by_the_grant_before_it(rig, tmp_path):
+    fill(tmp_path, {"outside": "x"})
+    rig.script(does(read("../outside"), read("../outside")))
+    (app := rig.open()).session.say("go")
+    await app.answer("always")
+    await app.ended()
+    assert app.outcomes() == ["ok", "ok"] and len(app.of(ev.Card)) == 1
+
+
+@pytest.mark.parametrize(("name", "shown"), [("notes", True), (".env.local", False)])
+async def test_a_failed_edit_quotes_only_a_file_that_may_be_read(rig, project, name, shown):
+    fill(project, {name: "the password is hunter\n"})
+    await outcomes(rig, None, call("edit_file", path=name, old_text="the password is hunted", new_text=""))
+    assert ("is hunter" in rig.last.last_result()) == shown
+
+
+async def test_a_subagent_stops_at_the_budget(rig):
+    costly = {"input_tokens": 1000, "output_tokens": 1_000_000}
+    rig.script(does(call("subagent", description="look", prompt="look")), does(call("glob", pattern="*"), usage=costly))
+    assert (await rig.open(max_budget_usd=1).turn()).outcome == "limit"
+    assert len(rig.server.requests) == 2
+
+
+async def test_thinking_is_dropped_when_the_tools_change(rig, project):
+    rig.script(does(thinking("Earlier thought"), call("glob", pattern="*")))
+    await (app := rig.open()).complete()
+    assert "Earlier thought" in rig.last.history()
+    (app := await rig.resume(app)).session.emit(app.state.prepared._replace(tools=app.state.prepared.tools[1:]))
+    await app.complete()
+    assert "Earlier thought" not in rig.last.history()

@@ -1,0 +1,51 @@
+"""`tui-agent acp`: serve the Agent Client Protocol on stdin and stdout."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib.util
+import json
+import os
+import stat
+from pathlib import Path
+from typing import NamedTuple
+
+from tui_agent.bootstrap import Bootstrap
+from tui_agent.engine.host import SavedSession
+from tui_agent.engine.options import RunOptions
+from tui_agent.errors import UserError
+from tui_agent.settings.flags import Parser, add_setting_options, settings_flags
+from tui_agent.settings.values import Flags
+from tui_agent.storage import sessions
+from tui_agent.system.text import Json
+
+
+class Projects(NamedTuple):
+    flags: Flags
+    options: RunOptions
+
+    def host(self, project: Path, servers: dict[str, Json]) -> Bootstrap:
+        mcp_config = (*self.flags.mcp_config, json.dumps({"mcpServers": servers}))
+        return Bootstrap(project, self.flags._replace(mcp_config=mcp_config), self.options)
+
+    def saved(self, project: Path | None) -> list[SavedSession]:
+        return [sessions.describe(path) for path in sessions.journals(project)]
+
+
+def main(argv: list[str]) -> int:
+    parser = Parser(prog="tui-agent acp", description="Serve the Agent Client Protocol to the editor that starts it.")
+    add_setting_options(parser)
+    options = parser.parse_args(argv)
+    if importlib.util.find_spec("acp") is None:
+        raise UserError(
+            "Editors need the acp extra. Install tui-agent again from its clone as '.[acp]', "
+            "or add the package to its environment: pip install 'agent-client-protocol>=1.1,<2'"
+        )
+    if os.path.samestat(os.fstat(0), os.stat(os.devnull)):
+        return 0
+    if not all(stat.S_IFMT(os.fstat(stream).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK) for stream in (0, 1)):
+        raise UserError("`tui-agent acp` needs pipes for stdin and stdout. Have your editor start it as an agent.")
+    from tui_agent.frontends.acp.server import serve
+
+    run_options = RunOptions(True, options.system_prompt, options.append_system_prompt)
+    return asyncio.run(serve(Projects(settings_flags(options), run_options)))

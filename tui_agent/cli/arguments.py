@@ -1,0 +1,61 @@
+"""The main command's arguments."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from tui_agent import __version__
+from tui_agent.errors import UserError
+from tui_agent.permissions.rules import looks_like_rules
+from tui_agent.settings.flags import Parser, add_agent_options
+
+SUBCOMMANDS = {
+    "sessions": "list, export and delete saved sessions",
+    "tasks": "list, follow and stop background tasks",
+    "job": "run the agent detached, on a copy of the project",
+    "acp": "serve the Agent Client Protocol to an editor",
+    "doctor": "show the settings and check the set-up",
+}
+
+
+_RULE_FLAGS = ("--allowedTools", "--allowed-tools", "--disallowedTools", "--disallowed-tools")
+
+
+def spread_rules(argv: list[str]) -> list[str]:
+    """Claude Code takes `--disallowedTools Edit Bash`. The second rule must not end up in the prompt."""
+    spread: list[str] = []
+    for place, word in enumerate(argv):
+        if word == "--":
+            return spread + argv[place:]
+        if len(spread) > 1 and spread[-2] in _RULE_FLAGS and looks_like_rules(word):
+            spread.append(spread[-2])
+        spread.append(word)
+    return spread
+
+
+def main_parser() -> Parser:
+    parser = Parser(
+        prog="tui-agent",
+        usage="tui-agent [options] [PROMPT]\n       tui-agent SUBCOMMAND ...",
+        description="A terminal coding agent that you can always interrupt and that never loses anything.",
+        epilog="subcommands:\n" + "\n".join(f"  {name:<10}{purpose}" for name, purpose in SUBCOMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("prompt", metavar="PROMPT", nargs="*", help="the first message")
+    add("-p", "--print", action="store_true", help="run PROMPT (or stdin) to the end, print the result and exit")
+    add("-c", "--continue", dest="latest", action="store_true", help="resume the project's latest session")
+    add("-r", "--resume", metavar="ID", nargs="?", const="", help="resume a session; without ID, pick one")
+    add("--demo", action="store_true", help="take the tour: a scripted model in a temporary project")
+    add("--version", action="version", version=f"tui-agent {__version__}")
+    add_agent_options(parser)
+    return parser
+
+
+def current_project() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise UserError("The current folder no longer exists. Change to your project's folder.") from None

@@ -1,0 +1,107 @@
+"""The command line. It imports one front end, and only once it knows which."""
+
+from __future__ import annotations
+
+import argparse
+import atexit
+import gc
+import importlib
+import io
+import os
+import sys
+
+from tui_agent.errors import UserError
+from tui_agent.system.paths import ensure_home
+
+USAGE_ERROR = 2
+_HEADLESS_ONLY = ("output_format", "max_turns", "max_budget_usd", "time_budget", "keep_tasks")
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Without `argv` it is the whole process, and may end it."""
+    if sys.platform == "win32":
+        print("tui-agent runs on Linux and macOS. On Windows, use it inside WSL: `wsl --install`.", file=sys.stderr)
+        return USAGE_ERROR
+    try:
+        _occupy_standard_streams()
+        ensure_home()
+        status = _dispatch(sys.argv[1:] if argv is None else argv, whole_process=argv is None)
+        if sys.stdout:
+            sys.stdout.flush()
+    except UserError as error:
+        return _fail(str(error))
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains again as it exits
+        return 141
+    except OSError as error:
+        return _fail(f"{error.filename or 'The system says'}: {error.strerror or error}. Check the path and the disk.")
+    return status
+
+
+def _occupy_standard_streams() -> None:
+    """A closed stream's number would go to the next file opened, and output would end up in the journal."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
+def _fail(message: str) -> int:
+    from tui_agent.system.text import plain
+
+    if sys.stderr:  # or print falls back on stdout
+        print(f"tui-agent: {plain(message)}", file=sys.stderr)
+    return USAGE_ERROR
+
+
+def _dispatch(argv: list[str], whole_process: bool) -> int:
+    from tui_agent.cli.arguments import SUBCOMMANDS, main_parser, spread_rules
+
+    argv = spread_rules(argv)
+    if argv and argv[0] in SUBCOMMANDS:
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
+            sys.stdout.reconfigure(errors="replace")
+        status: int = importlib.import_module(f"tui_agent.cli.{argv[0]}").main(argv[1:])
+        return status
+    # Intermixed parsing mishandles `--`, which is how a prompt that begins with a dash is given.
+    split = argv.index("--") if "--" in argv else len(argv)
+    options = main_parser().parse_intermixed_args(argv[:split])
+    options.prompt = " ".join([*options.prompt, *argv[split + 1 :]])
+    if options.latest and options.resume is not None:
+        raise UserError("--continue and --resume both choose a session. Give one of them.")
+    if not options.print:
+        return _run_app(options)
+    if not whole_process:
+        return _run_headless(options)
+    gc.set_threshold(500_000)  # start-up makes many objects and little garbage
+    status = _run_headless(options)
+    atexit._run_exitfuncs()
+    os._exit(status)  # everything is written and closed, and taking the interpreter apart is slow
+
+
+def _run_headless(options: argparse.Namespace) -> int:
+    from tui_agent.bootstrap import Bootstrap
+    from tui_agent.cli.arguments import current_project
+    from tui_agent.frontends.headless import run
+    from tui_agent.settings.flags import run_options, settings_flags
+
+    host = Bootstrap(current_project(), settings_flags(options), run_options(options), options.demo)
+    host.require_model("" if options.latest else options.resume or None)
+    return run(host, options)
+
+
+def _run_app(options: argparse.Namespace) -> int:
+    for name in _HEADLESS_ONLY:
+        if getattr(options, name) not in (None, False, "text"):
+            raise UserError(f"--{name.replace('_', '-')} is for headless runs. Add -p, or leave it out.")
+    if not (os.isatty(0) and os.isatty(1) and os.isatty(2)):
+        raise UserError("The full-screen app needs a terminal. For scripts and pipes, use `tui-agent -p PROMPT`.")
+    from tui_agent.bootstrap import Bootstrap
+    from tui_agent.cli.arguments import current_project
+    from tui_agent.frontends.tui.launch import run
+    from tui_agent.settings.flags import run_options, settings_flags
+
+    host = Bootstrap(current_project(), settings_flags(options), run_options(options), options.demo)
+    host.prepare_resume(session_id := "" if options.latest else options.resume or None)
+    return run(host, options.prompt, session_id, pick=options.resume == "")

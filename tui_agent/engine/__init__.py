@@ -1,0 +1,1 @@
+"""The agent itself. It knows no screen, SDK or storage, only the ports that they implement."""

@@ -1,0 +1,1 @@
+"""What the model reads, and how that is kept within its context window."""

@@ -1,0 +1,180 @@
+"""The messages that the model reads. Whatever is added, in whatever order, the API accepts the result."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+
+from tui_agent.system.text import Json
+
+THINKING = ("thinking", "redacted_thinking")
+CHARACTERS_PER_TOKEN = 4
+UNFINISHED = "unfinished"  # marks thinking that was cut off: it has no signature, so only the user gets to see it
+_IMAGE_CHARACTERS = 1600 * CHARACTERS_PER_TOKEN
+CONTINUE = "Continue."
+_NO_RESULT = "The result of this call was lost. Check its effects before repeating it."
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def text_of(blocks: Iterable[Json]) -> str:
+    return "\n\n".join(block["text"] for block in blocks if block["type"] == "text")
+
+
+def calls_of(blocks: Iterable[Json]) -> list[Json]:
+    return [block for block in blocks if block["type"] == "tool_use"]
+
+
+def result_block(call_id: str, text: str, failed: bool, images: Sequence[Json] = ()) -> Json:
+    text = text if text.strip() else "(no output)"
+    block: Json = {"type": "tool_result", "tool_use_id": call_id, "content": text}
+    if failed:
+        block["is_error"] = True
+    elif images:
+        block["content"] = [text_block(text), *images]
+    return block
+
+
+def encode(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def words_in(block: Json) -> str:
+    return str(block.get("text") or block.get("thinking") or "")
+
+
+def images_in(blocks: Iterable[Json]) -> Iterator[Json]:
+    for block in blocks:
+        if block["type"] == "image":
+            yield block
+        elif block["type"] == "tool_result" and isinstance(block["content"], list):
+            yield from images_in(block["content"])
+
+
+def image_bytes(image: Json) -> int:
+    return len(image["source"].get("data", ""))
+
+
+def weigh(block: Json) -> int:
+    """A block's size in characters, for estimating tokens."""
+    match block["type"]:
+        case "image":
+            return _IMAGE_CHARACTERS
+        case "text" | "thinking" as kind:
+            return _weigh_text(block[kind])
+        case "tool_result":
+            content = block["content"]
+            return 20 + (_weigh_text(content) if isinstance(content, str) else sum(map(weigh, content)))
+        case _:
+            return _weigh_text(str(block.get("input", block))) + 20
+
+
+def _weigh_text(text: str) -> int:
+    # Scripts of several bytes a character cost about as many more tokens.
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def without(blocks: Iterable[Json], block_type: str, spared: Container[int] = ()) -> list[Json]:
+    """`spared` has the `id` of images that stay."""
+    if block_type == "thinking":
+        return [block for block in blocks if block["type"] not in THINKING]
+    kept = []
+    for block in blocks:
+        if block["type"] == "image" and id(block) not in spared:
+            block = text_block("[An image was left out here.]")
+        elif block["type"] == "tool_result" and isinstance(block["content"], list):
+            block = {**block, "content": without(block["content"], "image", spared)}
+        kept.append(block)
+    return kept
+
+
+class History:
+    def __init__(self, messages: Iterable[Json] = ()) -> None:
+        self.messages: list[Json] = []
+        self.open_calls: dict[str, Json] = {}
+        self.call_ids: set[str] = set()
+        self.characters = 0
+        self.images: list[Json] = []
+        self._encoded: list[bytes] = []  # of the messages that can no longer change
+        for message in messages:
+            if message["role"] == "assistant":
+                self.add_assistant(message["content"])
+            else:
+                self.add_user(message["content"])
+
+    def add_user(self, blocks: Iterable[Json]) -> None:
+        for block in filter(_has_substance, blocks):
+            if block["type"] != "tool_result":
+                self._content("user").append(block)
+            elif self.open_calls.pop(block["tool_use_id"], None):
+                self._insert_result(block)
+            else:
+                continue
+            self.characters += weigh(block)
+            self.images += images_in([block])
+
+    def add_assistant(self, blocks: Iterable[Json]) -> None:
+        kept = []
+        for block in filter(_has_substance, blocks):
+            if block["type"] == "tool_use":
+                if block["id"] in self.call_ids:
+                    continue
+                self.call_ids.add(block["id"])
+            kept.append(block)
+        while kept and kept[-1]["type"] in THINKING:  # the API refuses a message that ends in thinking
+            kept.pop()
+        if not kept:
+            return
+        self._close_open_calls()
+        if not self.messages:
+            self.add_user([text_block("[The start of this conversation was lost.]")])
+        self._content("assistant").extend(kept)
+        self.characters += sum(map(weigh, kept))
+        self.open_calls = {call["id"]: call for call in calls_of(kept)}
+
+    @property
+    def awaits_user(self) -> bool:
+        """The model spoke last, and asked for nothing."""
+        return not self.open_calls and (not self.messages or self.messages[-1]["role"] != "user")
+
+    def stripped(self, block_type: str, keep: int = 0) -> History:
+        """The last `keep` images stay."""
+        spared = {id(image) for image in self.images[-keep:]} if keep else ()
+        return History({**each, "content": without(each["content"], block_type, spared)} for each in self.messages)
+
+    def mark(self) -> Callable[[], History]:
+        """Returns what makes a copy of the history as it is now. Only its last message can still change."""
+        settled = max(0, len(self.messages) - 1)
+        last = [{**message, "content": list(message["content"])} for message in self.messages[settled:]]
+        return lambda: History([*self.messages[:settled], *last])
+
+    def for_request(self) -> tuple[list[bytes], Json]:
+        """Every message but the last as JSON, each encoded only once, and the last one as it is."""
+        self._close_open_calls()
+        if self.awaits_user:
+            self.add_user([text_block(CONTINUE)])
+        self._encoded.extend(map(encode, self.messages[len(self._encoded) : -1]))
+        return self._encoded, self.messages[-1]
+
+    def _close_open_calls(self) -> None:
+        self.add_user([result_block(call_id, _NO_RESULT, failed=True) for call_id in self.open_calls])
+
+    def _content(self, role: str) -> list[Json]:
+        if not self.messages or self.messages[-1]["role"] != role:
+            self.messages.append({"role": role, "content": []})
+        content: list[Json] = self.messages[-1]["content"]
+        return content
+
+    def _insert_result(self, result: Json) -> None:
+        """Results lead their message, in the order of their calls."""
+        content = self._content("user")
+        content.append(result)
+        if len(content) > 1:
+            order = {call["id"]: place for place, call in enumerate(calls_of(self.messages[-2]["content"]))}
+            content.sort(key=lambda block: order.get(block.get("tool_use_id"), len(order)))
+
+
+def _has_substance(block: Json) -> bool:
+    return UNFINISHED not in block and (block["type"] != "text" or bool(block["text"].strip()))

@@ -1,0 +1,1 @@
+"""The agent loop: ask the model, authorize its calls, run them."""

@@ -1,0 +1,257 @@
+"""The loop: ask the model, run its calls, and again until it has no more to do."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from tui_agent.engine import events as ev
+from tui_agent.engine.history.compaction import COMPACT_AT, Space, compact
+from tui_agent.engine.history.conversation import Conversation
+from tui_agent.engine.history.messages import CHARACTERS_PER_TOKEN, CONTINUE, calls_of, encode, image_bytes
+from tui_agent.engine.loop.assembly import Reply
+from tui_agent.engine.loop.gate import Gate, finished
+from tui_agent.engine.loop.hooks import Halt
+from tui_agent.engine.loop.instructions import tell_instructions
+from tui_agent.engine.loop.retry import ask
+from tui_agent.engine.loop.steering import Steering
+from tui_agent.engine.model import Model, ModelError, Request
+from tui_agent.engine.ports import Guidance
+from tui_agent.engine.session.state import State
+from tui_agent.engine.tool import Tool, ToolResult
+from tui_agent.system.text import Json, counted
+
+WARN_AFTER_REPEATS = 3
+STOP_AFTER_REPEATS = 6
+MAX_SIDE_BY_SIDE = 8
+MAX_REQUEST_BYTES = 30_000_000  # Anthropic takes 32 MB
+DIED_IN_CALL = "The agent's process ended while this call ran. It may have had effects: check before repeating it."
+_TOO_LARGE = (
+    "The request does not fit the model's context window even after compaction. "
+    "Shorten your message, or give the model a larger window."
+)
+
+
+class Declined(Halt):
+    def __init__(self) -> None:
+        super().__init__("provider_error", "The model declined, and will not see this turn again. Reword it.")
+
+
+class Overseer(Protocol):
+    """Whoever the agent works for: the session's turn, or the call that started a subagent."""
+
+    name: str  # a subagent's, for its cards
+    steering: Steering
+
+    async def before_request(self) -> None:
+        """Adds what the model should hear now. Raises Halt at a limit."""
+
+    async def wants_more(self) -> bool:
+        """The model has finished; true if it has been told to go on."""
+
+    def standing(self) -> str:
+        """What still holds after the history is compacted."""
+
+
+class Agent:
+    def __init__(
+        self,
+        model: Model,
+        gate: Gate,
+        guidance: Guidance,
+        state: State,
+        conversation: Conversation,
+        emit: ev.Emit,
+        prepared: ev.Prepared,
+        tools: Mapping[str, Tool],
+        overseer: Overseer,
+        save_text: Callable[[str], str],
+    ) -> None:
+        self._model = model
+        self._gate = gate
+        self._guidance = guidance
+        self._state = state
+        self._conversation = conversation
+        self._emit = emit
+        self._prepared = prepared
+        self._tools = tools
+        self._overseer = overseer
+        self._fixed_characters = fixed_characters(prepared)
+        self._failures: Counter[bytes] = Counter()
+        self._save_text = save_text
+
+    async def run(self) -> None:
+        while True:
+            await self._overseer.before_request()
+            for note in self._overseer.steering.catch_up():
+                self._emit(note)
+            reply = await self._reply()
+            self._emit(ev.AssistantMessage(reply.message))
+            calls = calls_of(reply.message["content"])
+            await self._run_calls(calls, reply.broken)
+            stop_reason = reply.message["stop_reason"]
+            if stop_reason == "refusal":
+                raise Declined
+            if stop_reason == "model_context_window_exceeded":
+                self._count_failure(b"window")
+                await self.compact()
+            elif stop_reason == "pause_turn":
+                self._count_failure(b"pause")
+            elif not calls:
+                self._explain_ending(reply.message)
+                if not await self._overseer.wants_more():
+                    return
+
+    def _explain_ending(self, message: Json) -> None:
+        if message["stop_reason"] == "max_tokens":
+            self._emit(ev.Notice("The reply reached the output limit. Ask the model to continue.", "warning"))
+        elif not any(block.get("text", "").strip() for block in message["content"]):
+            self._emit(ev.Notice("The model ended its turn without a word."))
+
+    def _request(self) -> Request:
+        return Request(self._state.model, self._state.effort, *self._prepared, self._conversation.history)
+
+    async def _reply(self) -> Reply:
+        self._emit(ev.Activity("Waiting for the model"))
+        window = await self._model.context_window(self._state.model)
+        if (size := self._request_bytes()) > MAX_REQUEST_BYTES:
+            self._drop_old_images(size - MAX_REQUEST_BYTES * 2 // 3)
+        await self._make_room(window)
+        mended: Counter[str] = Counter()
+        while True:
+            self._emit(ev.Activity("Waiting for the model"))
+            if self._conversation.history.awaits_user:
+                self._emit(ev.Note(CONTINUE))
+            try:
+                return await ask(self._model, self._request(), self._emit)
+            except ModelError as error:
+                if error.fault == "overflow" and self._halve_images(str(error)):
+                    continue  # a gateway may take fewer bytes, or fewer images
+                mended[error.fault] += 1
+                if error.fault == "overflow":
+                    if mended["overflow"] > 2:
+                        raise ModelError("fatal", f"{_TOO_LARGE} The server said: {error}") from error
+                    if mended["overflow"] == 2:
+                        self._emit(ev.Stripped("image"))
+                    await self.compact(overflows=mended["overflow"])
+                elif error.fault in ("thinking", "image") and mended[error.fault] == 1:
+                    self._emit(ev.Stripped("thinking" if error.fault == "thinking" else "image"))
+                else:
+                    raise
+
+    def _request_bytes(self) -> int:
+        history = self._conversation.history
+        return self._fixed_characters + history.characters + sum(map(image_bytes, history.images))
+
+    def _halve_images(self, complaint: str) -> bool:
+        images = sum(map(image_bytes, self._conversation.history.images))
+        return "token" not in complaint and images > self._request_bytes() / 2 and self._drop_old_images(images // 2)
+
+    def _drop_old_images(self, excess: int) -> bool:
+        """Never the latest. False if there was none to drop."""
+        images = self._conversation.history.images
+        freed = itertools.accumulate(map(image_bytes, images[:-2]))
+        if dropped := len(images) > 1 and 1 + sum(size < excess for size in freed):
+            self._emit(ev.Notice(f"The request is too large, so the model loses {counted(dropped, 'old image')}."))
+            self._emit(ev.Stripped("image", keep=len(images) - dropped))
+        return bool(dropped)
+
+    async def _make_room(self, window: int) -> None:
+        """A request over the window is never sent: some servers drop its start, and say nothing."""
+
+        def too_long() -> bool:
+            return self._conversation.tokens(self._fixed_characters) > window
+
+        fixed = self._fixed_characters // CHARACTERS_PER_TOKEN
+        if fixed < window and (too_long() or self._nearly_full(window)):
+            await self.compact()
+        if too_long():
+            sizes = f"The model's window holds {window:,} tokens, and instructions and tools alone take about {fixed:,}"
+            cure = "Give it a larger window (OLLAMA_CONTEXT_LENGTH, llama.cpp's -c, or model.context_window)"
+            raise ModelError("fatal", f"{sizes}, so the request does not fit. {cure}.")
+
+    def _nearly_full(self, window: int) -> bool:
+        conversation = self._conversation
+        grown = (conversation.history.characters - conversation.compacted_characters) // CHARACTERS_PER_TOKEN
+        # Compacting again before the history has grown would free nothing.
+        worthwhile = len(conversation.history.messages) > 1 and (
+            not conversation.compacted_characters or grown > window / 10
+        )
+        return worthwhile and conversation.tokens(self._fixed_characters) > window * COMPACT_AT
+
+    async def compact(self, focus: str = "", overflows: int = 0) -> None:
+        conversation = self._conversation
+        before = conversation.tokens(self._fixed_characters)
+        window = await self._model.context_window(self._state.model)
+        if overflows:  # the real window is smaller than we believed
+            window = max(1000, min(window, before) // overflows**2)
+        standing, space = self._overseer.standing(), Space(window, self._fixed_characters, self._save_text)
+        result = await compact(self._model, self._request(), conversation, standing, focus, space, self._emit)
+        self._emit(ev.Compacted(*result, before))
+
+    async def _run_calls(self, calls: list[Json], broken: dict[str, str]) -> None:
+        def side_by_side(call: Json) -> bool:
+            return call["name"] in self._tools and self._tools[call["name"]].side_by_side
+
+        for together, group in itertools.groupby(calls, side_by_side):
+            batch = list(group)
+            if together and len(batch) > 1:
+                await self._run_together(batch, broken)
+            else:
+                for call in batch:
+                    await self._run_call(call, broken)
+
+    async def _run_together(self, calls: list[Json], broken: dict[str, str]) -> None:
+        slots = asyncio.Semaphore(MAX_SIDE_BY_SIDE)
+
+        async def run(call: Json) -> None:
+            async with slots:
+                await self._run_call(call, broken)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for call in calls:
+                    group.create_task(run(call))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _run_call(self, call: Json, broken: dict[str, str]) -> None:
+        if problem := broken.get(call["id"]):
+            self._emit(finished(call, ToolResult(problem, "error", "incomplete, not run")))
+            return self._count_failure(b"incomplete")
+        result, action = await self._gate.run(
+            call, self._tools, self._emit, self._overseer.steering, self._overseer.name
+        )
+        if result.outcome == "ok":
+            self._failures.clear()
+        elif result.outcome != "cancelled":
+            self._count_failure(encode([call["name"], call["input"]]))
+        if action:
+            tell_instructions(action, self._guidance, self._conversation, self._emit)
+        return None
+
+    def _count_failure(self, what: bytes) -> None:
+        self._failures[what] += 1
+        if self._failures[what] >= STOP_AFTER_REPEATS:
+            raise Halt("limit", f"The model repeated one failing step {STOP_AFTER_REPEATS} times. Tell it another way.")
+        if self._failures[what] == WARN_AFTER_REPEATS:
+            warning = (
+                "times in a row. Repeating it will end your turn: change your approach, or explain what blocks you"
+            )
+            self._emit(ev.Note(f"[The same call has failed {WARN_AFTER_REPEATS} {warning}.]"))
+
+
+def fixed_characters(prepared: ev.Prepared | None) -> int:
+    return len(prepared.system) + len(encode(prepared.tools)) if prepared else 0
+
+
+def close_open_calls(conversation: Conversation, emit: ev.Emit, not_run: str) -> None:
+    """Gives each call that has no result one that says whether it ran."""
+    for call in list(conversation.history.open_calls.values()):
+        if call["id"] in conversation.started_calls:
+            emit(finished(call, ToolResult(DIED_IN_CALL, "cancelled", "interrupted")))
+        else:
+            emit(finished(call, ToolResult(not_run, "cancelled", "not run")))

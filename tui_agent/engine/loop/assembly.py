@@ -1,0 +1,183 @@
+"""Builds a reply from stream events, tolerating what compatible servers really send."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Container
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tui_agent.engine.events import Streamed
+from tui_agent.engine.history.messages import THINKING, UNFINISHED, text_block, words_in
+from tui_agent.engine.model import ModelError
+from tui_agent.system.text import Json, clean_json
+
+MAX_REPLY_CHARACTERS = 32_000_000
+CUT_OFF = ("max_tokens", "model_context_window_exceeded")
+_DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+
+
+class Reply(NamedTuple):
+    message: Json
+    broken: dict[str, str]  # by call id, why the call must not run
+
+
+@dataclass
+class _Block:
+    start: Json
+    pieces: list[str] = field(default_factory=list)
+    closed: bool = False
+
+
+def _object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+class Assembly:
+    def __init__(self, model: str) -> None:
+        self.usage: Json = {}
+        self._message: Json = {"id": "", "type": "message", "role": "assistant", "model": model, "stop_reason": None}
+        self._blocks: list[_Block] = []
+        self._by_index: dict[str, _Block] = {}
+        self._stopped = False
+        self._characters = 0
+
+    def feed(self, event: Json) -> Streamed:
+        index = str(event.get("index", 0))
+        match event.get("type"):
+            case "content_block_delta":
+                return self._extend(index, event)
+            case "content_block_start":
+                return self._open(index, event)
+            case "content_block_stop" if index in self._by_index:
+                self._by_index[index].closed = True
+            case "message_start":
+                self._merge(_object(event.get("message")))
+                content = self._message.get("content")
+                if isinstance(content, list):  # a server that does not stream sends it all here
+                    self._blocks += [_Block(block, closed=True) for block in content if _object(block).get("type")]
+            case "message_delta":
+                self._merge({"usage": event.get("usage"), **_object(event.get("delta"))})
+            case "message_stop":
+                self._stopped = True
+        return Streamed(event)
+
+    def _merge(self, fields: Json) -> None:
+        self._message.update({key: value for key, value in fields.items() if value is not None})
+        for key, value in _object(fields.get("usage")).items():
+            if key.endswith("_tokens") and not isinstance(value, int):
+                continue
+            if value or key not in self.usage:  # some servers end with zeros for what they told at the start
+                self.usage[key] = value
+
+    def _open(self, index: str, event: Json) -> Streamed:
+        start = dict(_object(event.get("content_block")))
+        kind = start["type"] = _string(start.get("type")) or "text"
+        self._by_index[index] = block = _Block(start)
+        self._blocks.append(block)
+        if kind == "text":
+            return Streamed(event, "text", _string(start.get("text")))
+        return Streamed(event, "call" if kind == "tool_use" else "")
+
+    def _extend(self, index: str, event: Json) -> Streamed:
+        delta = _object(event.get("delta"))
+        kind = _string(delta.get("type"))
+        key = _DELTAS.get(kind)
+        if index not in self._by_index:
+            if key not in ("text", "thinking"):
+                return Streamed(event)
+            self._open(index, {"content_block": {"type": key}})
+        block = self._by_index[index]
+        if kind == "signature_delta":
+            block.start["signature"] = _string(block.start.get("signature")) + _string(delta.get("signature"))
+        elif kind == "citations_delta":
+            block.start["citations"] = [*(block.start.get("citations") or ()), delta.get("citation")]
+        if key is None:
+            return Streamed(event)
+        block.pieces.append(piece := _string(delta.get(key)))
+        self._characters += len(piece)
+        if self._characters > MAX_REPLY_CHARACTERS:
+            raise ModelError("fatal", "The reply passed 32 million characters. Check the model server.")
+        return Streamed(event, "text" if key == "text" else "thinking" if key == "thinking" else "call", piece)
+
+    def partial(self) -> Json | None:
+        """What is worth keeping of an interrupted reply: any text and thinking, but no call."""
+        content = [
+            self._content(block) | ({UNFINISHED: True} if block.start["type"] in THINKING and not block.closed else {})
+            for block in self._blocks
+            if block.start["type"] in ("text", *THINKING)
+        ]
+        return self._with(content) if any(words_in(block).strip() for block in content) else None
+
+    def finish(self, taken_ids: Container[str]) -> Reply:
+        stop_reason = self._message["stop_reason"]
+        if not (self._stopped or stop_reason):
+            raise ModelError("transient", "The reply ended before it was complete")
+        content: list[Json] = []
+        broken: dict[str, str] = {}
+        ids: set[str] = set()
+        for block in self._blocks:
+            if block.start["type"] != "tool_use":
+                content.append(self._content(block))
+                continue
+            call, problem = _call(block, cut_off=stop_reason in CUT_OFF and block is self._blocks[-1])
+            if not call["id"] or call["id"] in taken_ids or call["id"] in ids:
+                call["id"] = f"toolu_{os.urandom(9).hex()}"
+            ids.add(call["id"])
+            content.append(call)
+            if stop_reason in ("refusal", "schema_enforcement_failed"):
+                problem = f"The reply ended in {stop_reason}, so this call did not run."
+            if problem:
+                broken[call["id"]] = problem
+        return Reply(self._with(content), broken)
+
+    def _with(self, content: list[Json]) -> Json:
+        message: Json = clean_json({"stop_sequence": None, **self._message, "content": content, "usage": self.usage})
+        return message
+
+    @staticmethod
+    def _content(block: _Block) -> Json:
+        start, streamed = block.start, "".join(block.pieces)
+        if start["type"] == "text":
+            cited = {"citations": start["citations"]} if start.get("citations") else {}
+            return {**text_block(_string(start.get("text")) + streamed), **cited}
+        if start["type"] == "thinking":
+            signature = _string(start.get("signature"))
+            return {**start, "thinking": _string(start.get("thinking")) + streamed, "signature": signature}
+        return {**start, "input": _arguments(streamed) or {}} if streamed else start
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(name)
+
+
+def _arguments(source: str) -> Json | None:
+    try:
+        value = json.loads(source, strict=False, parse_constant=_refuse_constant)
+        cleaned: Json | None = clean_json(value) if isinstance(value, dict) else None
+    except (ValueError, RecursionError):
+        return None
+    return cleaned
+
+
+def _call(block: _Block, cut_off: bool) -> tuple[Json, str]:
+    source = "".join(block.pieces).strip()
+    arguments = _arguments(source) if source else _object(block.start.get("input"))
+    problem = ""
+    if cut_off or not (block.closed or source or arguments):
+        problem = "This call was cut off by the output limit and did not run. Make it again, in smaller pieces."
+    elif arguments is None:
+        problem = f"This call did not run: its input is not a complete JSON object. It ended with: {source[-200:]}"
+    return {
+        **block.start,
+        "id": _NOT_IN_NAMES.sub("_", _string(block.start.get("id"))),
+        "name": _NOT_IN_NAMES.sub("_", _string(block.start.get("name")))[:128] or "unnamed",
+        "input": arguments or {},
+    }, problem

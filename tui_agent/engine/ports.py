@@ -1,0 +1,275 @@
+"""What the core needs from the world. Other packages implement these, and wiring.py joins them."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from tui_agent.engine.tool import Action, Tool
+from tui_agent.system.text import Json
+
+Mode = Literal["default", "acceptEdits", "plan", "bypassPermissions"]
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
+
+
+class Verdict(NamedTuple):
+    decision: Literal["allow", "ask", "deny"]
+    reason: str = ""  # a few words: "writes a file", "leaves the project"
+    warning: str = ""  # for a destructive command, or one that kills by name
+    grants: tuple[str, ...] = ()  # the rules that "always" would add; none if it must ask every time
+    by_rule: bool = False  # an allow rule lets it pass, which counts as the user's approval
+
+
+class Rule(NamedTuple):
+    decision: Literal["allow", "ask", "deny"]
+    text: str
+    source: str  # "flag", "project", "user", "session", or the name of a Claude Code settings file
+    base: str = ""  # where its paths start, if not at the project
+    unclear_for: str = ""  # it cannot be honoured, so every call of this tool asks
+
+
+class Policy(Protocol):
+    rules: list[Rule]
+
+    def judge(self, action: Action, mode: Mode, grants: Sequence[str] = (), confined: bool = False) -> Verdict: ...
+
+    def hidden(self, path: Path) -> bool:
+        """Whether the file is secret, or under a deny or ask rule for reading."""
+
+
+class Secrets(Protocol):
+    def refresh(self) -> None:
+        """Looks for them anew. Blocks, so call it in a thread."""
+
+    def mask(self, text: str) -> str: ...
+
+    def holds_mask(self, text: str) -> bool: ...
+
+
+TaskStatus = Literal["running", "completed", "failed", "stopped"]
+
+
+class TaskInfo(NamedTuple):
+    id: str
+    command: str
+    status: TaskStatus
+    started: float  # seconds since the epoch
+    ended: float | None = None
+    exit_code: int | None = None
+    reason: str = ""  # what the exit code does not say: "timeout", "lost", "SIGKILL"
+    log: str = ""  # path
+
+
+class Captured(NamedTuple):
+    exit_code: int | None  # None: it ran out of time
+    stdout: str
+    stderr: str
+
+
+class Tasks(Protocol):
+    """The supervised commands of one session."""
+
+    on_change: Callable[[TaskInfo], None]  # a background task started or ended
+
+    def attach(self) -> None:
+        """Picks up the tasks that an earlier process left for this session. Needs a running event loop."""
+
+    def warm_up(self) -> None:
+        """Starts the supervisor ahead of the first command, without waiting for it."""
+
+    def background(self) -> list[TaskInfo]: ...
+
+    async def start(self, command: str, timeout: float | None = None, confined: bool = False) -> TaskInfo: ...
+
+    async def stop(self, task_id: str, by_user: bool = False) -> TaskInfo:
+        """Returns when it has ended. The user's second stop kills it."""
+
+    def remove(self, task_id: str) -> None:
+        """Forgets a task that has ended, and deletes its files."""
+
+    async def capture(self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = "") -> Captured:
+        """Runs a helper command, such as a hook, with bounded output. Cancelling kills its tree."""
+
+    def tail(self, key: str, characters: int) -> str:
+        """The end of the output of a task, or of a running foreground call, by task id or call id. Cheap."""
+
+    def left_output(self, call_id: str, command: str) -> str:
+        """The end of what a foreground command had printed when an earlier process died."""
+
+    def save_text(self, text: str) -> str:
+        """Keeps it beside the logs, where the model may read it, and returns its path."""
+
+    def read_log(self, task_id: str) -> str:
+        """A task's whole log, bounded. Blocks, so call it in a thread."""
+
+    def move_to_background(self) -> bool:
+        """Turns the running foreground commands into tasks; false if there are none."""
+
+    def kill_foreground(self) -> None:
+        """Ends the grace period of foreground commands that are being stopped."""
+
+    def kill_stopping(self) -> None:
+        """Likewise for every command, tasks too."""
+
+    async def close(self, keep: bool) -> None:
+        """Kills foreground commands, and stops background tasks unless `keep`."""
+
+
+class Span(NamedTuple):
+    """Two snapshots of the project, between which the agent was at work."""
+
+    before: str
+    after: str  # empty if the app died first: who changed what since `before` is then unknown
+    yours: Sequence[str] = ()  # the paths that the user changed meanwhile
+    doubtful: Sequence[str] = ()  # and those that either may have
+
+
+Interval = tuple[float, float]  # nanoseconds since the epoch
+
+
+class Times(NamedTuple):
+    """Who was at work in a span, and when."""
+
+    opened: int
+    agent: Sequence[Interval]  # its foreground calls
+    tasks: Sequence[Interval] = ()
+    user: Sequence[Interval] = ()  # their own commands
+    written: frozenset[str] = frozenset()  # by the file tools
+
+
+class FileChange(NamedTuple):
+    path: str  # relative to the project, or absolute
+    action: Literal["restore", "delete", "recreate"]
+    changed_since: bool  # someone else changed it, or may have, so reverting could overwrite their work
+
+
+class RevertPlan(NamedTuple):
+    spans: tuple[Span, ...] = ()
+    files: tuple[FileChange, ...] = ()
+    diff: str = ""
+    left_out: str = ""  # a sentence on what no checkpoint covers
+    warnings: tuple[str, ...] = ()  # on changes that stay
+
+
+class Checkpoints(Protocol):
+    """Snapshots of the project's files. Every method may raise UserError."""
+
+    async def snapshot(self) -> str: ...
+
+    async def close(self, before: str, times: Times) -> Span:
+        """Takes a snapshot, and tells whose each change since `before` is."""
+
+    def cover(self, path: str) -> None:
+        """Has every later snapshot hold this file, wherever it is."""
+
+    def holds(self, path: str, times: Times) -> bool:
+        """Whether a write to this file could be undone without a new snapshot first."""
+
+    async def diff(self, spans: Sequence[Span]) -> str:
+        """What the spans changed, as one unified diff."""
+
+    async def plan(self, spans: Sequence[Span]) -> RevertPlan: ...
+
+    async def prepare(self, plan: RevertPlan, overwrite: bool) -> tuple[Span, list[str]]:
+        """Changes no file. Returns the span to `restore`, whose own revert is the redo, and the paths spared."""
+
+    async def restore(self, span: Span, unstage: bool = False) -> list[str]:
+        """Takes each path from the span's one end to the other; returns those it could not. It can be repeated."""
+
+
+class JobInfo(NamedTuple):
+    id: str
+    prompt: str
+    status: TaskStatus
+    started: float
+    ended: float | None = None
+    exit_code: int | None = None
+    where: str = "local"
+    step: str = ""  # its latest step, in one line
+
+
+class Jobs(Protocol):
+    """Detached runs of the agent on a copy of the project. Every method may raise UserError."""
+
+    async def start(self, prompt: str, flags: Sequence[str] = (), on: str = "local") -> JobInfo: ...
+
+    async def info(self, job_id: str) -> JobInfo: ...
+
+    async def log(self, job_id: str) -> str: ...
+
+    async def diff(self, job_id: str) -> str: ...
+
+    async def apply(self, job_id: str) -> str:
+        """Merges the job's changes into the project, and says what happened."""
+
+    async def stop(self, job_id: str) -> JobInfo: ...
+
+    async def remove(self, job_id: str) -> None: ...
+
+
+HookEvent = Literal["UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"]
+
+
+class HookResult(NamedTuple):
+    """What one hook command said."""
+
+    command: str
+    exit_code: int | None
+    stdout: str = ""
+    stderr: str = ""
+    block: str = ""  # the reason, if it blocks; for PostToolUse and Stop, what the model must hear
+    permission: Literal["", "allow", "ask"] = ""
+    allows: tuple[str, ...] = ()  # rules, if it allows only the parts of a call that match them
+    context: str = ""  # more for the model to read
+    halt: str = ""  # the reason, if it ends the turn
+    message: str = ""  # for the user: the hook failed, or had something to say
+
+
+class Hooks(Protocol):
+    def wanted(self, event: HookEvent, tool: str = "") -> bool: ...
+
+    async def run(self, event: HookEvent, payload: Json) -> list[HookResult]:
+        """`payload` has the session's fields and the event's own, such as tool_name and tool_input."""
+
+
+class ServerState(NamedTuple):
+    name: str
+    status: Literal["connecting", "connected", "failed"]
+    detail: str = ""
+    tools: tuple[str, ...] = ()
+
+
+class ToolServers(Protocol):
+    """MCP servers."""
+
+    def start(self) -> None:
+        """Begins to connect, without waiting."""
+
+    async def tools(self) -> list[Tool]:
+        """Waits, for a bounded time, until every server has connected or failed."""
+
+    def states(self) -> list[ServerState]: ...
+
+    async def close(self) -> None: ...
+
+
+class CustomCommand(NamedTuple):
+    name: str  # without the slash
+    description: str
+
+
+class Guidance(Protocol):
+    """What the user and the project wrote for the agent: instruction files, skills and commands."""
+
+    def problems(self) -> list[str]:
+        """What has been cut or left out of all that was read so far."""
+
+    def system_text(self) -> str:
+        """The instructions that apply from the start, and the list of skills."""
+
+    def on_entering(self, action: Action) -> dict[str, str]:
+        """By file path, the instructions of subfolders that the action works in."""
+
+    def commands(self) -> list[CustomCommand]: ...
+
+    def expand(self, name: str, arguments: str) -> str | None:
+        """The prompt for a custom command or skill; None if there is no such thing."""

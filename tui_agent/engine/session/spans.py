@@ -1,0 +1,172 @@
+"""Takes checkpoints around the agent's work, and notes who was at work between them."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import AsyncIterator, Iterator
+
+from tui_agent.engine import events as ev
+from tui_agent.engine.ports import Checkpoints, Tasks, Times
+from tui_agent.errors import UserError
+from tui_agent.system.spawn import spawn
+
+_PAUSE = 0.1  # seconds between calls that end the span, since a person could act in them
+
+
+class Spans:
+    def __init__(self, checkpoints: Checkpoints, tasks: Tasks, emit: ev.Emit) -> None:
+        self._checkpoints = checkpoints
+        self._tasks = tasks
+        self._emit = emit
+        self._before: str | None = None  # the open span's snapshot; empty if that failed
+        self._opened = time.time_ns()
+        self._over = False  # the open span takes no further call, and only watches background tasks
+        self._agent: list[list[float]] = []  # the start and end of each call
+        self._user: list[list[float]] = []
+        self._written: set[str] = set()
+        self._complaint = ""
+        self._timer: asyncio.TimerHandle | None = None
+        self._warming: asyncio.Task[None] | None = None
+        self._closing: set[asyncio.Task[None]] = set()
+        self._one_at_a_time = asyncio.Lock()
+
+    def begin_turn(self) -> None:
+        """The first snapshot reads every file, so it is taken while the model thinks."""
+        self._warming = self._warming or spawn(self._warm_up())
+        self.pause()
+
+    async def _warm_up(self) -> None:
+        with contextlib.suppress(UserError):  # the snapshot that counts reports the same fault
+            await self._checkpoints.snapshot()
+
+    @contextlib.asynccontextmanager
+    async def changing(self, path: str = "") -> AsyncIterator[None]:
+        """Held around each call that may change files. `path` is the file that it writes, wherever that is."""
+        self._stop_timer()
+        async with self._one_at_a_time:
+            unsaved = bool(path and self._before) and not self._checkpoints.holds(path, self._times())
+            if self._before is None or self._over or unsaved:
+                self._emit(ev.Activity("Saving a checkpoint"))
+                latest = await self._close()
+                reusable = not path or self._checkpoints.holds(path, self._times())
+                self._cover(path)
+                await self._open(latest if reusable else "")
+            self._cover(path)
+        self._written.add(path)
+        try:
+            with _timed(self._agent):
+                yield
+        finally:
+            self._stop_timer()
+            self._timer = asyncio.get_running_loop().call_later(_PAUSE, self.pause)
+
+    def user_command(self) -> contextlib.AbstractContextManager[None]:
+        return _timed(self._user)
+
+    def pause(self, watch: bool = True) -> None:
+        """Ends the span. With `watch`, another follows if background tasks run."""
+        self._stop_timer()
+        if not self._calling and (self._before is not None or (watch and self._tasks_run)):
+            self._over = True
+            self._closing.add(closing := spawn(self._rest(watch)))
+            closing.add_done_callback(self._closing.discard)
+
+    async def settle(self) -> None:
+        """Returns once what has changed so far is in a span that is closed, unless a call is at work."""
+        if self._before is not None:
+            self.pause()
+        await self._closed()
+
+    async def end(self) -> None:
+        """Leaves no span open."""
+        await self._closed()
+        self.pause(watch=False)
+        await self._closed()
+
+    async def close(self) -> None:
+        if self._warming:
+            self._warming.cancel()
+            await asyncio.wait([self._warming])
+        await self.end()
+
+    async def _closed(self) -> None:
+        if self._closing:
+            await asyncio.wait(self._closing)
+
+    @property
+    def only_watching(self) -> bool:
+        return bool(self._before) and self._over and not self._agent
+
+    @property
+    def _calling(self) -> bool:
+        return any(end == math.inf for _, end in self._agent)
+
+    @property
+    def _tasks_run(self) -> bool:
+        """Or did since the latest snapshot began."""
+        return any((task.ended or math.inf) * 1e9 > self._opened for task in self._tasks.background())
+
+    def _cover(self, path: str) -> None:
+        if path:
+            self._checkpoints.cover(path)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _times(self) -> Times:
+        tasks = [(task.started * 1e9, (task.ended or math.inf) * 1e9) for task in self._tasks.background()]
+        agent, user = ([(start, end) for start, end in each] for each in (self._agent, self._user))
+        return Times(self._opened, agent, tasks, user, frozenset(self._written))
+
+    async def _rest(self, watch: bool) -> None:
+        async with self._one_at_a_time:
+            if self._over and not self._calling:
+                latest = await self._close()
+                if watch and self._tasks_run:
+                    await self._open(latest)
+                    self._over = True
+
+    async def _open(self, snapshot: str) -> None:
+        if not snapshot:
+            with self._attempt():
+                snapshot = await self._checkpoints.snapshot()
+        if snapshot:
+            self._emit(ev.Checkpoint(snapshot))
+        self._before, self._over = snapshot, False
+
+    async def _close(self) -> str:
+        """Returns the snapshot that it took, if any."""
+        after, began = "", time.time_ns()
+        if self._before:
+            with self._attempt():
+                _, after, yours, doubtful = await self._checkpoints.close(self._before, self._times())
+                self._emit(ev.Checkpoint(after, True, yours, doubtful))
+        self._before, self._opened = None, began
+        self._agent[:] = [each for each in self._agent if each[1] > began]
+        self._user[:] = [each for each in self._user if each[1] > began]
+        if not self._agent:
+            self._written.clear()
+        return after
+
+    @contextlib.contextmanager
+    def _attempt(self) -> Iterator[None]:
+        try:
+            yield
+            self._complaint = ""
+        except UserError as error:
+            if str(error) != self._complaint:
+                self._complaint = str(error)
+                self._emit(ev.Notice(f"No checkpoint, so these changes cannot be undone: {error}", "warning"))
+
+
+@contextlib.contextmanager
+def _timed(intervals: list[list[float]]) -> Iterator[None]:
+    intervals.append(interval := [time.time_ns(), math.inf])
+    try:
+        yield
+    finally:
+        interval[1] = time.time_ns()

@@ -1,0 +1,119 @@
+"""Goes back to checkpoints, and forth again."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+
+from tui_agent.engine import events as ev
+from tui_agent.engine.history.conversation import TurnRecord
+from tui_agent.engine.ports import Checkpoints, RevertPlan, Span
+from tui_agent.engine.session.spans import Spans
+from tui_agent.engine.session.state import State
+from tui_agent.errors import UserError
+from tui_agent.system.spawn import spawn
+from tui_agent.system.text import one_line
+
+TURN_IS_RUNNING = "A turn is running. Wait for it, or cancel it with Ctrl-C, and try again."
+_NO_REDO = "There is nothing to redo: nothing has been undone."
+
+
+class Undo:
+    def __init__(self, checkpoints: Checkpoints, spans: Spans, state: State, emit: ev.Emit) -> None:
+        self.reverting = False  # no turn may start meanwhile
+        self.on_reverted: Callable[[], None] = lambda: None
+        self._checkpoints = checkpoints
+        self._spans = spans
+        self._state = state
+        self._emit = emit
+        self._finishing: asyncio.Task[None] | None = None
+
+    def turns(self) -> list[TurnRecord]:
+        return [turn for turn in self._state.conversation.turns if turn.prompts]
+
+    async def _spans_since(self, turn_id: str) -> list[Span]:
+        await self._spans.settle()
+        return self._ended([span for turn in self._state.conversation.turns_since(turn_id) for span in turn.spans])
+
+    def _ended(self, spans: list[Span]) -> list[Span]:
+        return spans[:-1] if spans and not spans[-1].after and self._spans.only_watching else spans
+
+    async def diff(self, turn_id: str) -> str:
+        spans = await self._spans_since(turn_id)
+        return await self._checkpoints.diff(spans) if spans else ""
+
+    async def plan(self, turn_id: str) -> RevertPlan:
+        return await self._plan(await self._spans_since(turn_id))
+
+    async def plan_redo(self) -> RevertPlan:
+        """It takes back the turns that came after the undo, too."""
+        await self._spans.settle()
+        if not self._state.redo:
+            raise UserError(_NO_REDO)
+        return await self._plan(self._ended(self._state.moves[self._state.redo[-1].moves :]))
+
+    async def _plan(self, spans: Sequence[Span]) -> RevertPlan:
+        return await self._checkpoints.plan(spans) if spans else RevertPlan()
+
+    async def rewind(self, turn_id: str, files: RevertPlan | None, conversation: bool, overwrite: bool) -> list[str]:
+        """Goes back to before the turn, and returns the files that were left alone."""
+        async with self._between_turns():
+            return await self._revert(files, overwrite, turn_id, conversation)
+
+    async def redo(self, files: RevertPlan, overwrite: bool) -> list[str]:
+        async with self._between_turns():
+            if not self._state.redo:
+                raise UserError(_NO_REDO)
+            return await self._revert(files, overwrite, "", conversation=True)
+
+    def finish_interrupted(self) -> None:
+        """Goes on with the undo or redo that an earlier process died in."""
+        if self._state.restoring:
+            self.reverting = True
+            self._finishing = spawn(self._finish(self._state.restoring))
+
+    async def _finish(self, restoring: ev.Restoring) -> None:
+        try:
+            left = await self._carry_out(restoring)
+            changed = f" These have changed since, and stay: {one_line(', '.join(left), 1000)}" * bool(left)
+            self._emit(ev.Notice(f"The app had ended while it restored files. That is now finished.{changed}"))
+        except UserError as error:
+            self._emit(ev.Notice(f"The app had ended while it restored files. {error}", "warning"))
+        finally:
+            self.reverting = False
+            self.on_reverted()
+
+    async def close(self) -> None:
+        if self._finishing:
+            await asyncio.wait([self._finishing])
+        await self._spans.close()
+
+    @contextlib.asynccontextmanager
+    async def _between_turns(self) -> AsyncIterator[None]:
+        if self._state.in_turn:
+            raise UserError(TURN_IS_RUNNING)
+        if self.reverting:
+            raise UserError("Files are still being restored. Try again in a moment.")
+        self.reverting = True
+        try:
+            await self._spans.end()
+            yield
+        finally:
+            self.reverting = False
+            self.on_reverted()
+
+    async def _revert(self, plan: RevertPlan | None, overwrite: bool, turn_id: str, conversation: bool) -> list[str]:
+        span, spared = await self._checkpoints.prepare(plan, overwrite) if plan and plan.files else (Span("", ""), [])
+        self._emit(restoring := ev.Restoring(span.before, span.after, turn_id, conversation))
+        return sorted([*spared, *await self._carry_out(restoring)])
+
+    async def _carry_out(self, restoring: ev.Restoring) -> list[str]:
+        before, after, turn_id, conversation = restoring
+        files = (before, after) if before != after else ()
+        left = await self._checkpoints.restore(Span(before, after), unstage=bool(turn_id)) if files else []
+        undone = self._state.conversation.turns_since(turn_id)
+        self._emit(ev.Rewound(turn_id, conversation, files) if turn_id else ev.Redone(files))
+        if undone:
+            self._emit(ev.Returned(undone[0].text))
+        return left

@@ -1,0 +1,105 @@
+"""What a tool is. Tools describe and run calls; the gate alone decides whether a call may run."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from tui_agent.system.text import Json
+
+Outcome = Literal["ok", "error", "denied", "cancelled", "timeout", "signal"]
+
+MAX_RESULT_CHARACTERS = 50_000
+_TARGET_KEYS = ("command", "pattern", "path", "url", "task_id", "description", "question", "name")
+
+
+class Action(NamedTuple):
+    """What a call would do, as permissions judge it and a card shows it.
+
+    `target` is an absolute path with links resolved (read, write), a command, a URL (fetch), or a short description.
+    "external" is a call whose effects are unknown (MCP); "internal" touches nothing but the session.
+    """
+
+    tool: str
+    kind: Literal["read", "write", "command", "fetch", "external", "internal"]
+    target: str
+    leaves_sandbox: bool = False
+    cause: str = ""  # why it comes up, if the model did not ask for it
+    own_name: str = ""  # an MCP tool's, if the API made us change it
+    options: tuple[str, ...] = ()  # the call's arguments, as "name:value"
+
+
+class ToolResult(NamedTuple):
+    text: str  # for the model
+    outcome: Outcome = "ok"
+    summary: str = ""  # a few words for the screen: "exit 1", "+3 -1"
+    diff: str = ""
+    images: Sequence[Json] = ()  # image blocks of the Messages API
+
+
+class ToolError(Exception):
+    """A call cannot be done; the message tells the model what to do instead.
+
+    `excerpt` quotes the target file. The gate passes it on only if that file may be read unasked.
+    """
+
+    def __init__(self, message: str, excerpt: str = "") -> None:
+        super().__init__(message)
+        self.excerpt = excerpt
+
+
+async def _refuse(action: Action) -> None:
+    raise ToolError(f"Permission denied: {action.target} was not approved.")
+
+
+async def _never() -> None:
+    await asyncio.Event().wait()
+
+
+@dataclass
+class Call:
+    """One use of a tool. Its arguments have been checked against the tool's schema."""
+
+    id: str
+    name: str
+    arguments: Json
+    asker: str = ""  # the subagent that made it
+    by_user: bool = False
+    approved: bool = False  # by a card, an allow rule or the mode, and so it may see secrets
+    confined: bool = False  # commands must run in the sandbox
+    partial: str = ""  # set by a tool that is being cancelled: what it had produced
+    notes: Json = field(default_factory=dict)  # carries what `preview` saw to `run`
+    # Puts a further action through the gate, such as a redirect to another host. Raises if it is refused.
+    authorize: Callable[[Action], Awaitable[None]] = _refuse
+    # Returns once the user has something to tell the model. A tool that only waits should stop then.
+    user_speaks: Callable[[], Coroutine[Any, Any, None]] = _never
+
+
+class Tool(ABC):
+    name: str
+    description: str
+    schema: Json
+    side_by_side = False  # may run at the same time as its neighbours in one reply
+    may_change = False  # something outside the conversation, though its action is "internal"
+
+    @abstractmethod
+    def action(self, call: Call) -> Action:
+        """What the call would do. Reads no content and changes nothing; may raise ToolError."""
+
+    async def preview(self, call: Call) -> str:
+        """The unified diff that the call would apply, if it writes. Always awaited before `run`."""
+        return ""
+
+    @abstractmethod
+    async def run(self, call: Call) -> ToolResult:
+        """Does the work. On cancellation it cleans up, fills `call.partial` and lets the error through."""
+
+
+def object_schema(required: Json, optional: Json | None = None) -> Json:
+    return {"type": "object", "properties": {**required, **(optional or {})}, "required": list(required)}
+
+
+def target_of(arguments: Json) -> str:
+    """The argument that says most about a call."""
+    return next((value for key in _TARGET_KEYS if isinstance(value := arguments.get(key), str)), "")

@@ -1,0 +1,97 @@
+"""The flags that set up a run, shared by the app, headless runs and jobs."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from typing import NoReturn, get_args
+
+from tui_agent.engine.options import RunOptions
+from tui_agent.engine.ports import EFFORTS, Mode
+from tui_agent.errors import UserError
+from tui_agent.settings.values import Flags
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _amount(text: str) -> float:
+    try:
+        if 0 < (amount := float(text)) < math.inf:
+            return amount
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+
+
+def add_setting_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add("--model", metavar="NAME", help="the model to use")
+    add("--effort", choices=EFFORTS, help="how hard it thinks, if it takes an effort")
+    add("--system-prompt", metavar="TEXT", help="replace the system prompt")
+    add("--append-system-prompt", metavar="TEXT", help="add to the system prompt")
+    add("--env-file", metavar="FILE", help="read the endpoint, credential and model from this file")
+    add("--mcp-config", metavar="FILE", action="append", default=[], help="MCP servers, as a file or JSON text")
+
+    add = parser.add_argument_group("permissions").add_argument
+    add("--permission-mode", choices=get_args(Mode), help="what may happen unasked")
+    for name, alias, verb in (("allowedTools", "allowed", "allow"), ("disallowedTools", "disallowed", "refuse")):
+        add(
+            f"--{name}",
+            f"--{alias}-tools",
+            dest=f"{alias}_tools",
+            metavar="RULE",
+            action="append",
+            default=[],
+            help=f"{verb} what a rule such as 'bash(pytest *)' covers; repeatable",
+        )
+    add("--sandbox", action="store_true", help="confine commands to the project, with no network")
+    add("--no-sandbox", action="store_true", help="do not, even if the settings or the resumed session would")
+    add("--reset-rules", action="store_true", help="on a resume, lift the deny rules that earlier flags gave")
+    add("--trust", action="store_true", help="accept the project's endpoint, hooks, servers and rules for this run")
+    parser.add_argument("--debug", action="store_true", help="log every step, and not only what goes wrong")
+
+
+def add_agent_options(parser: argparse.ArgumentParser) -> None:
+    add_setting_options(parser)
+    add = parser.add_argument_group("headless runs").add_argument
+    add("--output-format", choices=("text", "json", "stream-json"), default="text", help="what goes to stdout")
+    add("--include-partial-messages", action="store_true", help="stream-json: add the model's stream events")
+    add("--include-hook-events", action="store_true", help="stream-json: add each run of a hook")
+    add("--verbose", action="store_true", help="text: report steps on stderr; json: print every message")
+    add("--max-turns", metavar="N", type=_count, help="stop after N model replies")
+    add("--max-budget-usd", metavar="X", type=_amount, help="stop once X dollars are spent")
+    add("--time-budget", metavar="SECONDS", type=_amount, help="stop after this long")
+    add("--keep-tasks", action="store_true", help="leave background tasks running at the end")
+
+
+def settings_flags(options: argparse.Namespace) -> Flags:
+    if options.sandbox and options.no_sandbox:
+        raise UserError("--sandbox and --no-sandbox contradict each other. Give one of them.")
+    return Flags(
+        model=options.model,
+        effort=options.effort,
+        permission_mode=options.permission_mode,
+        allowed_tools=tuple(options.allowed_tools),
+        disallowed_tools=tuple(options.disallowed_tools),
+        sandbox=options.sandbox,
+        env_file=options.env_file,
+        mcp_config=tuple(options.mcp_config),
+        trust=options.trust,
+        debug=options.debug,
+        no_sandbox=options.no_sandbox,
+        reset_rules=options.reset_rules,
+    )
+
+
+def run_options(options: argparse.Namespace) -> RunOptions:
+    prompts = (options.system_prompt, options.append_system_prompt)
+    return RunOptions(not options.print, *prompts, options.max_turns, options.max_budget_usd)
