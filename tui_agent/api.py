@@ -16,10 +16,10 @@ from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import calls_of, text_of
 from tui_agent.engine.loop.approvals import Answer
 from tui_agent.engine.options import RunOptions
-from tui_agent.engine.ports import Mode
 from tui_agent.engine.session.session import Session
 from tui_agent.engine.session.state import USAGE_FIELDS, Spending
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Mode
 from tui_agent.settings.values import Flags
 from tui_agent.system.paths import ensure_home
 from tui_agent.system.spawn import spawn

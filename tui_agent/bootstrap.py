@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tui_agent.engine.options import RunOptions
-from tui_agent.engine.ports import Jobs, Rule
+from tui_agent.engine.ports import Jobs
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Rule
 from tui_agent.settings.endpoint import check_url, check_word
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, Flags, Settings
 from tui_agent.storage import input_history
 
 if TYPE_CHECKING:
-    from tui_agent.engine.host import SavedSession
     from tui_agent.engine.model import Model
     from tui_agent.engine.session.session import Session
+    from tui_agent.protocol.values import SavedSession
 
 
 class Bootstrap:

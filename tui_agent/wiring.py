@@ -10,7 +10,7 @@ from tui_agent.confinement.sandbox import Confinement
 from tui_agent.engine import events as ev
 from tui_agent.engine.model import Model
 from tui_agent.engine.options import RunOptions
-from tui_agent.engine.ports import Hooks, Rule, ToolServers
+from tui_agent.engine.ports import Hooks, ToolServers
 from tui_agent.engine.session.parts import Parts
 from tui_agent.engine.session.session import Session
 from tui_agent.engine.session.state import State
@@ -19,6 +19,7 @@ from tui_agent.extensions.guidance import ProjectGuidance
 from tui_agent.extensions.hook_scripts import scripts_of
 from tui_agent.permissions.policy import RulePolicy
 from tui_agent.permissions.secrets import ProjectSecrets
+from tui_agent.protocol.values import Rule
 from tui_agent.settings.endpoint import key_files
 from tui_agent.settings.values import Flags, Settings
 from tui_agent.settings.watch import RuleWatch

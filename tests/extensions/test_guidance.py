@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.settings.files import write
-from tui_agent.engine.ports import CustomCommand
 from tui_agent.engine.tool import Action, Call, ToolError
 from tui_agent.extensions.documents import MAX_DOCUMENT_BYTES, split_front_matter
 from tui_agent.extensions.guidance import ProjectGuidance
 from tui_agent.extensions.prompts import fill
+from tui_agent.protocol.values import CustomCommand
 from tui_agent.tools.skill import Skill
 
 

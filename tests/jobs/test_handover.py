@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.jobs.repositories import write
-from tui_agent.engine.ports import Rule
 from tui_agent.jobs import handover
+from tui_agent.protocol.values import Rule
 from tui_agent.settings.flags import add_agent_options
 from tui_agent.settings.values import Endpoint, Hook, Settings
 from tui_agent.system.paths import config_dir

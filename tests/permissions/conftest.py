@@ -2,9 +2,9 @@
 
 import pytest
 
-from tui_agent.engine.ports import Rule
 from tui_agent.engine.tool import Action
 from tui_agent.permissions.policy import RulePolicy
+from tui_agent.protocol.values import Rule
 
 FILES = [
     *("README.md", "package.json", "pyproject.toml", "data.csv", "build.log", "run.sh", "notes.txt"),

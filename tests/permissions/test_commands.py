@@ -234,7 +234,7 @@ def test_rg_asks_when_an_ignore_file_brings_a_secret_back(judge, sample, file):
 def test_plain_commands_do_not_load_the_parser(project):
     script = """
 import pathlib, sys
-from tui_agent.engine.ports import Rule
+from tui_agent.protocol.values import Rule
 from tui_agent.engine.tool import Action
 from tui_agent.permissions.policy import RulePolicy
 policy = RulePolicy(pathlib.Path.cwd(), [])

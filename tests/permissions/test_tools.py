@@ -2,9 +2,10 @@
 
 import pytest
 
-from tui_agent.engine.ports import Rule, Verdict
+from tui_agent.engine.ports import Verdict
 from tui_agent.engine.tool import Action
 from tui_agent.permissions.policy import RulePolicy
+from tui_agent.protocol.values import Rule
 from tui_agent.system.paths import config_dir, state_dir
 
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.settings.files import SAMPLES, write
-from tui_agent.engine.ports import Rule
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Rule
 from tui_agent.settings.config import PROJECT_CONFIG, read_servers
 from tui_agent.settings.schema import SECTIONS
 from tui_agent.settings.trust import accept

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.settings.files import SAMPLES, write
-from tui_agent.engine.ports import Rule
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Rule
 from tui_agent.settings.config import PROJECT_CONFIG
 from tui_agent.settings.saving import remove_rule, save_credentials, save_rule
 from tui_agent.settings.values import ANTHROPIC_URL

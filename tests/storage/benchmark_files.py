@@ -7,8 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tui_agent.engine.ports import Span
 from tui_agent.engine.tool import Call
+from tui_agent.protocol.values import Span
 from tui_agent.storage.checkpoints import GitCheckpoints
 from tui_agent.tools.files.listing import list_files
 from tui_agent.tools.files.workspace import Workspace

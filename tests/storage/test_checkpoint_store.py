@@ -12,8 +12,8 @@ import pytest
 
 from tests.storage.turns import contents, fill, revert, turn, undo
 from tests.support.waiting import eventually
-from tui_agent.engine.ports import Span
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Span
 from tui_agent.storage.checkpoints import GitCheckpoints, changes, pruning, snapshots, worktree
 from tui_agent.system.paths import project_key, state_dir
 

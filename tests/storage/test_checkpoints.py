@@ -10,7 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.storage.turns import contents, fill, revert, turn, undo
-from tui_agent.engine.ports import FileChange, Span
+from tui_agent.protocol.values import FileChange, Span
 from tui_agent.storage.checkpoints import GitCheckpoints, layout, scan, worktree
 
 

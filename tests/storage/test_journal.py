@@ -15,9 +15,9 @@ from tests.support.model import call, violation
 from tests.support.sessions import BYPASS, does, rig, says, until_file  # noqa: F401
 from tests.support.waiting import eventually
 from tui_agent.engine import events as ev
-from tui_agent.engine.ports import Span
 from tui_agent.engine.session.recovery import end_crashed_turn
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Span
 from tui_agent.storage import journal, sessions
 from tui_agent.tasks.registry import TaskRegistry
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from tui_agent.engine.ports import Span
+from tui_agent.protocol.values import Span
 
 
 def fill(root, files):

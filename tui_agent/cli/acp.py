@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.bootstrap import Bootstrap
-from tui_agent.engine.host import SavedSession
 from tui_agent.engine.options import RunOptions
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import SavedSession
 from tui_agent.settings.flags import Parser, add_setting_options, settings_flags
 from tui_agent.settings.values import Flags
 from tui_agent.storage import sessions

@@ -14,11 +14,11 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from tui_agent.cli.arguments import current_project, main_parser
-from tui_agent.engine.ports import JobInfo
 from tui_agent.errors import UserError
 from tui_agent.jobs import handover, manager, records, trajectory
 from tui_agent.jobs.changes import Conflict
 from tui_agent.jobs.records import DIFF, TRAJECTORY, Record
+from tui_agent.protocol.values import JobInfo
 from tui_agent.settings.endpoint import is_loopback
 from tui_agent.settings.flags import Parser, add_agent_options, settings_flags
 from tui_agent.settings.load import load_settings

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.cli.arguments import current_project
-from tui_agent.engine.ports import TaskInfo
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import TaskInfo
 from tui_agent.settings.flags import Parser
 from tui_agent.system.text import one_line
 from tui_agent.tasks import records, wire

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from tui_agent.engine.ports import HookEvent, HookResult, Mode, TaskInfo
-from tui_agent.engine.tool import Outcome
+from tui_agent.protocol.values import HookEvent, HookResult, Mode, Outcome, TaskInfo
 from tui_agent.system.text import Json
 
 TurnOutcome = Literal["completed", "cancelled", "provider_timeout", "provider_error", "limit", "blocked", "crashed"]

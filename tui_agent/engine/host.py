@@ -4,21 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from tui_agent.engine.ports import Jobs, Mode, Rule
+from tui_agent.engine.ports import Jobs
+from tui_agent.protocol.values import Mode, Rule, SavedSession
 
 if TYPE_CHECKING:
     from tui_agent.engine.session.session import Session
-
-
-class SavedSession(NamedTuple):
-    id: str
-    project: str
-    updated: float
-    title: str  # its first prompt
-    preview: str  # its latest exchange
-    path: str
 
 
 class Preferences(Protocol):

@@ -5,10 +5,19 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from tui_agent.engine.tool import Action, Tool
+from tui_agent.protocol.values import (
+    CustomCommand,
+    HookEvent,
+    HookResult,
+    JobInfo,
+    Mode,
+    RevertPlan,
+    Rule,
+    ServerState,
+    Span,
+    TaskInfo,
+)
 from tui_agent.system.text import Json
-
-Mode = Literal["default", "acceptEdits", "plan", "bypassPermissions"]
-EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 
 class Verdict(NamedTuple):
@@ -17,14 +26,6 @@ class Verdict(NamedTuple):
     warning: str = ""  # for a destructive command, or one that kills by name
     grants: tuple[str, ...] = ()  # the rules that "always" would add; none if it must ask every time
     by_rule: bool = False  # an allow rule lets it pass, which counts as the user's approval
-
-
-class Rule(NamedTuple):
-    decision: Literal["allow", "ask", "deny"]
-    text: str
-    source: str  # "flag", "project", "user", "session", or the name of a Claude Code settings file
-    base: str = ""  # where its paths start, if not at the project
-    unclear_for: str = ""  # it cannot be honoured, so every call of this tool asks
 
 
 class Policy(Protocol):
@@ -43,20 +44,6 @@ class Secrets(Protocol):
     def mask(self, text: str) -> str: ...
 
     def holds_mask(self, text: str) -> bool: ...
-
-
-TaskStatus = Literal["running", "completed", "failed", "stopped"]
-
-
-class TaskInfo(NamedTuple):
-    id: str
-    command: str
-    status: TaskStatus
-    started: float  # seconds since the epoch
-    ended: float | None = None
-    exit_code: int | None = None
-    reason: str = ""  # what the exit code does not say: "timeout", "lost", "SIGKILL"
-    log: str = ""  # path
 
 
 class Captured(NamedTuple):
@@ -114,15 +101,6 @@ class Tasks(Protocol):
         """Kills foreground commands, and stops background tasks unless `keep`."""
 
 
-class Span(NamedTuple):
-    """Two snapshots of the project, between which the agent was at work."""
-
-    before: str
-    after: str  # empty if the app died first: who changed what since `before` is then unknown
-    yours: Sequence[str] = ()  # the paths that the user changed meanwhile
-    doubtful: Sequence[str] = ()  # and those that either may have
-
-
 Interval = tuple[float, float]  # nanoseconds since the epoch
 
 
@@ -134,20 +112,6 @@ class Times(NamedTuple):
     tasks: Sequence[Interval] = ()
     user: Sequence[Interval] = ()  # their own commands
     written: frozenset[str] = frozenset()  # by the file tools
-
-
-class FileChange(NamedTuple):
-    path: str  # relative to the project, or absolute
-    action: Literal["restore", "delete", "recreate"]
-    changed_since: bool  # someone else changed it, or may have, so reverting could overwrite their work
-
-
-class RevertPlan(NamedTuple):
-    spans: tuple[Span, ...] = ()
-    files: tuple[FileChange, ...] = ()
-    diff: str = ""
-    left_out: str = ""  # a sentence on what no checkpoint covers
-    warnings: tuple[str, ...] = ()  # on changes that stay
 
 
 class Checkpoints(Protocol):
@@ -176,17 +140,6 @@ class Checkpoints(Protocol):
         """Takes each path from the span's one end to the other; returns those it could not. It can be repeated."""
 
 
-class JobInfo(NamedTuple):
-    id: str
-    prompt: str
-    status: TaskStatus
-    started: float
-    ended: float | None = None
-    exit_code: int | None = None
-    where: str = "local"
-    step: str = ""  # its latest step, in one line
-
-
 class Jobs(Protocol):
     """Detached runs of the agent on a copy of the project. Every method may raise UserError."""
 
@@ -206,36 +159,11 @@ class Jobs(Protocol):
     async def remove(self, job_id: str) -> None: ...
 
 
-HookEvent = Literal["UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"]
-
-
-class HookResult(NamedTuple):
-    """What one hook command said."""
-
-    command: str
-    exit_code: int | None
-    stdout: str = ""
-    stderr: str = ""
-    block: str = ""  # the reason, if it blocks; for PostToolUse and Stop, what the model must hear
-    permission: Literal["", "allow", "ask"] = ""
-    allows: tuple[str, ...] = ()  # rules, if it allows only the parts of a call that match them
-    context: str = ""  # more for the model to read
-    halt: str = ""  # the reason, if it ends the turn
-    message: str = ""  # for the user: the hook failed, or had something to say
-
-
 class Hooks(Protocol):
     def wanted(self, event: HookEvent, tool: str = "") -> bool: ...
 
     async def run(self, event: HookEvent, payload: Json) -> list[HookResult]:
         """`payload` has the session's fields and the event's own, such as tool_name and tool_input."""
-
-
-class ServerState(NamedTuple):
-    name: str
-    status: Literal["connecting", "connected", "failed"]
-    detail: str = ""
-    tools: tuple[str, ...] = ()
 
 
 class ToolServers(Protocol):
@@ -250,11 +178,6 @@ class ToolServers(Protocol):
     def states(self) -> list[ServerState]: ...
 
     async def close(self) -> None: ...
-
-
-class CustomCommand(NamedTuple):
-    name: str  # without the slash
-    description: str
 
 
 class Guidance(Protocol):

@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from tui_agent.engine.ports import TaskInfo
+from tui_agent.protocol.values import TaskInfo
 from tui_agent.system.text import clip
 
 SUMMARY_CHARACTERS = 500

@@ -4,11 +4,10 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from tui_agent.protocol.values import ActionKind, Outcome, ToolSpec
 from tui_agent.system.text import Json
-
-Outcome = Literal["ok", "error", "denied", "cancelled", "timeout", "signal"]
 
 MAX_RESULT_CHARACTERS = 50_000
 _TARGET_KEYS = ("command", "pattern", "path", "url", "task_id", "description", "question", "name")
@@ -18,11 +17,10 @@ class Action(NamedTuple):
     """What a call would do, as permissions judge it and a card shows it.
 
     `target` is an absolute path with links resolved (read, write), a command, a URL (fetch), or a short description.
-    "external" is a call whose effects are unknown (MCP); "internal" touches nothing but the session.
     """
 
     tool: str
-    kind: Literal["read", "write", "command", "fetch", "external", "internal"]
+    kind: ActionKind
     target: str
     leaves_sandbox: bool = False
     cause: str = ""  # why it comes up, if the model did not ask for it
@@ -77,11 +75,15 @@ class Call:
 
 
 class Tool(ABC):
-    name: str
+    spec: ToolSpec
     description: str
     schema: Json
     side_by_side = False  # may run at the same time as its neighbours in one reply
     may_change = False  # something outside the conversation, though its action is "internal"
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
 
     @abstractmethod
     def action(self, call: Call) -> Action:

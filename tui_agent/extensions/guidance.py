@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from tui_agent.engine.ports import CustomCommand
 from tui_agent.engine.tool import Action, ToolError
 from tui_agent.extensions.documents import Scope
 from tui_agent.extensions.prompts import Prompt, fill, find_commands, find_skills, markdown_files, skill_files
+from tui_agent.protocol.values import CustomCommand
 from tui_agent.settings.projects import from_root
 from tui_agent.system.paths import config_dir
 from tui_agent.system.text import clean, clip, one_line

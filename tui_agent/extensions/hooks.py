@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from tui_agent.engine.ports import Captured, HookEvent, HookResult, Rule, Tasks
+from tui_agent.engine.ports import Captured, Tasks
 from tui_agent.engine.tool import Action, target_of
 from tui_agent.errors import UserError
 from tui_agent.extensions.hook_scripts import command_line
 from tui_agent.permissions.policy import RulePolicy
+from tui_agent.protocol.values import HookEvent, HookResult, Rule
 from tui_agent.settings.values import Hook
 from tui_agent.system.text import Json, clean_json, clip, one_line, plain
 

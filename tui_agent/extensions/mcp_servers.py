@@ -11,9 +11,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tui_agent.engine.ports import ServerState
 from tui_agent.engine.tool import Tool, ToolError
 from tui_agent.extensions.mcp_tools import McpTool, tool_name, tool_schema
+from tui_agent.protocol.values import ServerState
 from tui_agent.system.paths import state_dir
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import Json, one_line

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Container
 
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Action, Call, Tool, ToolResult
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import ToolSpec
 from tui_agent.system.images import from_base64
 from tui_agent.system.text import Json, clip, counted
 
@@ -25,7 +26,7 @@ class McpTool(Tool):
         self, name: str, server: str, listed: Json, schema: Json, send: Callable[[str, Json], Awaitable[Json]]
     ) -> None:
         self._full_name = f"mcp__{server}__{listed['name']}"
-        self.name = name
+        self.spec = ToolSpec(name)
         self.description = clip(listed.get("description") or listed["name"], MAX_DESCRIPTION_CHARACTERS)
         self.schema = schema
         self._own_name = listed["name"]

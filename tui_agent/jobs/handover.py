@@ -12,10 +12,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from tui_agent.engine.ports import Rule
 from tui_agent.errors import UserError
 from tui_agent.permissions.patterns import escape_command, escape_path
 from tui_agent.permissions.rules import parse_rule
+from tui_agent.protocol.values import Rule
 from tui_agent.settings.command_env import command_env
 from tui_agent.settings.flags import settings_flags
 from tui_agent.settings.load import load_settings

@@ -15,7 +15,6 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from shlex import join, quote
 
-from tui_agent.engine.ports import JobInfo
 from tui_agent.errors import UserError
 from tui_agent.jobs import changes, far_side, handover, records, trajectory, workspace
 from tui_agent.jobs.detached import PATIENCE, State
@@ -24,6 +23,7 @@ from tui_agent.jobs.hosts import Host, check_place, reach
 from tui_agent.jobs.records import ARCHIVE, DIFF, STDERR, TRAJECTORY, Record
 from tui_agent.permissions.files import is_fixture
 from tui_agent.permissions.policy import RulePolicy
+from tui_agent.protocol.values import JobInfo
 from tui_agent.settings.endpoint import key_files
 from tui_agent.settings.files import repository_root
 from tui_agent.settings.flags import Parser, add_agent_options

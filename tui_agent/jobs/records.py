@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args, get_type_hints
 
-from tui_agent.engine.ports import TaskStatus
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import TaskStatus
 from tui_agent.system.paths import state_dir, write_private
 from tui_agent.system.text import one_line
 

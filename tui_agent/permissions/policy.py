@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tui_agent.engine.ports import Mode, Rule, Verdict
+from tui_agent.engine.ports import Verdict
 from tui_agent.engine.tool import Action
 from tui_agent.errors import UserError
 from tui_agent.permissions.files import Places, resolve
@@ -15,6 +15,7 @@ from tui_agent.permissions.hard_links import has_links_outside
 from tui_agent.permissions.patterns import escape_path, matches_host, matches_text
 from tui_agent.permissions.rulebook import Rulebook
 from tui_agent.permissions.rules import parse_rule, plain_host
+from tui_agent.protocol.values import Mode, Rule
 
 ALLOW = Verdict("allow")
 _BY_RULE = Verdict("allow", by_rule=True)

@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tui_agent.engine.ports import Rule
 from tui_agent.engine.tool import Action
 from tui_agent.permissions.files import Places
 from tui_agent.permissions.patterns import PathPattern, matches_text, matches_tool
 from tui_agent.permissions.rules import PATH_TOOLS, parse_rule
+from tui_agent.protocol.values import Rule
 
 # A rule for the tool on the left also holds for those on the right.
 _ALSO = {"read_file": ("grep", "glob"), "edit_file": ("write_file",), "write_file": ("edit_file",)}

@@ -6,7 +6,7 @@ import re
 from typing import Literal, NamedTuple
 
 from tui_agent.engine.history.conversation import INPUT_FIELDS
-from tui_agent.engine.ports import EFFORTS
+from tui_agent.protocol.values import EFFORTS
 from tui_agent.system.text import Json
 
 

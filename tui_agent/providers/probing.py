@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from tui_agent.engine.model import ModelError
-from tui_agent.engine.ports import EFFORTS
+from tui_agent.protocol.values import EFFORTS
 from tui_agent.providers.catalog import Profile
 from tui_agent.system.text import Json
 

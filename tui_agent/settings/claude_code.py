@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from tui_agent.engine.ports import HookEvent, Rule
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import HookEvent, Rule
 from tui_agent.settings.config import DECISIONS, checked_hook, parse_json
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.projects import in_main_checkout

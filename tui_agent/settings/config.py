@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from tui_agent.engine.ports import HookEvent
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import HookEvent
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.schema import COUNT, FILLED, HOOK, SECTIONS, SERVER, TABLE, WORD, Checker, Kind
 from tui_agent.settings.values import Hook

@@ -7,8 +7,8 @@ import math
 from typing import NoReturn, get_args
 
 from tui_agent.engine.options import RunOptions
-from tui_agent.engine.ports import EFFORTS, Mode
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import EFFORTS, Mode
 from tui_agent.settings.values import Flags
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tui_agent.engine.ports import Rule
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Rule
 from tui_agent.settings.claude_code import ClaudeSettings, claude_files
 from tui_agent.settings.command_env import command_env
 from tui_agent.settings.config import DECISIONS, PROJECT_CONFIG, Config, read_config, read_servers

@@ -7,8 +7,8 @@ import os
 import re
 from pathlib import Path
 
-from tui_agent.engine.ports import Rule
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Rule
 from tui_agent.settings import trust
 from tui_agent.settings.config import PROJECT_CONFIG, read_config
 from tui_agent.settings.endpoint import (

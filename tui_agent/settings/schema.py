@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, get_args
 
-from tui_agent.engine.ports import EFFORTS, Mode
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import EFFORTS, Mode
 from tui_agent.system.text import Json, one_line
 
 

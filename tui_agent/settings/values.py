@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.engine.ports import HookEvent, Mode, Rule
+from tui_agent.protocol.values import HookEvent, Mode, Rule
 from tui_agent.system.text import Json
 
 ANTHROPIC_URL = "https://api.anthropic.com"

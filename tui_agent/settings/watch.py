@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tui_agent.engine.ports import Rule
+from tui_agent.protocol.values import Rule
 from tui_agent.settings.load import restrictions, rule_files
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import encode, text_of
-from tui_agent.engine.host import SavedSession
 from tui_agent.engine.session.state import State
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import SavedSession
 from tui_agent.storage import journal
 from tui_agent.system.paths import project_key, state_dir, state_dirs, write_private
 from tui_agent.system.text import clip, one_line, plain

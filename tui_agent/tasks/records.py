@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tui_agent.engine.ports import TaskInfo, TaskStatus
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import TaskInfo, TaskStatus
 from tui_agent.system.paths import state_dir, write_private
 from tui_agent.tasks import processes, wire
 

@@ -15,9 +15,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.engine.ports import Captured, TaskInfo
+from tui_agent.engine.ports import Captured
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import TaskInfo
 from tui_agent.system.paths import make_private, write_private
 from tui_agent.system.spawn import spawn
 from tui_agent.tasks import records, shell, wire

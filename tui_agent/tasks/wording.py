@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tui_agent.engine.ports import TaskInfo
 from tui_agent.engine.tool import ToolError
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import TaskInfo
 
 
 def state_of(task: TaskInfo) -> str:

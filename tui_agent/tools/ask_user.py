@@ -6,12 +6,13 @@ from tui_agent.engine import events as ev
 from tui_agent.engine.loop.approvals import Approvals
 from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
 from tui_agent.system.text import one_line
+from tui_agent.tools import specs
 
 MAX_CHOICES = 9
 
 
 class AskUser(Tool):
-    name = "ask_user"
+    spec = specs.ASK_USER
     description = "Ask the user a question that only they can answer. They pick a choice or write their own reply."
     schema = object_schema(
         {"question": {"type": "string"}}, {"choices": {"type": "array", "items": {"type": "string"}}}

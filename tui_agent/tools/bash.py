@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from tui_agent.engine.ports import TaskInfo
 from tui_agent.engine.prompts import task_started
-from tui_agent.engine.tool import Action, Call, Outcome, Tool, ToolError, ToolResult, object_schema
+from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.protocol.values import Outcome, TaskInfo
 from tui_agent.tasks.records import Ending
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tasks.shell import check_command
 from tui_agent.tasks.wording import for_the_model
+from tui_agent.tools import specs
 
 DEFAULT_TIMEOUT = 120
 MAX_TIMEOUT = 24 * 3600
 
 
 class Bash(Tool):
-    name = "bash"
+    spec = specs.BASH
     description = (
         "Runs a command in a fresh bash in the project root, with no terminal or stdin. Returns the output and exit "
         "code. What it leaves running (`&`) is stopped: for servers and slow independent work use run_in_background, "

@@ -6,13 +6,14 @@ import unicodedata
 
 from tui_agent.engine.tool import ToolError, object_schema
 from tui_agent.system.text import Json
+from tui_agent.tools import specs
 from tui_agent.tools.files.changing import ChangingTool, Revision
 from tui_agent.tools.files.disk import MAX_FILE_BYTES
 from tui_agent.tools.files.document import Document, with_newlines
 
 
 class EditFile(ChangingTool):
-    name = "edit_file"
+    spec = specs.EDIT_FILE
     description = (
         "Replace old_text with new_text in a file. old_text must match exactly, without read_file's line numbers, "
         "and only once unless replace_all is true. The file keeps its encoding and line endings."

@@ -10,6 +10,7 @@ from pathlib import Path
 from tui_agent.engine.tool import Action, Call, ToolError, ToolResult, object_schema
 from tui_agent.system.gitignore import PathPattern
 from tui_agent.system.text import counted
+from tui_agent.tools import specs
 from tui_agent.tools.files.listing import Listing, walk
 from tui_agent.tools.files.patterns import expand_braces
 from tui_agent.tools.files.workspace import MAX_PATH_CHARACTERS, FileTool
@@ -18,7 +19,7 @@ MAX_RESULTS = 500
 
 
 class Glob(FileTool):
-    name = "glob"
+    spec = specs.GLOB
     description = "List the files that match a pattern such as **/*.py or src/*.{ts,tsx}. Honours .gitignore."
     schema = object_schema(
         {"pattern": {"type": "string"}}, {"path": {"type": "string", "description": "Folder; default the project"}}

@@ -15,6 +15,7 @@ from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call, ToolError, ToolRe
 from tui_agent.system.gitignore import PathPattern
 from tui_agent.system.reading import read_regular
 from tui_agent.system.text import clean
+from tui_agent.tools import specs
 from tui_agent.tools.files.encoding import SNIFF_BYTES, looks_binary
 from tui_agent.tools.files.listing import walk
 from tui_agent.tools.files.patterns import expand_braces
@@ -28,7 +29,7 @@ _ARGUMENT_BYTES = 100_000  # file names for one process: well inside every syste
 
 
 class Grep(FileTool):
-    name = "grep"
+    spec = specs.GREP
     description = (
         "Search file contents with a regex, line by line; begin it with (?i) to ignore case. "
         "Gives path:line:text. Honours .gitignore."

@@ -5,10 +5,11 @@ from __future__ import annotations
 from tui_agent.engine import events as ev
 from tui_agent.engine.session.session import Session
 from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.tools import specs
 
 
 class ProposePlan(Tool):
-    name = "propose_plan"
+    spec = specs.PROPOSE_PLAN
     description = "In plan mode only: show the user your plan, in Markdown, to accept or amend."
     schema = object_schema({"plan": {"type": "string"}})
 

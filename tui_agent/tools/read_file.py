@@ -8,6 +8,7 @@ from pathlib import Path
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call, ToolError, ToolResult, object_schema
 from tui_agent.system import images
 from tui_agent.system.text import counted
+from tui_agent.tools import specs
 from tui_agent.tools.files import disk
 from tui_agent.tools.files.document import Document
 from tui_agent.tools.files.workspace import FileTool, Seen
@@ -19,7 +20,7 @@ _ROOM = MAX_RESULT_CHARACTERS - 500  # the rest is for the closing notes
 
 
 class ReadFile(FileTool):
-    name = "read_file"
+    spec = specs.READ_FILE
     description = (
         "Read a text file, as numbered lines, or see an image (PNG, JPEG, GIF, WebP). "
         "Paths are relative to the project, or absolute."

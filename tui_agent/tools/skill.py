@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tui_agent.engine.tool import Action, Call, Tool, ToolResult, object_schema
+from tui_agent.tools import specs
 
 
 class Skill(Tool):
-    name = "skill"
+    spec = specs.SKILL
     description = "Load the instructions of a listed skill."
     schema = object_schema({"name": {"type": "string"}})
     side_by_side = True

@@ -17,9 +17,9 @@ from tui_agent.engine.session.session import Session
 from tui_agent.engine.session.turn import definition
 from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
 from tui_agent.system.text import counted
+from tui_agent.tools import specs
 
 MAX_STEPS = 200
-_MAIN_AGENT_ONLY = ("subagent", "ask_user", "propose_plan", "todo_write")
 
 
 class _Errand:
@@ -56,7 +56,7 @@ class _Errand:
 
 
 class Subagent(Tool):
-    name = "subagent"
+    spec = specs.SUBAGENT
     description = (
         "Hand a self-contained task, such as a broad search, to an agent with a fresh context and your tools. "
         "It sees only `prompt` and returns its report. Several in one reply run side by side."
@@ -77,7 +77,7 @@ class Subagent(Tool):
 
     async def run(self, call: Call) -> ToolResult:
         session, task = self._session, call.arguments["prompt"]
-        tools = {name: tool for name, tool in session.tools.items() if name not in _MAIN_AGENT_ONLY}
+        tools = {name: tool for name, tool in session.tools.items() if not tool.spec.main_agent_only}
         system = (session.state.prepared.system if session.state.prepared else "") + prompts.SUBAGENT
         errand = _Errand(session, call.id, call.arguments["description"] or "subagent")
         errand.emit(ev.TurnStarted(call.id))

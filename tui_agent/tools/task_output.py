@@ -10,6 +10,7 @@ from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, obj
 from tui_agent.system.spawn import spawn
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tasks.wording import for_the_model, state_of
+from tui_agent.tools import specs
 
 DEFAULT_WAIT = 30
 MAX_WAIT = 3600
@@ -17,7 +18,7 @@ MAX_PATTERN_CHARACTERS = 1000
 
 
 class TaskOutput(Tool):
-    name = "task_output"
+    spec = specs.TASK_OUTPUT
     description = (
         "Returns a background task's status and its output since the last read. "
         "Blocks until the task ends, `until` matches or `wait` is over, so wait once instead of polling."

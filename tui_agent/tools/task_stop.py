@@ -5,10 +5,11 @@ from __future__ import annotations
 from tui_agent.engine.tool import Action, Call, Tool, ToolResult, object_schema
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tasks.wording import for_the_model, state_of
+from tui_agent.tools import specs
 
 
 class TaskStop(Tool):
-    name = "task_stop"
+    spec = specs.TASK_STOP
     description = "Stops a background task and every process that it started."
     schema = object_schema({"task_id": {"type": "string"}})
     may_change = True

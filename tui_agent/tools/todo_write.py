@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.tools import specs
 
 MAX_TODOS = 100
 _TODO = object_schema({"content": {"type": "string"}, "status": {"enum": ["pending", "in_progress", "completed"]}})
 
 
 class TodoWrite(Tool):
-    name = "todo_write"
+    spec = specs.TODO_WRITE
     description = "Replace your to-do list, which the user sees. For work of three or more steps; keep it current."
     schema = object_schema({"todos": {"type": "array", "items": _TODO}})
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from tui_agent.engine.tool import object_schema
 from tui_agent.system.text import Json
+from tui_agent.tools import specs
 from tui_agent.tools.files.changing import ChangingTool, Revision
 from tui_agent.tools.files.document import Document
 from tui_agent.tools.files.encoding import Encoding
 
 
 class WriteFile(ChangingTool):
-    name = "write_file"
+    spec = specs.WRITE_FILE
     description = "Create a file, with its folders, or replace one that you have read. For a part use edit_file."
     schema = object_schema({"path": {"type": "string"}, "content": {"type": "string"}})
     replaces_all = True

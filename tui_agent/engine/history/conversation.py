@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import CHARACTERS_PER_TOKEN, History, result_block, text_block, without
-from tui_agent.engine.ports import Span
+from tui_agent.protocol.values import Span
 from tui_agent.system.text import Json
 
 INPUT_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tui_agent.engine import events as ev
-from tui_agent.engine.ports import HookEvent, HookResult, Hooks
+from tui_agent.engine.ports import Hooks
+from tui_agent.protocol.values import HookEvent, HookResult
 from tui_agent.system.text import Json
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import text_of
-from tui_agent.engine.ports import TaskInfo
+from tui_agent.protocol.values import TaskInfo
 from tui_agent.system.text import one_line, plain
 
 _FENCE = re.compile(r"^([ \t]*)(`{3,}|~{3,})(.*)$", re.M)

@@ -16,7 +16,6 @@ from tui_agent.engine.loop.approvals import Approvals
 from tui_agent.engine.loop.gate import NOT_RUN, Gate
 from tui_agent.engine.loop.hooks import Halt, HookRunner
 from tui_agent.engine.model import ModelError
-from tui_agent.engine.ports import ServerState, TaskInfo
 from tui_agent.engine.session.parts import Parts
 from tui_agent.engine.session.recorder import Recorder
 from tui_agent.engine.session.recovery import end_crashed_turn
@@ -28,6 +27,7 @@ from tui_agent.engine.session.undo import Undo
 from tui_agent.engine.session.user_commands import UserCommands, shell_call
 from tui_agent.engine.tool import Tool
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import ServerState, TaskInfo
 from tui_agent.system.log import describe_bug
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import Json, clean, one_draft

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.conversation import INPUT_FIELDS, Conversation, TurnRecord
-from tui_agent.engine.ports import Mode, Span
 from tui_agent.engine.prompts import task_started
+from tui_agent.protocol.values import Mode, Span
 
 USAGE_FIELDS = (*INPUT_FIELDS, "output_tokens")
 

@@ -8,10 +8,11 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.conversation import TurnRecord
-from tui_agent.engine.ports import Checkpoints, RevertPlan, Span
+from tui_agent.engine.ports import Checkpoints
 from tui_agent.engine.session.spans import Spans
 from tui_agent.engine.session.state import State
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import RevertPlan, Span
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import one_line
 

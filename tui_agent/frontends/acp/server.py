@@ -17,11 +17,11 @@ from acp.stdio import stdio_streams
 
 from tui_agent import __version__
 from tui_agent.engine import events as ev
-from tui_agent.engine.host import Host, SavedSession
-from tui_agent.engine.ports import Mode
+from tui_agent.engine.host import Host
 from tui_agent.errors import UserError
 from tui_agent.frontends.acp.prompts import servers_of
 from tui_agent.frontends.acp.thread import Thread
+from tui_agent.protocol.values import Mode, SavedSession
 from tui_agent.system.signals import cancel_on_signals
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import Json, clean, one_line, plain

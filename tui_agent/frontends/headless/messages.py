@@ -10,9 +10,9 @@ from uuid import uuid4
 from tui_agent import __version__
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import calls_of, result_block, text_of
-from tui_agent.engine.ports import TaskInfo
 from tui_agent.engine.session.session import Session
 from tui_agent.engine.session.state import USAGE_FIELDS, Spending
+from tui_agent.protocol.values import TaskInfo
 from tui_agent.system.text import Json
 
 _MODEL_USAGE = {

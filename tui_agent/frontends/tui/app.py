@@ -335,7 +335,8 @@ class AgentApp(App[None], inherit_bindings=False):
         run_command(self, line)
 
     async def show(self, view: View) -> str | None:
-        self.keyboard.hand_to(view)
+        if not self._exit:  # else the screen may be gone
+            self.keyboard.hand_to(view)
         self.views.append(view)
         self.flash("")
         self.draw()

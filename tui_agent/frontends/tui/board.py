@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from textual import events
 
 from tui_agent.engine import events as ev
-from tui_agent.engine.ports import JobInfo, TaskInfo
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.render.blocks import MARGIN, Text, log_blocks
 from tui_agent.frontends.tui.render.code import diff_blocks
@@ -18,6 +17,7 @@ from tui_agent.frontends.tui.render.lines import duration
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.frontends.tui.views import Reader
 from tui_agent.frontends.tui.widgets.panels import Panel
+from tui_agent.protocol.values import JobInfo, TaskInfo
 from tui_agent.system.text import plain
 
 if TYPE_CHECKING:

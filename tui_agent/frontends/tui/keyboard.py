@@ -9,12 +9,12 @@ from textual import events
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.loop.approvals import Answer
-from tui_agent.engine.ports import Mode
 from tui_agent.frontends.tui import answers
 from tui_agent.frontends.tui.input_worker import Submitted
 from tui_agent.frontends.tui.keymap import Keymap
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
 from tui_agent.frontends.tui.views import View
+from tui_agent.protocol.values import Mode
 from tui_agent.system.text import one_draft
 
 if TYPE_CHECKING:

@@ -11,8 +11,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from tui_agent.engine.ports import RevertPlan, Span, Times
+from tui_agent.engine.ports import Times
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import RevertPlan, Span
 from tui_agent.storage.checkpoints import pruning, reverting, worktree
 from tui_agent.storage.checkpoints.blame import blame, during
 from tui_agent.storage.checkpoints.changes import Changes, changed_paths, patch, some_of, trace, uncovered

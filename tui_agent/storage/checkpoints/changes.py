@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.engine.ports import Span
+from tui_agent.protocol.values import Span
 from tui_agent.storage.checkpoints import layout
 from tui_agent.storage.checkpoints.layout import ABSENT, HEAD, INODE, LINK, State, ancestors, split_tree_path
 from tui_agent.storage.checkpoints.repository import Head

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.engine.ports import FileChange, RevertPlan, Span
+from tui_agent.protocol.values import FileChange, RevertPlan, Span
 from tui_agent.storage.checkpoints import worktree
 from tui_agent.storage.checkpoints.blame import in_use
 from tui_agent.storage.checkpoints.changes import Changes, describe_left_out, patch, some_of, trace, uncovered

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tui_agent.engine.history.conversation import TurnRecord
-from tui_agent.engine.ports import RevertPlan
 from tui_agent.engine.session.undo import TURN_IS_RUNNING
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.render.blocks import MARGIN, Block, Text
 from tui_agent.frontends.tui.render.code import diff_blocks
 from tui_agent.frontends.tui.views import Choice, Picker, Reader
+from tui_agent.protocol.values import RevertPlan
 from tui_agent.system.text import counted, one_line
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from tui_agent.engine import events as ev
-from tui_agent.engine.ports import Rule
 from tui_agent.engine.session.schedules import parsed_schedule
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.views import Choice, Picker
+from tui_agent.protocol.values import Rule
 from tui_agent.system.text import one_line, visible
 
 if TYPE_CHECKING:

@@ -1,0 +1,120 @@
+"""Plain values that every layer shares. Start-up imports this module, so it must stay light."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+ActionKind = Literal["read", "write", "command", "fetch", "external", "internal"]
+Category = Literal["execute", "read", "edit", "search", "fetch", "think", "switch_mode", "other"]
+Outcome = Literal["ok", "error", "denied", "cancelled", "timeout", "signal"]
+Mode = Literal["default", "acceptEdits", "plan", "bypassPermissions"]
+
+
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
+
+
+class Rule(NamedTuple):
+    decision: Literal["allow", "ask", "deny"]
+    text: str
+    source: str  # "flag", "project", "user", "session", or the name of a Claude Code settings file
+    base: str = ""  # where its paths start, if not at the project
+    unclear_for: str = ""  # it cannot be honoured, so every call of this tool asks
+
+
+TaskStatus = Literal["running", "completed", "failed", "stopped"]
+
+
+class TaskInfo(NamedTuple):
+    id: str
+    command: str
+    status: TaskStatus
+    started: float  # seconds since the epoch
+    ended: float | None = None
+    exit_code: int | None = None
+    reason: str = ""  # what the exit code does not say: "timeout", "lost", "SIGKILL"
+    log: str = ""  # path
+
+
+class Span(NamedTuple):
+    """Two snapshots of the project, between which the agent was at work."""
+
+    before: str
+    after: str  # empty if the app died first: who changed what since `before` is then unknown
+    yours: Sequence[str] = ()  # the paths that the user changed meanwhile
+    doubtful: Sequence[str] = ()  # and those that either may have
+
+
+class FileChange(NamedTuple):
+    path: str  # relative to the project, or absolute
+    action: Literal["restore", "delete", "recreate"]
+    changed_since: bool  # someone else changed it, or may have, so reverting could overwrite their work
+
+
+class RevertPlan(NamedTuple):
+    spans: tuple[Span, ...] = ()
+    files: tuple[FileChange, ...] = ()
+    diff: str = ""
+    left_out: str = ""  # a sentence on what no checkpoint covers
+    warnings: tuple[str, ...] = ()  # on changes that stay
+
+
+class JobInfo(NamedTuple):
+    id: str
+    prompt: str
+    status: TaskStatus
+    started: float
+    ended: float | None = None
+    exit_code: int | None = None
+    where: str = "local"
+    step: str = ""  # its latest step, in one line
+
+
+HookEvent = Literal["UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"]
+
+
+class HookResult(NamedTuple):
+    """What one hook command said."""
+
+    command: str
+    exit_code: int | None
+    stdout: str = ""
+    stderr: str = ""
+    block: str = ""  # the reason, if it blocks; for PostToolUse and Stop, what the model must hear
+    permission: Literal["", "allow", "ask"] = ""
+    allows: tuple[str, ...] = ()  # rules, if it allows only the parts of a call that match them
+    context: str = ""  # more for the model to read
+    halt: str = ""  # the reason, if it ends the turn
+    message: str = ""  # for the user: the hook failed, or had something to say
+
+
+class ServerState(NamedTuple):
+    name: str
+    status: Literal["connecting", "connected", "failed"]
+    detail: str = ""
+    tools: tuple[str, ...] = ()
+
+
+class CustomCommand(NamedTuple):
+    name: str  # without the slash
+    description: str
+
+
+class SavedSession(NamedTuple):
+    id: str
+    project: str
+    updated: float
+    title: str  # its first prompt
+    preview: str  # its latest exchange
+    path: str
+
+
+class ToolSpec(NamedTuple):
+    """What rules, hooks and front ends need to know of a tool."""
+
+    name: str
+    aliases: tuple[str, ...] = ()  # in Claude Code, the current one first
+    kind: ActionKind = "external"  # "external": its effects are unknown; "internal": it touches only the session
+    subject: str = ""  # the argument that says most about a call
+    category: Category = "other"
+    body: str = ""  # an argument that is shown in full, as Markdown
+    covers: tuple[str, ...] = ()  # the other tools for which a rule about this one holds
+    main_agent_only: bool = False
