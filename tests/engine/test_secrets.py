@@ -14,7 +14,7 @@ from tests.support.sessions import BYPASS, does, says
 from tui_agent.cli.main import main
 from tui_agent.engine import events as ev
 from tui_agent.jobs import workspace
-from tui_agent.jobs.manager import withheld_from_remotes
+from tui_agent.jobs.secret_files import SecretFiles
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Flags
 from tui_agent.storage import input_history
@@ -101,7 +101,7 @@ async def test_no_secret_leaves_unless_the_user_approves(rig, planted, seed, mod
 
 
 async def test_a_remote_copy_holds_no_secret(planted, tmp_path):
-    withheld = withheld_from_remotes(load_settings(planted, Flags(disallowed_tools=RULES)))
+    withheld = SecretFiles(load_settings(planted, Flags(disallowed_tools=RULES)))
     (folder := tmp_path / "job").mkdir()
     _, tree, head = await workspace.snapshot(planted, folder, (), withheld)
     pack = await workspace.pack(folder, tree, head)

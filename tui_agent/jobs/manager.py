@@ -10,7 +10,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from shlex import join, quote
@@ -21,11 +21,9 @@ from tui_agent.jobs.detached import PATIENCE, State
 from tui_agent.jobs.hosted import SandboxGone
 from tui_agent.jobs.hosts import Host, check_place, reach
 from tui_agent.jobs.records import ARCHIVE, DIFF, STDERR, TRAJECTORY, Record
-from tui_agent.permissions.files import is_fixture
-from tui_agent.permissions.policy import RulePolicy
+from tui_agent.jobs.secret_files import SecretFiles
 from tui_agent.protocol.values import JobInfo
 from tui_agent.settings.endpoint import key_files
-from tui_agent.settings.files import repository_root
 from tui_agent.settings.flags import Parser, add_agent_options
 from tui_agent.settings.values import Settings
 from tui_agent.system.paths import make_private, project_key, state_dir
@@ -152,15 +150,10 @@ async def start(settings: Settings, prompt: str, options: argparse.Namespace, on
     return record
 
 
-def withheld_from_remotes(settings: Settings) -> Callable[[Path], bool]:
-    policy, root = RulePolicy(settings.project, settings.rules), repository_root(settings.project)
-    return lambda path: policy.hidden(path) and not is_fixture(os.path.relpath(path, root))
-
-
 async def _launch(record: Record, settings: Settings, budget: float) -> None:
     left_out = [*key_files(settings), Path(os.path.realpath(state_dir())), records.jobs_dir()]
-    withheld = withheld_from_remotes(settings) if record.remote else None
-    snapshot = await workspace.snapshot(settings.project, record.folder, left_out, withheld)
+    secret_files = SecretFiles(settings) if record.remote else None
+    snapshot = await workspace.snapshot(settings.project, record.folder, left_out, secret_files)
     record.root, record.tree = str(snapshot.root), snapshot.tree
     async with reach(record, PATIENCE) as host:
         await host.furnish(snapshot, bool(settings.mcp_servers))

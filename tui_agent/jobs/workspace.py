@@ -12,17 +12,20 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from subprocess import PIPE
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from tui_agent.errors import UserError
 from tui_agent.jobs.changes import Rest, write_archive
 from tui_agent.system import generated
 from tui_agent.system.text import one_line
+
+if TYPE_CHECKING:
+    from tui_agent.jobs.secret_files import SecretFiles
 
 MAX_FILES = 500_000
 MAX_BYTES = 4 << 30
@@ -147,9 +150,9 @@ async def _write_tree(top: Path, store: Path, files: dict[Path, int], left_out: 
 
 
 async def snapshot(
-    project: Path, folder: Path, left_out: Collection[Path], withheld: Callable[[Path], bool] | None = None
+    project: Path, folder: Path, left_out: Collection[Path], secrets: SecretFiles | None = None
 ) -> Snapshot:
-    """If the last commit holds a file that is `withheld`, the snapshot goes without that commit too."""
+    """Leaves out `secrets`, and the last commit too if it holds one."""
     try:
         top = os.fsdecode(await git(project, "rev-parse", "--show-toplevel")).removesuffix("\n")
     except UserError as error:
@@ -170,15 +173,16 @@ async def snapshot(
         _share_cut_off(repository, store)
     outside = [path for path in left_out if not root.is_relative_to(path)]
     files = await _files(root, store)
-    if withheld:
-        files = await asyncio.to_thread(lambda: {path: size for path, size in files.items() if not withheld(path)})
+    if secrets:
+        files = await asyncio.to_thread(
+            lambda: {path: size for path, size in files.items() if not secrets.on_disk(path)}
+        )
     tree = await _write_tree(root, store, files, outside)
     if head:  # what was only staged is borrowed too, and the user's git may prune it
         packing = ("pack-objects", "-q", "--revs", "--non-empty", "--window=0", "objects/pack/pack")
         await git(store, "--git-dir=.", *packing, stdin=f"{tree}\n^{head}^{{tree}}\n".encode())
-    if head and withheld:
-        committed = os.fsdecode(await git(root, "ls-tree", "-rz", "--name-only", head)).split("\0")
-        head = "" if await asyncio.to_thread(any, (name and withheld(root / name) for name in committed)) else head
+    if head and secrets and await secrets.in_commit(root, head):
+        head = ""
     tagged = (await git(root, "ls-files", "-z", "-t")).split(b"\0") if head else []
     absent = [name[2:] for name in tagged if name[:1] == b"S" and not os.path.lexists(root / os.fsdecode(name[2:]))]
     (folder / ABSENT).write_bytes(b"\0".join(absent))
