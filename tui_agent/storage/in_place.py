@@ -9,6 +9,7 @@ import json
 import os
 from pathlib import Path
 
+from tui_agent.system import atomic
 from tui_agent.system.paths import make_private, state_dir
 
 VERSION = 1
@@ -29,7 +30,7 @@ def overwrite(path: Path, old: bytes, new: bytes) -> None:
     record = make_private(_folder()) / os.urandom(8).hex()
     header = json.dumps({"version": VERSION, "path": str(path), "old": len(old), "new": len(new)})
     try:
-        with open(os.open(record, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with atomic.create(record) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.writelines([header.encode(), b"\n", old, new])
             file.flush()
@@ -45,7 +46,7 @@ def overwrite(path: Path, old: bytes, new: bytes) -> None:
 
 def recover() -> list[Path]:
     """Returns the files that a dead process had left half written."""
-    mended = []
+    restored = []
     for record in _folder().glob("*"):
         with contextlib.suppress(OSError), record.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # fails if its writer lives
@@ -56,9 +57,9 @@ def recover() -> list[Path]:
                 path, old, new = Path(header["path"]), file.read(header["old"]), file.read()
                 if len(new) == header["new"] and _is_torn(path.read_bytes(), old, new):
                     _put(path, old)
-                    mended.append(path)
+                    restored.append(path)
             record.unlink()
-    return mended
+    return restored
 
 
 def _is_torn(found: bytes, old: bytes, new: bytes) -> bool:

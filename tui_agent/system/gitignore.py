@@ -1,4 +1,8 @@
-"""Path patterns and .gitignore files. Matching goes name by name, so no pattern can backtrack for long."""
+"""Path patterns and .gitignore files.
+
+Matching goes name by name, so no pattern can backtrack for long. The pathspec library is over ten times slower on a
+usual .gitignore, and takes seconds over a pattern such as `*a*a*a*a*a*a*a*b`.
+"""
 
 from __future__ import annotations
 

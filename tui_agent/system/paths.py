@@ -10,6 +10,8 @@ import stat
 import zlib
 from pathlib import Path
 
+from tui_agent.system import atomic
+
 
 def _xdg(variable: str, default: str) -> Path | None:
     """None if the variable is not set and there is no home that the user can enter."""
@@ -78,10 +80,5 @@ def make_private(folder: Path) -> Path:
 
 def write_private(path: Path, content: bytes) -> None:
     """Replaces `path` in one step with a file that only its owner can read."""
-    draft = make_private(path.parent) / f".{path.name}.{os.urandom(4).hex()}"
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    make_private(path.parent)
+    atomic.write(path, content)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import bisect
 import os
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.storage.checkpoints.layout import MAX_FILE_BYTES
+from tui_agent.system.git import Git, GitError
 
-_PATIENCE = 30  # seconds
+_TIMEOUT_SECONDS = 30
 _OPERATIONS = {
     **dict.fromkeys(("rebase-merge", "rebase-apply"), "rebase"),
     "MERGE_HEAD": "merge",
@@ -47,14 +47,9 @@ class Repository:
         """Empty if there is no repository, or git cannot say."""
         if not any((folder / ".git").exists() for folder in (self._project, *self._project.parents)):
             return b""
-        env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        env |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
-        command = ["git", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", *arguments]
         try:
-            return subprocess.run(
-                command, cwd=self._project, env=env, input=given, capture_output=True, timeout=_PATIENCE
-            ).stdout
-        except (OSError, subprocess.TimeoutExpired):
+            return Git(self._project, timeout=_TIMEOUT_SECONDS).run(*arguments, input=given, check=False).stdout
+        except GitError:
             return b""
 
     def look(self) -> Head:

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from tui_agent.errors import UserError
+from tui_agent.system import git
 from tui_agent.system.paths import make_private, write_private
 
 VERSION = "1"
@@ -29,7 +30,6 @@ bare = true
 compression = 1
 quotePath = false
 """
-_ENVIRONMENT = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "LC_ALL": "C"}  # and no HOME
 _RAW_DIFF = re.compile(rb"[0-9a-f]{40} [0-9a-f]{40}\n|:\d+ \d+ (\w+) (\w+) \w\0([^\0]+)\0")
 
 
@@ -88,9 +88,8 @@ class Store:
         with self._guard:
             if not self.must_finish:
                 self._stopped.set()
-                if self._process and self._process.poll() is None:
-                    with contextlib.suppress(OSError):
-                        os.killpg(self._process.pid, signal.SIGKILL)
+                if self._process:
+                    git.kill(self._process)
 
     def check_cancelled(self) -> None:
         if self._stopped.is_set():
@@ -131,22 +130,19 @@ class Store:
     @contextlib.contextmanager
     def _git(self, *arguments: str, given: bytes | None = None) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """The input and output of a git command, which has ended, and ended well, once the block is left."""
-        if not (git := shutil.which("git")):
+        if not shutil.which("git"):
             raise UserError("Checkpoints need git, which is not on PATH. Install git to use /diff, /undo and /rewind.")
         with tempfile.TemporaryFile(dir=self.folder) as errors, tempfile.TemporaryFile(dir=self.folder) as prepared:
             prepared.write(given or b"")
             prepared.seek(0)
             with self._guard:
                 self.check_cancelled()
-                process = self._process = subprocess.Popen(
-                    [os.path.abspath(git), *arguments],
-                    cwd=self.repository,
-                    env={**_ENVIRONMENT, "GIT_DIR": ".", "PATH": os.environ.get("PATH", os.defpath)},
+                process = self._process = git.Git(self.repository, env={"GIT_DIR": "."}, isolated=True).start(
+                    *arguments,
                     stdin=subprocess.PIPE if given is None else prepared,
                     stdout=subprocess.PIPE,
                     stderr=errors,
                     pass_fds=self._lock,
-                    start_new_session=True,
                     umask=0o077,
                 )
             assert process.stdout

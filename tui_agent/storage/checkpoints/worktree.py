@@ -9,6 +9,7 @@ from pathlib import Path
 from tui_agent.storage import in_place
 from tui_agent.storage.checkpoints.layout import ABSENT, LINK, MAX_FILE_BYTES, UNREADABLE, State, kind_of
 from tui_agent.storage.checkpoints.store import blob_id
+from tui_agent.system import atomic
 from tui_agent.system.reading import read_regular
 
 
@@ -56,36 +57,38 @@ def put(path: Path, expected: State, wanted: State, content: bytes, unlink: bool
     if _behind_a_link(path):
         return False
     # The same name each time, so that a restore which is repeated after a crash clears it away.
-    draft = path.with_name(f".tui-agent-{blob_id(os.fsencode(path))[:12]}.tmp")
+    temporary = path.with_name(f".tui-agent-{blob_id(os.fsencode(path))[:12]}.tmp")
     try:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
         found, old = look(path)
         if found == wanted or (found.is_folder and wanted.is_folder):
             return True
-        files = found.kind.isdigit() and wanted.kind.isdigit()
-        if files and found == expected and not unlink and path.stat().st_nlink > 1:
+        if found != expected:
+            return False
+        if found.kind.isdigit() and wanted.kind.isdigit() and not unlink and path.stat().st_nlink > 1:
             in_place.overwrite(path, old, content)
             path.chmod(wanted.mode)
             return True
         path.parent.mkdir(parents=True, exist_ok=True)
-        if wanted.kind == LINK:
-            os.symlink(content, draft)
-        elif not wanted.is_folder:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(content)
-            with contextlib.suppress(OSError):
-                owner = (path.parent if expected == ABSENT else path).lstat()
-                os.chown(draft, owner.st_uid, owner.st_gid)
-            draft.chmod(wanted.mode)
-        if look(path)[0] != expected:
-            return False
         if wanted.is_folder:
             path.mkdir(wanted.mode | 0o700, exist_ok=True)
-        else:
-            draft.replace(path)
+            return True
+        with atomic.replacing(path, temporary):
+            _create(temporary, wanted, content, owner_of=path.parent if expected == ABSENT else path)
+            if look(path)[0] != expected:
+                raise FileExistsError(path)  # it changed while the new content was being written
     except OSError:
         return False
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
     return True
+
+
+def _create(path: Path, state: State, content: bytes, owner_of: Path) -> None:
+    if state.kind == LINK:
+        os.symlink(content, path)
+        return
+    with atomic.create(path) as file:
+        file.write(content)
+    with contextlib.suppress(OSError):
+        owner = owner_of.lstat()
+        os.chown(path, owner.st_uid, owner.st_gid)
+    path.chmod(state.mode)

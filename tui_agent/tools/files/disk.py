@@ -12,6 +12,7 @@ from typing import BinaryIO, NamedTuple
 
 from tui_agent.engine.tool import ToolError
 from tui_agent.storage import in_place
+from tui_agent.system import atomic
 
 MAX_FILE_BYTES = 16_000_000
 _SPECIAL = {stat.S_IFDIR: "folder; list it with glob", stat.S_IFIFO: "named pipe", stat.S_IFSOCK: "socket"}
@@ -66,26 +67,24 @@ def stale(name: str) -> ToolError:
 async def save(path: Path, name: str, old: Stored, data: bytes) -> None:
     """Replaces `old` with `data`. Nothing is awaited once the file changes, so a cancelled save did not happen."""
     try:
-        folder = next(parent for parent in path.parents if parent.exists())
-        draft = folder / f".tui-agent-{os.urandom(6).hex()}.tmp"
-        try:
-            file = _open_draft(draft, path, old.status)
-            if file:
-                await asyncio.shield(asyncio.to_thread(_fill, file, data))
-            if _signature(_status(path)) != _signature(old.status) or Path(os.path.realpath(path)) != path:
-                raise stale(name)
-            if file:
-                if old.status:
-                    draft.chmod(stat.S_IMODE(old.status.st_mode))
-                path.parent.mkdir(parents=True, exist_ok=True)
-                draft.replace(path)
-            else:
-                in_place.overwrite(path, old.data, data)
-        finally:
-            with contextlib.suppress(OSError):
-                draft.unlink()
+        temporary = atomic.temporary_path(next(parent for parent in path.parents if parent.exists()))
+        if not (file := _create_replacement(temporary, path, old.status)):
+            _require_unchanged(path, name, old)
+            in_place.overwrite(path, old.data, data)
+            return
+        with atomic.replacing(path, temporary):
+            await asyncio.shield(asyncio.to_thread(_write_and_sync, file, data))
+            _require_unchanged(path, name, old)
+            if old.status:
+                temporary.chmod(stat.S_IMODE(old.status.st_mode))
+            path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ToolError(f"Cannot write {name}: {error.strerror}. Nothing was changed.") from None
+
+
+def _require_unchanged(path: Path, name: str, old: Stored) -> None:
+    if _signature(_status(path)) != _signature(old.status) or Path(os.path.realpath(path)) != path:
+        raise stale(name)
 
 
 def _status(path: Path) -> os.stat_result | None:
@@ -99,22 +98,22 @@ def _signature(status: os.stat_result | None) -> tuple[int, ...] | None:
     return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _open_draft(draft: Path, path: Path, old: os.stat_result | None) -> BinaryIO | None:
+def _create_replacement(temporary: Path, path: Path, old: os.stat_result | None) -> BinaryIO | None:
     """A new file that can take the old one's place; None if that would lose its hard links or its owner."""
-    if old and (old.st_nlink > 1 or old.st_dev != draft.parent.stat().st_dev):
+    if not old:
+        return atomic.create(temporary, 0o666)
+    if old.st_nlink > 1 or old.st_dev != temporary.parent.stat().st_dev:
         return None
-    descriptor = None
-    try:
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
-        if old:
-            _copy_attributes(path, old, descriptor)
-    except OSError as error:
-        if descriptor is not None:
-            os.close(descriptor)
-        if old and isinstance(error, PermissionError):
-            return None
-        raise
-    return open(descriptor, "wb")
+    with contextlib.suppress(PermissionError):
+        file = atomic.create(temporary)
+        try:
+            _copy_attributes(path, old, file.fileno())
+        except OSError:
+            file.close()
+            temporary.unlink()
+            raise
+        return file
+    return None
 
 
 def _copy_attributes(path: Path, old: os.stat_result, descriptor: int) -> None:
@@ -127,7 +126,7 @@ def _copy_attributes(path: Path, old: os.stat_result, descriptor: int) -> None:
                 os.setxattr(descriptor, attribute, os.getxattr(path, attribute))
 
 
-def _fill(file: BinaryIO, data: bytes) -> None:
+def _write_and_sync(file: BinaryIO, data: bytes) -> None:
     with file:
         file.write(data)
         file.flush()
