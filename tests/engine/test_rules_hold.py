@@ -123,10 +123,38 @@ async def test_a_guard_holds(rig, project, guard, outcome):
     assert await outcomes(rig, TRUST, bash("echo")) == [outcome]
 
 
-async def test_a_prompt_guard_that_times_out_blocks(rig, project):
-    claude(project, guard={"command": "sleep 60", "timeout": 0.05}, event="UserPromptSubmit")
+@pytest.mark.parametrize("entry", [[{"matcher": "Bash", "command": "exit 2"}], {"hooks": [{"command": "exit 2"}]}])
+async def test_a_guard_of_the_wrong_shape_makes_its_calls_ask(rig, project, entry):
+    fill(project, {".claude/settings.json": json.dumps({"hooks": {"PreToolUse": entry}})})
+    assert await outcomes(rig, TRUST, bash("echo")) == ["denied"]
+
+
+@pytest.mark.parametrize(
+    ("guard", "requests"),
+    [
+        ({"command": "sleep 60", "timeout": 0.05}, 0),
+        ({"command": "./missing.sh"}, 0),
+        ({"command": "true", "unheard_of": True}, 0),
+        ({"command": "exit 2", "once": True}, 0),
+        ({"command": "true", "once": True}, 1),
+    ],
+)
+async def test_a_prompt_is_sent_only_if_its_guard_has_let_it(rig, project, guard, requests):
+    claude(project, guard=guard, event="UserPromptSubmit")
     await rig.open(TRUST).turn()
-    assert not rig.server.requests
+    assert len(rig.server.requests) == requests
+
+
+@pytest.mark.parametrize(
+    ("condition", "guarded"),
+    [("Read(/web/data/**)", read("data/a")), ("Bash(run_in_background:true)", bash("true", run_in_background=True))],
+)
+async def test_a_hooks_condition_is_read_as_a_rule_in_its_file_would_be(rig, project, condition, guarded):
+    fill(project, {"web/data/a": "x", "web/open": "x"})
+    sh(project, "git init -q")
+    claude(project, guard={"command": "exit 2", "if": condition})
+    rig.project = project / "web"
+    assert await outcomes(rig, TRUST, guarded, read("open"), bash("true")) == ["denied", "ok", "ok"]
 
 
 async def test_a_hook_allows_only_the_parts_that_its_condition_matches(rig, project):

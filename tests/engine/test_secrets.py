@@ -183,3 +183,31 @@ async def test_a_deleted_session_leaves_nothing_behind(rig, project, monkeypatch
     monkeypatch.chdir(project)
     assert await asyncio.to_thread(main, ["sessions", "delete", app.session.id]) == 0
     assert not stored(MARK)
+
+
+async def test_a_confined_script_cannot_read_secrets_above_the_start_folder(rig, project):
+    fill(project, {".env": MARK, "customers/a": MARK, "open": "plain", "web/show.sh": "cat ../.env ../*/a ../open"})
+    fill(project, {".tui-agent/config.toml": '[permissions]\ndeny = ["read_file(customers/**)"]'})
+    sh(project, "git init -q")
+    rig.project = project / "web"
+    rig.script(runs("git log; sh show.sh"))
+    await rig.open(Flags(sandbox=True), attended=False).complete()
+    assert "plain" in rig.last.last_result() and MARK not in rig.last.history()
+
+
+@pytest.mark.parametrize("rule", ["read_file(./dist/**)", "read_file(*.js)"])
+async def test_thousands_of_denied_files_are_hidden_and_mask_no_source(rig, project, rule):
+    source = "const apiKey = process.env.API_KEY;"
+    fill(project, {f"dist/{number}.js": f"{source} // {MARK}" for number in range(3500)})
+    fill(project, {"app.ts": source, "show.sh": "cat dist/1.js app.ts"})
+    rig.script(runs("sh show.sh"))
+    await rig.open(Flags(sandbox=True, disallowed_tools=(rule,)), attended=False).complete()
+    assert source in rig.last.last_result() and MARK not in rig.last.history()
+
+
+async def test_confined_git_sees_the_work_tree_as_it_is(rig, project):
+    fill(project, {".env": f"KEY={MARK}"})
+    sh(project, f"git init -q && git add . && {GIT} commit -qm first && touch new")
+    rig.script(runs(f"{GIT} stash -uq && git stash pop -q && bash -c 'git status --short'"))
+    await (app := rig.open(Flags(sandbox=True), attended=False)).complete()
+    assert app.outcomes() == ["ok"] and "?? new" in rig.last.last_result() and ".env" not in rig.last.last_result()

@@ -56,7 +56,7 @@ def test_a_fault_in_the_hooks_is_a_notice_and_the_rules_hold(load, project, hook
 def test_a_faulty_entry_spares_the_next_and_the_local_file_can_disable_all(load, project):
     hooks = {"PreToolUse": [{"matcher": "Edit"}, *SETTINGS["hooks"]["PreToolUse"]]}
     write(project / ".claude/settings.json", json.dumps({"hooks": hooks}))
-    assert [hook.command for hook in load(trust=True).hooks] == [GUARD]
+    assert [(hook.matcher, hook.command) for hook in load(trust=True).hooks] == [("Edit", ""), ("Bash", GUARD)]
     write(project / ".claude/settings.local.json", '{"disableAllHooks": true}')
     assert load(trust=True).hooks == ()
 

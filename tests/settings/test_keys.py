@@ -8,12 +8,14 @@ from itertools import product
 
 import pytest
 
+from tests.permissions.test_git_settings import git
 from tests.settings.files import SAMPLES, write
 from tui_agent.errors import UserError
 from tui_agent.settings import files
 from tui_agent.settings.endpoint import HEADERS, KEY, URL
+from tui_agent.settings.load import load_settings
 from tui_agent.settings.saving import save_credentials
-from tui_agent.settings.values import ANTHROPIC_URL, DEFAULT_MODEL
+from tui_agent.settings.values import ANTHROPIC_URL, DEFAULT_MODEL, Flags
 
 THIRD, FOURTH = "https://third.example", "http://fourth.example"
 
@@ -79,3 +81,21 @@ def test_an_env_file_may_be_a_pipe(load, project, monkeypatch, answers):
     else:
         monkeypatch.setattr(files, "PIPE_SECONDS", 0.01)
         assert "no answer in time" in load().notices[0]
+
+
+def test_a_key_among_the_headers_counts_as_an_exported_key(load, user):
+    write(user / ".env", f"{URL}={THIRD}\n{KEY}=saved\n")
+    headers = "Authorization: Bearer exported\nX-Team: a"
+    settings = load({HEADERS: headers})
+    assert settings.endpoint.headers == "X-Team: a" and HEADERS in settings.notices[0]
+    assert load({HEADERS: headers, URL: THIRD}).endpoint.headers == headers
+
+
+@pytest.mark.parametrize("start", ["project/ml", "worktree", "worktree/ml"])
+def test_the_nearest_env_file_that_names_an_endpoint_holds(project, start):
+    write(project / "ml/.env", "MODEL_ID=bert-base-uncased\n")
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "first"], ["worktree", "add", "../worktree"]):
+        git(project, *arguments)
+    write(project / ".env", f"{URL}={THIRD}\n{KEY}=private\nMODEL_ID=local\n")
+    settings = load_settings(project.parent / start, Flags(trust=True), {})
+    assert (*sent(settings), settings.model) == (THIRD, "private", "local")

@@ -68,6 +68,8 @@ class Bubblewrap:
         seccomp = scratch / "filter"
         if not seccomp.exists():
             seccomp.write_bytes(socket_filter())
+            (scratch / "stand-in").mkdir()
+            (scratch / "stand-in/.gitignore").write_text("*\n")  # or `git stash -u` fails as it tries to remove them
         project = layout.project
         can_create = os.access(project, os.W_OK) or project.stat().st_uid == os.getuid()
         reserved = [path for path in layout.reserved if can_create or path.exists()]
@@ -81,11 +83,11 @@ class Bubblewrap:
             *("/bin/sh", "-c", launch, "sandbox", self._bwrap, "--unshare-all", *["--share-net"] * network),
             *("--die-with-parent", "--as-pid-1", "--cap-drop", "ALL", "--seccomp", "8", "--setenv", "TMPDIR", "/tmp"),
             *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
-            *self._mounts(layout._replace(reserved=reserved), scratch / "tmp"),
+            *self._mounts(layout._replace(reserved=reserved), scratch),
             *("--", *self._reset, "/bin/sh", "-c", _INIT, "sandbox", *argv),
         ]
 
-    def _mounts(self, layout: Layout, temp: Path) -> list[str]:
+    def _mounts(self, layout: Layout, scratch: Path) -> list[str]:
         host_temp = Path("/tmp").resolve()
         guarded = [*layout.reserved, *layout.read_only, *layout.hidden]
         kinds = {host_temp: "temp"}
@@ -105,12 +107,15 @@ class Bubblewrap:
             kinds |= {
                 parent: "write" for parent in path.parents if parent not in kinds and surrounding(parent) == "write"
             }
+        sources = {path: scratch / "stand-in" for path in layout.reserved if _is_stand_in(path) or not path.exists()}
+        if kinds[host_temp] == "temp":
+            sources[host_temp] = scratch / "tmp"
         options: list[str] = []
         sealed: list[str] = []
         for path in sorted(kinds):
             kind, name = kinds[path], str(path)
             if kind != "hide":
-                options += ["--ro-bind" if kind == "read" else "--bind", str(temp) if kind == "temp" else name, name]
+                options += ["--ro-bind" if kind == "read" else "--bind", str(sources.get(path, path)), name]
             elif surrounding(path) in ("hide", "temp"):
                 continue
             elif path.is_dir():
@@ -121,6 +126,13 @@ class Bubblewrap:
         return options + sealed
 
 
+def _is_stand_in(path: Path) -> bool:
+    try:
+        return bool(path.lstat().st_mode & stat.S_ISVTX) and not os.listdir(path)
+    except OSError:
+        return False
+
+
 def _remove_stand_ins(project: Path) -> None:
     """At the end of a session, for a last command that was killed before it could tidy up."""
     with suppress(OSError), ExitStack() as stack:
@@ -129,7 +141,7 @@ def _remove_stand_ins(project: Path) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         for name in KEPT_IF_MISSING:
             with suppress(OSError):
-                if (project / name).lstat().st_mode & stat.S_ISVTX:
+                if _is_stand_in(project / name):
                     (project / name).rmdir()
 
 

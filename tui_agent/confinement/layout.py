@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from tui_agent.errors import UserError
 from tui_agent.permissions.files import CREDENTIAL_STORES, SETTINGS
 from tui_agent.system.paths import config_dir, make_private, state_dir
 
+MAX_HIDDEN_PATHS = 1000
 KEPT_IF_MISSING = (".git", ".tui-agent", ".mcp.json")
 _IN_GIT = ("config.worktree", "worktrees", "modules/*/config", "modules/*/hooks")
 
@@ -53,7 +55,7 @@ def lay_out(
         if any(folder.is_relative_to(root) for root in roots):
             make_private(folder)  # or a command could create it, with settings of its own
     hidden = [
-        *hidden_files,
+        *_within_limit(real(hidden_files), project),
         *(config_dir(), config_dir() / ".env", state_dir()),
         *(Path.home() / store for store in CREDENTIAL_STORES),
         *(Path("/run/secrets"), Path(f"/run/user/{os.getuid()}")),
@@ -63,13 +65,21 @@ def lay_out(
         roots,
         reserved,
         [path for path in real(read_only) if os.path.exists(path) and path not in reserved],
-        [path for path in real(hidden) if _hideable(path, hidden_files) and path not in roots],
+        [path for path in real(hidden) if (os.path.isfile(path) or os.path.isdir(path)) and path not in roots],
     )
 
 
-def _hideable(path: Path, files: Sequence[Path]) -> bool:
-    """A folder called .env is a virtualenv, and a pipe that was given as a file is gone."""
-    return os.path.isfile(path) or (os.path.isdir(path) and path not in real(files))
+def _within_limit(hidden: list[Path], project: Path) -> list[Path]:
+    """Each path takes a mount. Where there are too many, the folders that hold the most are hidden whole."""
+    while len(hidden) > MAX_HIDDEN_PATHS:
+        counts = Counter(folder for path in hidden for folder in path.parents if not project.is_relative_to(folder))
+        if max(counts.values(), default=0) < 2:
+            raise UserError(
+                f"The sandbox cannot hide {len(hidden):,} separate files. Move the denied ones into a folder."
+            )
+        fullest = max(counts, key=lambda folder: (counts[folder], len(folder.parts)))
+        hidden = [fullest, *(path for path in hidden if not path.is_relative_to(fullest))]
+    return hidden
 
 
 def _worktree_folders(pointer: Path) -> list[Path]:

@@ -63,7 +63,8 @@ class Confinement:
         from tui_agent.confinement.layout import lay_out
 
         try:
-            layout = lay_out(self._project.resolve(), self._writable, [*self._hidden_files, *secrets], self._scripts)
+            key_files = [path for path in self._hidden_files if path.is_file()]  # a folder called .env is a virtualenv
+            layout = lay_out(self._project.resolve(), self._writable, [*key_files, *secrets], self._scripts)
             return self._backend(argv, layout, self._scratch_folder(), self._network)
         except OSError as error:
             raise UserError(f"The sandbox cannot be set up ({error}). Mend that, or run without the sandbox.") from None

@@ -1,7 +1,11 @@
-"""Which files a hook's command runs. They run unconfined and unasked, so they are protected like settings."""
+"""Which files a hook's command runs. They run unconfined and unasked, so they are protected like settings.
+
+A script can be started in too many ways to list, so every file that a command names counts, unless it is plainly data.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shlex
@@ -10,11 +14,17 @@ from pathlib import Path
 
 from tui_agent.settings.values import Hook
 
-_STARTS_ANOTHER = re.compile(
-    r"(?:ba|z|da)?sh|source|\.|python[\d.]*|node|deno|bunx?|npx|tsx|ts-node|ruby|perl|php|uvx?|poetry|run|env|exec"
-    r"|timeout|then|do|else|if|!|\w+=.*|-.*|\d+"
+# The files that follow these are what they check, format or print.
+_TAKES_DATA = {
+    *("ruff", "black", "isort", "flake8", "pylint", "mypy", "pyright", "pytest", "prettier", "eslint", "biome", "tsc"),
+    *("jest", "vitest", "gofmt", "rustfmt", "clang-format", "rubocop", "shellcheck", "shfmt", "markdownlint"),
+    *("git", "grep", "rg", "cat", "head", "tail", "wc", "diff", "tee", "touch", "echo", "printf", "test", "[", "[["),
+}
+_SCRIPT_SUFFIX = re.compile(r"\.(?:(?:ba|z)?sh|py|[cm]?[jt]s|rb|pl|php)$")
+_PROJECT = re.compile(
+    r"\$\{?(?:CLAUDE_PROJECT_DIR|PWD)(?::-[^}]*)?\}?|\$\((?:pwd|git rev-parse --show-toplevel)\)|`pwd`"
 )
-_PROJECT = re.compile(r"\$\{?(?:CLAUDE_PROJECT_DIR|PWD)(?::-[^}]*)?\}?|\$\(git rev-parse --show-toplevel\)")
+_MAX_NESTING = 3
 
 
 def command_line(hook: Hook, folder: Path) -> str:
@@ -25,26 +35,44 @@ def command_line(hook: Hook, folder: Path) -> str:
 
 
 def scripts_of(hooks: Iterable[Hook], project: Path) -> list[Path]:
-    found = []
+    found: list[Path] = []
     for hook in hooks:
         folder = Path(hook.folder or project)
-        for word in _programs(_PROJECT.sub(".", command_line(hook, folder))):
-            path = folder / os.path.expanduser(word)
-            if "/" in word or os.path.isfile(path):
-                found.append(Path(os.path.realpath(path)))
-    return [path for path in found if not os.path.isdir(path)]
+        found += _scripts(_PROJECT.sub(".", command_line(hook, folder)), [folder])
+    return list(dict.fromkeys(Path(os.path.realpath(path)) for path in found))
 
 
-def _programs(command: str) -> Iterator[str]:
-    for line in command.split("\n"):
-        words, wanted = shlex.shlex(line, posix=True, punctuation_chars=True), True
-        words.whitespace_split = True
-        try:
-            for word in words:
+def _scripts(text: str, folders: list[Path], depth: int = 0) -> Iterator[Path]:
+    """`folders` are those that the shell may be in. Each `cd` adds to them."""
+    for words in _simple_commands(text):
+        takes_data = False
+        for previous, word in zip(["", *words], words, strict=False):
+            if depth < _MAX_NESTING and re.search(r"\$\(|`" if takes_data else r"[\s;`]|\$\(", word):
+                yield from _scripts(word.replace("`", ";"), folders, depth + 1)  # as in `bash -c '...'`
+            if takes_data or ">" in previous:
+                continue
+            name = word.replace(".", "/") + ".py" if previous == "-m" else re.sub(r"^[\w-]+=", "", word)
+            paths = [folder / os.path.expanduser(name) for folder in folders]
+            if previous in ("cd", "pushd", "-C", "--directory"):
+                folders += [path for path in paths if os.path.isdir(path) and path not in folders]
+            is_script = bool(_SCRIPT_SUFFIX.search(word))
+            # One that is missing must not be created either.
+            expected = "/" in word and (is_script or not previous) and not re.search(r"[\s$]", word)
+            yield from (path for path in paths if os.path.isfile(path) or (expected and not os.path.isdir(path)))
+            if not previous.startswith("--"):  # or the word may be that option's value
+                takes_data = os.path.basename(word) in _TAKES_DATA or (is_script and not previous.startswith("-"))
+
+
+def _simple_commands(text: str) -> list[list[str]]:
+    commands: list[list[str]] = []
+    for line in text.replace("\\\n", " ").split("\n"):
+        commands.append([])
+        lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+        lexer.whitespace_split = True
+        with contextlib.suppress(ValueError):  # a quote that goes on in the next line
+            for word in lexer:
                 if word and not word.strip("();|&"):
-                    wanted = True
-                elif wanted and not _STARTS_ANOTHER.fullmatch(os.path.basename(word) or word):
-                    wanted = False
-                    yield word
-        except ValueError:  # a quote that goes on in the next line
-            continue
+                    commands.append([])
+                else:
+                    commands[-1].append(word)
+    return commands

@@ -10,37 +10,16 @@ from pathlib import Path
 from typing import Literal
 
 from tui_agent.engine.ports import Captured, Tasks
-from tui_agent.engine.tool import Action, target_of
+from tui_agent.engine.tool import Action
 from tui_agent.errors import UserError
 from tui_agent.extensions.hook_scripts import command_line
 from tui_agent.permissions.policy import RulePolicy
-from tui_agent.protocol.values import HookEvent, HookResult, Rule
+from tui_agent.protocol.values import HookEvent, HookResult, Rule, ToolSpec
 from tui_agent.settings.values import Hook
 from tui_agent.system.text import Json, clean_json, clip, one_line, plain
+from tui_agent.tools.specs import SPECS
 
 MAX_HOOK_CHARACTERS = 10_000
-_OTHER_SPELLINGS = {
-    "bash": ("Bash",),
-    "read_file": ("Read",),
-    "write_file": ("Write",),
-    "edit_file": ("Edit", "MultiEdit"),
-    "glob": ("Glob",),
-    "grep": ("Grep",),
-    "web_fetch": ("WebFetch",),
-    "skill": ("Skill",),
-    "task_output": ("TaskOutput", "BashOutput"),
-    "task_stop": ("TaskStop", "KillShell"),
-    "todo_write": ("TodoWrite",),
-    "ask_user": ("AskUserQuestion",),
-    "subagent": ("Task", "Agent"),
-    "propose_plan": ("ExitPlanMode",),
-}
-_KINDS: dict[str, Literal["command", "read", "write", "fetch", "external"]] = {
-    "bash": "command",
-    "web_fetch": "fetch",
-    **dict.fromkeys(("read_file", "glob", "grep"), "read"),
-    **dict.fromkeys(("write_file", "edit_file"), "write"),
-}
 
 
 class CommandHooks:
@@ -56,7 +35,7 @@ class CommandHooks:
         """One after another, so that a linter sees what a formatter left."""
         results = []
         for hook in self._matching(event, payload.get("tool_name", "")):
-            if hook.condition and not self._meets(hook.condition, payload):
+            if hook.condition and not self._meets_condition(hook, payload):
                 continue
             stdin = json.dumps(clean_json(self._input(hook, payload)), ensure_ascii=False).encode() + b"\n"
             result = await self._run_one(hook, stdin)
@@ -68,28 +47,36 @@ class CommandHooks:
     def _matching(self, event: HookEvent, tool: str) -> list[Hook]:
         return [hook for hook in self._hooks if hook.event == event and (not tool or _matches(hook.matcher, tool))]
 
-    def _meets(self, condition: str, payload: Json) -> bool:
+    def _meets_condition(self, hook: Hook, payload: Json) -> bool:
         """As a deny rule would: by any part of a command, and through wrappers and links."""
         tool, arguments = payload.get("tool_name", ""), payload.get("tool_input", {})
-        kind = _KINDS.get(tool, "external")
-        target = os.path.expanduser(arguments.get("path") or ".") if kind in ("read", "write") else target_of(arguments)
-        policy = RulePolicy(self._project, [Rule("deny", condition, "hook")])
-        return bool(tool) and policy.judge(Action(tool, kind, target), "bypassPermissions").decision == "deny"
+        spec = SPECS.get(tool, ToolSpec(tool))
+        if spec.kind in ("read", "write"):
+            target = os.path.expanduser(arguments.get("path") or ".")
+        else:
+            target = str(arguments.get(spec.subject, ""))
+        options = [f"{name}:{value}".lower() for name, value in arguments.items() if isinstance(value, int | float)]
+        action = Action(tool, spec.kind, target, options=tuple(options))
+        policy = RulePolicy(self._project, [Rule("deny", hook.condition, "hook", base=hook.folder)])
+        return bool(tool) and policy.judge(action, "bypassPermissions").decision == "deny"
 
     def _input(self, hook: Hook, payload: Json) -> Json:
         fields = {**payload, "hook_event_name": hook.event}
         arguments = payload.get("tool_input")
-        if isinstance(arguments, dict) and payload.get("tool_name") in _OTHER_SPELLINGS:
+        if isinstance(arguments, dict) and (spec := SPECS.get(payload.get("tool_name", ""))):
             # The added names win, or the model could show a hook one path and act on another.
             added = {f"{age}_string": arguments[f"{age}_text"] for age in ("old", "new") if f"{age}_text" in arguments}
             if isinstance(path := arguments.get("path"), str):
                 added["file_path"] = os.path.normpath(self._project / os.path.expanduser(path))
             fields["tool_input"] = arguments | added
             if hook.foreign:
-                fields["tool_name"] = _OTHER_SPELLINGS[payload["tool_name"]][0]
+                fields["tool_name"] = spec.aliases[0]
         return fields
 
     async def _run_one(self, hook: Hook, stdin: bytes) -> HookResult:
+        if not hook.command and hook.event == "UserPromptSubmit":
+            reason = "A UserPromptSubmit hook in .claude cannot run here. Fix it, or set disableAllHooks there."
+            return HookResult("", None, block=reason)
         if not hook.command:
             return HookResult("", None, permission="ask")
         folder = Path(hook.folder or self._project)
@@ -103,7 +90,7 @@ class CommandHooks:
 
 def _matches(matcher: str, tool: str) -> bool:
     matcher = matcher.strip()
-    names = (tool, *_OTHER_SPELLINGS.get(tool, ()))
+    names = (tool, *SPECS.get(tool, ToolSpec(tool)).aliases)
     if matcher in ("", "*"):
         return True
     if re.fullmatch(r"[\w|, -]+", matcher):  # a list of whole names
@@ -127,6 +114,8 @@ def _unanswered(hook: Hook, result: HookResult, why: str) -> HookResult:
 
 def _unstarted(hook: Hook, result: HookResult, why: str) -> HookResult:
     message = f"{_title(hook)} could not be run ({one_line(why, 400)})."
+    if hook.event == "UserPromptSubmit":
+        return result._replace(block=message)
     return result._replace(message=message, permission="ask" if hook.event == "PreToolUse" else "")
 
 

@@ -55,6 +55,7 @@ class _Walk:
         self._variables: dict[str, list[str | None]] = {"HOME": [places.home]}
         self._outer: Part | None = None
         self._depth = 0
+        self._git_changes: list[str] = []
         self._words, self._files = Budget(words), Budget(MAX_SCANNED_FILES)
 
     def run(self, node: Node, stdin: Input | None) -> Folders:
@@ -76,7 +77,7 @@ class _Walk:
             raise Unclear
 
     def _part(self, text: str = "") -> Part:
-        self.parts.append(Part(self._folders, self._outer, [text] if text else []))
+        self.parts.append(Part(self._folders, self._outer, [text] if text else [], git_changes=self._git_changes))
         return self.parts[-1]
 
     def _also(self, folders: Folders) -> None:
@@ -235,7 +236,7 @@ class _Walk:
             elif all(harmless_output(each) or (each.text == PIPE and word.commands) for each in targets):
                 continue
             else:
-                part.ask("writes a file", operator, word.raw)
+                part.ask("writes a file", operator, word.raw, only_writes=True)
                 part.touch("write", targets)
                 refuse_devices(part, targets)
             text += f" {operator} {word.raw}"

@@ -86,9 +86,21 @@ class Command:
                 unsaid = secret and (index or "*" in access.word)
                 # The sandbox hides the project's secrets from a search, but not from git.
                 named_secret = secret and (not index or not places.inside(path))
-                yield Concern(reason, ("\0",) if unsaid else words, changes=writes, unconfined=named_secret)
+                yield Concern(
+                    reason, ("\0",) if unsaid else words, changes=writes, unconfined=named_secret, secret=secret
+                )
                 if secret or index:
                     return
+
+    def prints_after_change(self) -> bool:
+        return any(part.prints_after_change for part in self._parts)
+
+    def runs_programs_beside_git(self, patterns: list[str]) -> bool:
+        """Whether git needs files that the sandbox would hide, while another part could read them unseen."""
+        return any(part.uses_work_tree for part in self._parts) and any(
+            not part.is_plain_git and not all(concern.only_writes for concern in concerns)
+            for part, concerns in self.unsettled(patterns)
+        )
 
     def needs_a_rule(self) -> bool:
         return bool(self.unsettled([])) or self._by_path_rule

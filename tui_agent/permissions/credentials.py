@@ -7,33 +7,79 @@ import re
 from functools import lru_cache
 
 MAX_BYTES = 2_000_000  # of a file that are searched
-SECRET_VARIABLE = re.compile(r"key|token|secret|passw|pwd$|pass$|credential|auth(?!or)|private|salt|dsn", re.I)
-# Secret only if they hold one: most copies of these files are harmless.
-MAY_HOLD_ONE = re.compile(
+_SECRETS_FILE = r"(?:.*[._-])?(?:secrets?|credentials)(?:[._-].*)?\.(?:ya?ml|json|toml|ini|txt|properties)|\.secrets?"
+_CONFIG_FILE = (
     r"\.(?:npmrc|yarnrc\.yml|dockercfg)|.*\.tf(?:state(?:\.backup)?|vars)|auth\.json|service[-_]?account.*\.json"
-    r"|(?:.*[._-])?(?:secrets?|credentials)(?:[._-].*)?\.(?:ya?ml|json|toml|ini|txt|properties)|\.secrets?",
-    re.S,
 )
-_PAIR = re.compile(r"""([\w.-]{1,100}+)["']?[ \t]*[=:][ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,"']+))""")
+# These are secret only if they hold a credential: most copies of them are harmless.
+MAY_HOLD_CREDENTIAL = re.compile(f"{_SECRETS_FILE}|{_CONFIG_FILE}", re.S)
+
+SECRET_VARIABLE = re.compile(r"key|token|secret|passw|pwd$|pass$|credential|auth(?!or)|private|salt|dsn", re.I)
+# A name that ends like this is the credential's own. Others, such as `key_name`, may only say something about one.
+_CREDENTIAL_NAME = re.compile(
+    r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|auth|credentials?|salt|dsn"
+    r"|(?:api|access|secret|private|master|signing|encryption|license)[_.-]?key(?:_base)?)"
+    r"(?:[_.-]?\d+|[_.-](?:prod\w*|dev\w*|staging|live|test))?$",
+    re.I,
+)
+_PUBLIC_NAME = re.compile(r"public.*key|publishable|^(?:user\.)?signingkey$", re.I)
+_PAIR = re.compile(
+    r"""([\w.-]{1,100}+)["']?[ \t]*+[=:][ \t]*+"""
+    r"""(?:[|>][+-]?\r?\n[+-]?[ \t]++|\{[\s+-]*+"value":[ \t]*+)?"""  # a YAML block, or one of Terraform's outputs
+    r"""(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,"']+))"""
+)
+_SENSITIVE_OUTPUT = re.compile(r'"value":\s*+"([^"\n]++)"[^{}]{0,100}"sensitive":\s*+true')
 _IN_URL = re.compile(r"://(?:[^\s/:@]*:([^\s/@]+)|([^\s/:@]{20,}))@")
-_HEADER = re.compile(r"(?i)\b(?:bearer|basic|password) +([\w.+/=~-]{12,})")
+_HEADER = re.compile(r"(?i)\b(?:bearer|basic|password) +([\w.+/=~-]{12,})", re.A)
 _KEY_BLOCK = re.compile(r"PRIVATE KEY-----(.{1,20000}?)(?:-----END|\Z)", re.S)
+_ENCRYPTED = re.compile(r"ENC\[|encryptedData")
 _PLACEHOLDER = re.compile(
-    r"[$<{%!~/]|ENC\[|(?:true|false|null|none|\d{1,5})$|.*(?:your|example|changeme|xxx|\.\.\.)", re.I
+    r"\$(?:[{(]|[A-Z_][A-Z0-9_]*$|[a-z_]+$)|ENC\[|(?i:(?:true|false|null|none|password|\d{1,5})$"
+    r"|.*(?:your|example|changeme|xxx|\.\.\.))"
 )
+_PATH_OR_PROSE = re.compile(r"[<{%!~/]|[A-Z][a-z']*(?: |[.:?!]*$)|.*[^\0-\x7f]")
 _SHORTEST_MASKED = 12
 
 
+def _looks_random(value: str) -> bool:
+    """Whether it has a long run of letters and digits that is not mostly words, as `GoogleOAuthProvider` is."""
+    for run in re.findall(r"[A-Za-z0-9]{12,}", value):
+        in_words = sum(map(len, re.findall(r"[A-Z]?[a-z]{3,}", run)))
+        if in_words < 0.7 * len(run) and not re.fullmatch(r"\d+|[A-Z]+", run):
+            return True
+    return False
+
+
+def _is_real(value: str) -> bool:
+    if len(value) < 4 or _PLACEHOLDER.match(value):
+        return False
+    return _looks_random(value) or not _PATH_OR_PROSE.match(value)
+
+
+def is_credential(name: str, value: str, any_name: bool = False) -> bool:
+    """With `any_name`, a random value counts whatever it is called."""
+    if _PUBLIC_NAME.search(name):
+        return False
+    if _CREDENTIAL_NAME.search(name):
+        return _is_real(value)
+    is_token = bool(re.fullmatch(r"[\w+/=.$-]+", value)) and _looks_random(value)
+    return is_token and (any_name or bool(SECRET_VARIABLE.search(name))) and _is_real(value)
+
+
+def is_secrets_file(path: str) -> bool:
+    """Whether its name says that every value in it is a secret."""
+    return bool(re.fullmatch(_SECRETS_FILE, os.path.basename(path)[-255:].lower(), re.S))
+
+
 def values_in(text: str, any_name: bool = False) -> set[str]:
-    """The credentials in a text. With `any_name`, long random values count whatever they are called."""
-    found = {found[1] or found[2] for found in _IN_URL.finditer(text)} | set(_HEADER.findall(text))
+    """The credentials in a text."""
+    found = {match[1] or match[2] for match in _IN_URL.finditer(text)} | set(_SENSITIVE_OUTPUT.findall(text))
+    found.update(value for value in _HEADER.findall(text) if not re.fullmatch(r"[A-Z]?[a-z.-]+", value))
     for block in _KEY_BLOCK.findall(text):
         found.update(re.findall(r"[A-Za-z0-9+/=_-]{20,}", block.replace("\\n", "\n")))
-    for name, *quoted in _PAIR.findall(text):
-        value = "".join(quoted)
-        if SECRET_VARIABLE.search(name) or (any_name and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=-]{24,}", value)):
-            found.add(value)
-    return {value for value in found if len(value) >= 4 and not _PLACEHOLDER.match(value)}
+    any_name = any_name and not _ENCRYPTED.search(text)
+    pairs = ((name, "".join(spellings)) for name, *spellings in _PAIR.findall(text))
+    return {*filter(_is_real, found), *(value for name, value in pairs if is_credential(name, value, any_name))}
 
 
 def worth_masking(value: str) -> bool:
@@ -48,11 +94,12 @@ def values_in_file(path: str, any_name: bool = False) -> frozenset[str]:
         status = os.stat(path)
     except (OSError, ValueError):
         return frozenset()
-    return _read(path, any_name, status.st_ino, status.st_size, status.st_ctime_ns)
+    return _read(path, any_name or is_secrets_file(path), (status.st_ino, status.st_size, status.st_ctime_ns))
 
 
 @lru_cache(1024)
-def _read(path: str, any_name: bool, *version: int) -> frozenset[str]:
+def _read(path: str, any_name: bool, version: tuple[int, ...]) -> frozenset[str]:
+    """`version` only renews the cache."""
     if not os.path.isfile(path):  # a pipe would never open
         return frozenset()
     try:
@@ -60,4 +107,7 @@ def _read(path: str, any_name: bool, *version: int) -> frozenset[str]:
             text = file.read(MAX_BYTES)
     except OSError:
         return frozenset()
-    return frozenset(values_in(text, any_name) | set(text.split() if any_name and len(text.split()) == 1 else ()))
+    words = text.split()
+    if any_name and len(words) == 1 and not _PAIR.search(text.rstrip("=\r\n")) and _is_real(words[0]):
+        return frozenset(words)  # the file is nothing but a key
+    return frozenset(values_in(text, any_name))

@@ -42,6 +42,8 @@ class Concern(NamedTuple):
     warning: str = ""
     always: bool = False  # no rule settles it
     unconfined: bool = False  # the sandbox does not stop it
+    secret: bool = False  # it would show or change one
+    only_writes: bool = False  # it could not show a file
 
 
 class Access(NamedTuple):
@@ -65,9 +67,13 @@ class Part:
     accesses: list[Access] = field(default_factory=list)
     refusal: str = ""
     lists: list[Argument] = field(default_factory=list)  # the files whose names are its whole output
+    is_plain_git: bool = False  # a git command that starts no other program, and whose output is judged
+    uses_work_tree: bool = False  # a git command, which would take a hidden file for a changed one
+    git_changes: list[str] = field(default_factory=list)  # the line's changing subcommands so far; its parts share it
+    prints_after_change: bool = False  # so the files that git would print are only a guess
 
-    def ask(self, reason: str, *words: str, changes: bool = True, warning: str = "") -> None:
-        self.concerns.append(Concern(reason, words, changes, warning))
+    def ask(self, reason: str, *words: str, changes: bool = True, warning: str = "", only_writes: bool = False) -> None:
+        self.concerns.append(Concern(reason, words, changes, warning, only_writes=only_writes))
 
     def touch(self, kind: str, arguments: Iterable[Argument], scan: Scan | None = None) -> None:
         for argument in arguments:

@@ -77,7 +77,7 @@ def secret_name(name: str) -> bool:
 def may_hold_credential(path: str) -> bool:
     name = path.rpartition("/")[2][-255:].lower()
     return path.endswith("/.git/config") or bool(
-        credentials.MAY_HOLD_ONE.fullmatch(name) and not _TEMPLATE.search(name)
+        credentials.MAY_HOLD_CREDENTIAL.fullmatch(name) and not _TEMPLATE.search(name)
     )
 
 

@@ -10,12 +10,13 @@ from pathlib import Path
 from tui_agent.engine.ports import Verdict
 from tui_agent.engine.tool import Action
 from tui_agent.errors import UserError
-from tui_agent.permissions.files import Places, resolve
+from tui_agent.permissions.files import Places, is_fixture, resolve
 from tui_agent.permissions.hard_links import has_links_outside
 from tui_agent.permissions.patterns import escape_path, matches_host, matches_text
 from tui_agent.permissions.rulebook import Rulebook
 from tui_agent.permissions.rules import parse_rule, plain_host
 from tui_agent.protocol.values import Mode, Rule
+from tui_agent.system.text import one_line
 
 ALLOW = Verdict("allow")
 _BY_RULE = Verdict("allow", by_rule=True)
@@ -105,6 +106,8 @@ class RulePolicy:
         if refusal := command.refusal():
             return Verdict("deny", f"it {refusal}, which is refused in every mode")
         if rule := command.rule("deny"):
+            if command.prints_after_change():
+                return Verdict("deny", f"the rule {rule} may forbid it. Run git's changes in a call of their own")
             return _denied(rule)
         if mode == "plan" and (change := command.change()):
             return _planning(f"command {change}")
@@ -121,11 +124,18 @@ class RulePolicy:
         if not concerns:
             return _BY_RULE if command.needs_a_rule() else ALLOW
         if confined and not (concerns := [concern for concern in concerns if concern.unconfined]):
+            if command.runs_programs_beside_git(patterns) and (exposed := self._hidden_file_that_git_needs()):
+                reason = f"runs a program beside git, so {one_line(exposed, 60)} cannot be hidden from it"
+                return Verdict("ask", reason, warning, command.grants(patterns))
             return ALLOW
-        gravest = max(
-            concerns, key=lambda each: (each.always, "secret" in each.reason, each.warning != "", each.words != ())
-        )
+        gravest = max(concerns, key=lambda each: (each.always, each.secret, each.warning != "", each.words != ()))
         return Verdict("ask", gravest.reason, warning, command.grants(patterns))
+
+    def _hidden_file_that_git_needs(self) -> str:
+        from tui_agent.permissions.programs.git_output import unignored_files
+
+        hidden = (self._places.shown(path) for path in unignored_files(self._places.project) if self.hidden(Path(path)))
+        return next((name for name in hidden if not is_fixture(name)), "")
 
     def _file(self, action: Action, mode: Mode, book: Rulebook) -> Verdict:
         places, writes = self._places, action.kind == "write"

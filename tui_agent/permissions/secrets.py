@@ -7,12 +7,14 @@ import os
 import re
 import time
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 from tui_agent.permissions import credentials
-from tui_agent.permissions.files import CREDENTIAL_STORES, is_fixture, repository
-from tui_agent.permissions.programs.git_output import ask_git
+from tui_agent.permissions.files import CREDENTIAL_STORES, Places, is_fixture, repository, secret_name, within
+from tui_agent.permissions.programs.git_output import query_git, unignored_files
 
 MAX_ENTRIES = 100_000  # looked at, nearest first
 _SKIPPED = {".git", "node_modules", "__pycache__", "site-packages"}
@@ -29,48 +31,79 @@ class ProjectSecrets:
         self, project: Path, hidden: Callable[[Path], bool], environ: Mapping[str, str], keys: Iterable[str | None]
     ) -> None:
         """`hidden` tells secret and denied files."""
-        self._project, self._hidden = project, hidden
-        named = (value for name, value in environ.items() if credentials.SECRET_VARIABLE.search(name))
+        self._places, self._is_hidden = Places(project, ()), hidden
+        root = repository(self._places.project)
+        # A dotfiles repository in the home folder is no project.
+        self._root = root if root and not within(self._places.home, root) else self._places.project
+        named = (value for name, value in environ.items() if credentials.is_credential(name, value))
         inside = (found for value in environ.values() for found in credentials.values_in(value))
-        self._fixed = {value for value in (*named, *inside, *keys) if value and not value.startswith("/")}
-        self._files: list[Path] = []
+        self._fixed = {value for value in (*named, *inside, *keys) if value and not os.path.isabs(value)}
+        self._hidden: list[Path] = []  # a folder stands for all that is in it
+        self._secret_files: list[str] = []
         self._values: list[str] = []
         self._stale_at = 0.0
 
     def refresh(self) -> None:
         """Blocks, so call it in a thread."""
         if (began := time.monotonic()) >= self._stale_at:
-            self._files = self._find()
+            self._scan()
             self._stale_at = began + (time.monotonic() - began) * _FRESH_PER_COST
         stores = [Path.home() / name for name in (*CREDENTIAL_STORES, ".aws/credentials") if "history" not in name]
-        own = [Path(repository(str(self._project)) or self._project, ".git/config"), *stores]
         values = self._fixed.union(
-            *(credentials.values_in_file(str(path), any_name=True) for path in self._files),
-            *(credentials.values_in_file(str(path)) for path in own),
+            *(credentials.values_in_file(path, secret_name(os.path.basename(path))) for path in self._secret_files),
+            *(credentials.values_in_file(str(path)) for path in (Path(self._root, ".git/config"), *stores)),
         )
         self._values = sorted(filter(credentials.worth_masking, values), key=len, reverse=True)
 
-    def _find(self) -> list[Path]:
-        found: list[Path] = []
-        folders, budget = [str(self._project)], MAX_ENTRIES
-        for folder in folders:
-            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+    def _scan(self) -> None:
+        hidden: list[Path] = []
+        secret_files: list[str] = []
+        covered: set[str] = set()  # hidden folders, and those inside them
+        for entry in islice(self._entries(), MAX_ENTRIES):
+            is_covered = os.path.dirname(entry.path) in covered
+            if not (is_covered or self._is_hidden(Path(entry.path))):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                if within(self._places.project, entry.path) or os.path.exists(f"{entry.path}/pyvenv.cfg"):
+                    continue  # no command could run without it
+                covered.add(entry.path)
+            elif not os.path.isfile(entry):
+                continue
+            elif self._places.secret(entry.path):
+                secret_files.append(entry.path)
+            if not is_covered and not is_fixture(os.path.relpath(entry.path, self._root)):
+                hidden.append(Path(entry.path))
+        self._hidden, self._secret_files = hidden, secret_files
+
+    def _entries(self) -> Iterator[os.DirEntry[str]]:
+        """Those of the project and the rest of its repository, the upper ones first."""
+        folders = deque(dict.fromkeys([self._places.project, self._root]))
+        while folders:
+            with contextlib.suppress(OSError), os.scandir(folders.popleft()) as listing:
+                entries = list(islice(listing, MAX_ENTRIES))
+                if any(entry.name == "pyvenv.cfg" for entry in entries):
+                    entries = [entry for entry in entries if secret_name(entry.name)]
                 for entry in entries:
-                    if (budget := budget - 1) < 0:
-                        return found
-                    if entry.is_dir(follow_symlinks=False):
-                        folders += [entry.path] * (entry.name not in _SKIPPED)
-                    elif self._hidden(path := Path(entry.path)) and entry.is_file():
-                        found.append(path)
-        return found
+                    if entry.name not in _SKIPPED and entry.path != self._places.project:
+                        if entry.is_dir(follow_symlinks=False):
+                            folders.append(entry.path)
+                        yield entry
 
     def to_hide(self, command: str) -> list[Path]:
-        """From a confined command. Git would see a hidden file as changed, so it gets all that it does not ignore."""
-        files = [path for path in self._files if not is_fixture(str(path.relative_to(self._project)))]
-        if not (files and re.search(r"(?:^|[\s;&|(])git\s", command) and repository(str(self._project))):
-            return files
-        ignored = ask_git(str(self._project), "check-ignore", "-z", "--stdin", given="\0".join(map(str, files)))
-        return files if ignored is None else [Path(name) for name in ignored.split("\0") if name]
+        """From a confined command. Git would see a hidden file as changed, so it gets all that it does not ignore.
+
+        The policy asks before a line runs other programs beside git with such files in sight.
+        """
+        if not self._hidden or "git" not in command:
+            return self._hidden
+        from tui_agent.permissions.analysis import analyse
+
+        if not any(part.uses_work_tree for part in analyse(command, self._places)):
+            return self._hidden
+        files = unignored_files(self._places.project)
+        folders = {parent for folder in {os.path.dirname(path) for path in files} for parent in _and_parents(folder)}
+        needed = folders.union(files)
+        return [path for path in self._hidden if str(path) not in needed]
 
     def mask(self, text: str) -> str:
         for value in self._values:
@@ -79,9 +112,14 @@ class ProjectSecrets:
         return text
 
     def holds_mask(self, text: str) -> bool:
-        return bool((masks := set(_MASK.findall(text))) and masks.intersection(map(_mask_of, self._values)))
+        """Any mask counts: its secret may have changed since the model saw it."""
+        return bool(_MASK.search(text))
 
     def _is_public(self, value: str) -> bool:
         """Whether an ordinary tracked file holds it."""
-        found = ask_git(str(self._project), "grep", "-lzF", "-f", "-", given=value) or ""
-        return any(name and not self._hidden(self._project / name) for name in found.split("\0"))
+        found = query_git(self._root, "grep", "-lzF", "--no-color", "-f", "-", stdin=value) or ""
+        return any(name and not self._is_hidden(Path(self._root, name)) for name in found.split("\0"))
+
+
+def _and_parents(folder: str) -> list[str]:
+    return [folder, *map(str, Path(folder).parents)]

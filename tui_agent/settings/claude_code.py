@@ -9,7 +9,7 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import HookEvent, Rule
@@ -21,7 +21,8 @@ from tui_agent.settings.values import Hook
 from tui_agent.system.text import Json, one_line
 
 _SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
-_REMARKS = ("statusMessage", "description", "name", "comment", "_comment")
+_GUARD_EVENTS = {"PreToolUse": "So the calls that it guards ask.", "UserPromptSubmit": "So no prompt is sent."}
+_IGNORED_KEYS = ("once", "statusMessage", "description", "name", "comment", "_comment")
 _LIST = Kind(lambda value: isinstance(value, list), "a list in square brackets")
 _LONGEST_TIMEOUT = 86_400
 
@@ -50,8 +51,9 @@ class ClaudeSettings:
             self._read_rules(document.get("permissions") or {}, base, DECISIONS if folder else DECISIONS[:2])
             if folder:
                 self._folder = "" if path.parents[1] == project else str(path.parents[1])
-                with self._forgiving("Its hooks do not run."):
-                    self._read_hooks(document.get("hooks", {}))
+                hooks = document.get("hooks", {})
+                with self._reading_hooks("PreToolUse" if "PreToolUse" in str(hooks) else "", hooks):
+                    self._read_hooks(hooks)
                 disabled = document.get("disableAllHooks", disabled)
         if disabled is True:
             self.hooks.clear()
@@ -62,6 +64,20 @@ class ClaudeSettings:
             yield
         except UserError as error:
             self._tell(error, consequence)
+
+    @contextlib.contextmanager
+    def _reading_hooks(self, event: str, content: Any, matcher: Any = "") -> Iterator[None]:
+        """A guard that cannot be read gives way to one that lets nothing pass unasked."""
+        try:
+            yield
+        except UserError as error:
+            is_async = isinstance(content, dict) and content.get("async")
+            if event not in _GUARD_EVENTS or not content or is_async:
+                self._tell(error, "That hook does not run.")
+                return
+            self._tell(error, _GUARD_EVENTS[event])
+            names = matcher if isinstance(matcher, str) and re.fullmatch(r"[\w|, -]*", matcher) else ""
+            self.hooks.append(Hook(cast(HookEvent, event), "", names, foreign=True))
 
     def _tell(self, error: UserError, consequence: str) -> None:
         where = "" if self._check.where in str(error) else f"{self._check.where}: "
@@ -90,22 +106,17 @@ class ClaudeSettings:
         if others := [event for event in check.value("hooks", events, TABLE) if event not in ours and events[event]]:
             self._notices.append(f"The {one_line(', '.join(others))} hooks in {check.where} do not run here.")
         for event in ours:
-            with self._forgiving(f"Its {event} hooks do not run."):
+            with self._reading_hooks(event, events.get(event)):
                 for group in check.value(f"hooks.{event}", events.get(event, []), _LIST):
-                    with self._forgiving("That entry does not run."):
-                        self._read_group(event, check.value(f"hooks.{event}", group, TABLE))
+                    self._read_group(event, group)
 
-    def _read_group(self, event: str, group: Json) -> None:
-        matcher = group.get("matcher") or ""
-        for entry in self._check.value(f"hooks.{event}.hooks", group.get("hooks"), _LIST):
-            try:
-                self.hooks.append(self._hook(event, matcher, self._check.value(f"hooks.{event}", entry, TABLE)))
-            except UserError as error:
-                guards = event == "PreToolUse" and not (isinstance(entry, dict) and entry.get("async"))
-                self._tell(error, "So the calls that it guards ask." if guards else "That hook does not run.")
-                if guards:
-                    names = matcher if isinstance(matcher, str) and re.fullmatch(r"[\w|, -]*", matcher) else ""
-                    self.hooks.append(Hook("PreToolUse", "", names, foreign=True))
+    def _read_group(self, event: str, group: Any) -> None:
+        check, key = self._check, f"hooks.{event}"
+        matcher = (group.get("matcher") or "") if isinstance(group, dict) else ""
+        with self._reading_hooks(event, group, matcher):
+            for entry in check.value(f"{key}.hooks", check.value(key, group, TABLE).get("hooks"), _LIST):
+                with self._reading_hooks(event, entry, matcher):
+                    self.hooks.append(self._hook(event, matcher, check.value(key, entry, TABLE)))
 
     def _hook(self, event: str, matcher: Any, entry: Json) -> Hook:
         from tui_agent.permissions.rules import check_rule
@@ -117,7 +128,7 @@ class ClaudeSettings:
         hook = checked_hook(event, known | {"matcher": matcher}, check)
         # Run without a key such as "async", it would do something else than its author meant.
         given = [name for name, value in entry.items() if value and (name, value) != ("shell", "bash")]
-        if odd := [name for name in given if name not in (*HOOK, "if", "args", *_REMARKS)]:
+        if odd := [name for name in given if name not in (*HOOK, "if", "args", *_IGNORED_KEYS)]:
             raise check.fault(f"{key}.{odd[0]}", "is not supported")
         if condition := check.value(f"{key}.if", entry.get("if") or "", TEXT):
             check_rule(condition)

@@ -22,6 +22,7 @@ MODEL, MODEL_ALIAS = "MODEL_ID", "ANTHROPIC_MODEL"
 HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 NAMES = (KEY, TOKEN, URL, MODEL, MODEL_ALIAS)
 SETS_A_NAME = re.compile(rf"^[^\w#\n]*(?:(?:export|set|setx|env)[\s:]+)?({'|'.join(NAMES)})\b", re.I | re.M)
+_KEY_HEADER = re.compile(r"^[ \t]*(?:authorization|x-api-key)[ \t]*:.*\n?", re.I | re.M)
 
 
 class Value(NamedTuple):
@@ -133,7 +134,7 @@ class EndpointSources:
     def __init__(
         self, env_file: Path | None, environ: Mapping[str, str], project_files: Sequence[Path], user_file: Path
     ) -> None:
-        """The nearest of `project_files` that sets anything counts."""
+        """The first of `project_files` that names an endpoint counts, or else the first that sets anything."""
         self.notices: list[str] = []
         self._named = file_source(env_file, named=True) if env_file else {}
         self._environment = environment_source(environ)
@@ -148,7 +149,9 @@ class EndpointSources:
         own = {os.path.realpath(path) for path in (env_file, user_file) if path}
         for path in project_files:
             try:
-                self._project = self._project or ({} if os.path.realpath(path) in own else file_source(path))
+                source = {} if URL in self._project or os.path.realpath(path) in own else file_source(path)
+                if URL in source or not self._project:
+                    self._project = source
             except UserError as error:
                 self.notices.append(f"The project's .env is ignored. {error}")
 
@@ -162,13 +165,23 @@ class EndpointSources:
         url = url or self._project_url(granted) or self._user.get(URL)
         self._name_losers(url, URL)
         address = url.checked(check_url) if url else ANTHROPIC_URL
-        standing = self._environment if URL in self._environment else self._user
-        endpoint = Endpoint(address, headers=self._headers if _is_for(standing, address) else "")
+        endpoint = Endpoint(address, headers=self._headers_for(address))
         if credential := self._credential(address):
             field = "api_key" if credential.origin.startswith(KEY) else "auth_token"
             given = {field: credential.checked(check_word)}
             endpoint = dataclasses.replace(endpoint, credential_source=credential.origin, **given)
         return endpoint, url.origin if url else "default"
+
+    def _headers_for(self, address: str) -> str:
+        """They are for the exported endpoint, or else the saved one. A key among them counts as an exported key."""
+        if _is_for(self._environment, address) and URL in self._environment:
+            return self._headers
+        if URL in self._environment or not _is_for(self._user, address):
+            return ""
+        if address == ANTHROPIC_URL or not _KEY_HEADER.search(self._headers):
+            return self._headers
+        self.notices.append(f"The key in {HEADERS} is not sent to {address}. To send it there, export {URL} too.")
+        return _KEY_HEADER.sub("", self._headers).strip()
 
     def _usual(self) -> str:
         return address_in(self._user)

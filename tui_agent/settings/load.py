@@ -14,7 +14,7 @@ from tui_agent.settings.command_env import command_env
 from tui_agent.settings.config import DECISIONS, PROJECT_CONFIG, Config, read_config, read_servers
 from tui_agent.settings.endpoint import EndpointSources, Value, is_loopback
 from tui_agent.settings.files import read_text, short
-from tui_agent.settings.projects import from_root, local_file
+from tui_agent.settings.projects import from_root, in_main_checkout, local_file
 from tui_agent.settings.schema import EFFORT
 from tui_agent.settings.trust import ALLOW, Trust, describe, describe_hook, describe_rule
 from tui_agent.settings.values import ANTHROPIC_URL, DEFAULT_MODEL, Flags, Hook, Settings
@@ -43,7 +43,7 @@ def load_settings(project: Path, flags: Flags, environ: Mapping[str, str] = os.e
     user, local, claude = _read(folders, notices)
 
     env_file = _given_path(flags.env_file) if flags.env_file else None
-    project_envs, user_env = [folder / ".env" for folder in reversed(folders)], config_dir() / ".env"
+    project_envs, user_env = _env_files(folders), config_dir() / ".env"
     variables = EndpointSources(env_file, environ, project_envs, user_env)
     endpoint, url_source = variables.endpoint(trust.granted, flags.earlier)
     env_file = env_file or (Path(flags.earlier[1]) if flags.earlier[1] and not variables.named else None)
@@ -89,6 +89,12 @@ def load_settings(project: Path, flags: Flags, environ: Mapping[str, str] = os.e
         sources=sources,
         **values,
     )
+
+
+def _env_files(folders: list[Path]) -> list[Path]:
+    """Nearest first. Git ignores them, so a linked worktree has none unless it shares its main checkout's."""
+    shared = filter(None, map(in_main_checkout, reversed(folders)))
+    return [folder / ".env" for folder in (*reversed(folders), *shared)]
 
 
 def _read(folders: list[Path], notices: list[str]) -> tuple[Config, list[Config], ClaudeSettings]:

@@ -53,7 +53,7 @@ def sed(part: Part, arguments: Sequence[Argument]) -> None:
     scripts = options.values("-e --expression")
     files = options.operands if scripts or options.has("-f --file") else options.operands[1:]
     if in_place := list(flagged(arguments, "-i -I --in-place", "-e -f")):
-        part.ask("edits files in place", in_place[0].raw)
+        part.ask("edits files in place", in_place[0].raw, only_writes=True)
         part.touch("write", files)
     else:
         _check_options(part, arguments, options, _SED_PLAIN)

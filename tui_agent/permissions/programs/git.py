@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tui_agent.permissions import credentials
 from tui_agent.permissions.effects import Access, Argument, Concern, Part, Scan, literal
@@ -13,7 +13,10 @@ from tui_agent.permissions.programs import git_output
 from tui_agent.permissions.programs.git_settings import enters_submodules, reason_to_ask
 from tui_agent.permissions.programs.options import ask_for_flags, ask_for_unknown, flagged, possible_paths, read_options
 
-_SHOW_CONTENT = {"diff", "log", "show", "blame", "annotate", "whatchanged", "cat-file", "diff-tree", "range-diff"}
+_SHOW_CONTENT = {
+    *("diff", "log", "show", "blame", "annotate", "whatchanged", "cat-file", "range-diff"),
+    *("diff-tree", "diff-index", "diff-files"),
+}
 _SHOW_NAMES = {
     *("status", "ls-files", "ls-tree", "rev-parse", "rev-list", "shortlog", "describe", "merge-base", "name-rev"),
     *("check-ignore", "check-attr", "show-ref", "for-each-ref", "count-objects", "cherry", "show-branch", "version"),
@@ -31,12 +34,14 @@ _LISTING = f"{_FILTERS} -l --list --sort --format --color --no-color --column --
 _LISTS = {"branch": f"{_LISTING} -a -r -v --all --remotes --verbose --show-current", "tag": f"{_LISTING} -n"}
 _TEXT_OPTION = re.compile(r"--(?:grep|format|pretty|author|committer|date|since|until)=|-[SG].")
 # It comes to a commit's id or to nothing, and so never to an option or a path.
-_FORK_POINT = re.compile(r'("?)\$\(git merge-base(?: [\w@][\w/.@~^-]*){2}\)\1(?:\.\.\.?\w[\w~^-]*)?')
+_FORK_POINT = re.compile(
+    r'("?)\$\(git merge-base (?P<commits>[\w@][\w/.@~^-]* [\w@][\w/.@~^-]*)\)\1(?P<rest>(?:\.\.\.?\w[\w~^-]*)?)'
+)
 _DESTRUCTIVE = {
     "push": "-f -d --force --force-with-lease --delete --mirror --prune",
     "reset": "--hard --merge",
     "checkout": "-f -B --force --ours --theirs",
-    "switch": "-f -C --force --discard-changes",
+    "switch": "-f -C --force --force-create --discard-changes",
     "branch": "-d -D -M -f --delete --force",
     "tag": "-d -f --delete --force",
     "gc": "--prune",
@@ -48,6 +53,17 @@ GRANTABLE = {
     *("add", "commit", "push", "pull", "fetch", "checkout", "switch", "merge", "rebase", "cherry-pick", "revert"),
     *("stash", "branch", "tag", "reset", "mv", "init"),
 }
+# These change the repository, and neither print its files nor start other programs. Any other could be an alias.
+_PLAIN_CHANGES = {*GRANTABLE, "clean", "restore", "rm", "apply", "am", "remote", "worktree", "gc", "format-patch"}
+_EXPORTS = {"archive", "fast-export", "bundle", "checkout-index", "difftool", "merge-tree", "request-pull"}
+_BRING_NO_FILES = {"add", "commit", "mv", "rm", "branch", "tag", "push", "init"}  # from other commits
+_IGNORE_WORK_TREE = {
+    *("log", "show", "cat-file", "ls-tree", "rev-parse", "rev-list", "shortlog", "merge-base", "branch", "tag"),
+    *("remote", "config", "push", "fetch", "version", "reflog", "show-ref", "for-each-ref", "format-patch"),
+}
+_HARMLESS_SETTING = re.compile(
+    r"(?:user|color|advice)\.|core\.(?:quotepath=|pager=cat$|editor=true$)|commit\.gpgsign=", re.I
+)
 
 
 def git(part: Part, arguments: Sequence[Argument]) -> None:
@@ -63,7 +79,16 @@ def git(part: Part, arguments: Sequence[Argument]) -> None:
     if options.operands:
         part.disguises.append(" ".join(["git", *(argument.text for argument in options.operands)]))
         verb, rest = options.operands[0], options.operands[1:]
-        if _only_reads(verb.text, rest):
+        part.uses_work_tree |= verb.text not in _IGNORE_WORK_TREE and not (
+            verb.text == "ls-files" and not any(each.text.startswith("-") for each in rest)
+        )
+        only_reads = _only_reads(verb.text, rest)
+        part.is_plain_git = (
+            (only_reads or verb.text in _PLAIN_CHANGES)
+            and all(_HARMLESS_SETTING.match(setting.text) for setting in options.values("-c"))
+            and not any(flagged(rest, _options_that_run(verb.text)))
+        )
+        if only_reads:
             _read(part, verb.text, rest)
         else:
             _change(part, verb, rest)
@@ -92,6 +117,7 @@ def _only_reads(verb: str, arguments: Sequence[Argument]) -> bool:
 
 
 def _read(part: Part, verb: str, arguments: Sequence[Argument]) -> None:
+    as_given = arguments
     if verb in ("diff", "log", "show", "rev-list", "shortlog"):
         arguments = [literal("HEAD") if _FORK_POINT.fullmatch(each.raw) else each for each in arguments]
     ask_for_unknown(part, arguments)
@@ -107,7 +133,7 @@ def _read(part: Part, verb: str, arguments: Sequence[Argument]) -> None:
         if top and verb in ("config", "remote"):
             _ask_for_credentials(part, verb, words, folder)
         elif top and git_output.prints_files(verb, words):
-            _note_printed(part, verb, words, folder, top)
+            _note_printed(part, verb, [_resolved(each, folder) for each in as_given], folder, top)
     if verb == "grep":
         _grep(part, arguments)
         return
@@ -121,25 +147,44 @@ def _read(part: Part, verb: str, arguments: Sequence[Argument]) -> None:
         part.lists = [Argument(".", ".", several=True, scan=Scan(ignored=False, file_links=True))]
 
 
-def _note_printed(part: Part, verb: str, words: Sequence[str], folder: str, top: str) -> None:
-    harmless = not part.concerns
-    for path in git_output.printed_files(verb, words, folder, top, harmless):
+def _resolved(argument: Argument, folder: str) -> str:
+    if not (found := _FORK_POINT.fullmatch(argument.raw)):
+        return argument.text
+    commit = git_output.query_git(folder, "merge-base", *found["commits"].split()) or ""
+    return commit.strip() + found["rest"]
+
+
+def _note_shown(part: Part, paths: Iterable[str], top: str) -> None:
+    for path in dict.fromkeys(paths):
         part.accesses.append(Access(path, "*", "show"))
         if may_hold_credential(path) and git_output.ever_held_a_credential(path, top):
             _ask_for_secret(part, f"may show a credential ({os.path.basename(path)[:60]})")
+
+
+def _note_printed(part: Part, verb: str, words: Sequence[str], folder: str, top: str) -> None:
+    harmless, words = not part.concerns, [word for word in words if word]
+    printed = git_output.printed_files(verb, words, folder, top, harmless)
+    if part.git_changes:  # git was asked before those, so add what they could bring into view
+        part.prints_after_change = True
+        paths = words[words.index("--") + 1 :] if "--" in words else []
+        if harmless and _BRING_NO_FILES.issuperset(part.git_changes):
+            printed += git_output.uncommitted_files(folder, paths)
+        else:
+            printed += git_output.unignored_files(folder, paths)
+    _note_shown(part, printed, top)
     if harmless and verb != "grep" and enters_submodules() and git_output.ever_had_submodules(top):
         part.ask("may run programs of past submodules (diff.submodule in your git settings)", changes=False)
 
 
 def _ask_for_credentials(part: Part, verb: str, words: Sequence[str], folder: str) -> None:
-    settings = git_output.ask_git(folder, *([verb, *words] if not part.concerns else ["config", "--list"])) or ""
+    settings = git_output.query_git(folder, *([verb, *words] if not part.concerns else ["config", "--list"])) or ""
     named = " ".join(words[-1:]) + "=" if verb == "config" else ""
     if credentials.values_in(settings) or credentials.values_in(f"{named}{settings}"):
         _ask_for_secret(part, "would show a secret in git's settings")
 
 
 def _ask_for_secret(part: Part, reason: str) -> None:
-    part.concerns.append(Concern(reason, ("\0",), changes=False, unconfined=True))
+    part.concerns.append(Concern(reason, ("\0",), changes=False, unconfined=True, secret=True))
 
 
 def _ask_for_settings(part: Part, verb: str, arguments: Sequence[Argument], tops: Sequence[str]) -> None:
@@ -171,20 +216,51 @@ def _grep(part: Part, arguments: Sequence[Argument]) -> None:
 def _change(part: Part, verb: Argument, arguments: Sequence[Argument]) -> None:
     name = verb.text
     part.touch("mention", possible_paths(arguments))
+    for folder in filter(None, part.folders):
+        if top := repository(resolve(folder)):
+            _note_printed_by_change(part, name, arguments, folder, top)
+        if name == "reset" and _names_another_commit(arguments, folder):
+            part.concerns.append(Concern("can drop commits from the branch", unconfined=True))
+    part.git_changes.append(name)
     if name == "config":
         part.concerns.append(Concern("may change git's own settings", always=True))
         return
     losing = [*flagged(arguments, _DESTRUCTIVE.get(name, "")), *(a for a in arguments if _loses(part, name, a))]
     for argument in [verb] if name in _DESTRUCTIVE_VERBS else losing:
         warning = "Can discard changes or history for good."
-        beyond_undo = name not in _FILES_ONLY or argument.text in ("-B", "-C")
+        beyond_undo = name not in _FILES_ONLY or argument.text.startswith(("-B", "-C", "--force-"))
         part.concerns.append(Concern("can lose work", (argument.raw,), warning=warning, unconfined=beyond_undo))
-    runs = _RUNS + {"rebase": " -x", "difftool": " -x", "clone": " -c -u"}.get(name, "")
-    ask_for_flags(part, arguments, runs, "has an option that writes or runs something")
+    ask_for_flags(part, arguments, _options_that_run(name), "has an option that writes or runs something")
     if name in _DESTRUCTIVE or name in _SHOW_CONTENT:
         ask_for_unknown(part, arguments)
     remote = name in ("push", "pull", "fetch", "clone", "ls-remote")
     part.ask("talks to another repository" if remote else "may change the repository")
+
+
+def _options_that_run(verb: str) -> str:
+    return _RUNS + {"rebase": " -x", "difftool": " -x", "clone": " -c -u", "grep": " -O"}.get(verb, "")
+
+
+def _note_printed_by_change(part: Part, verb: str, arguments: Sequence[Argument], folder: str, top: str) -> None:
+    shows_patches = verb in _PLAIN_CHANGES and read_options(arguments, "-m -F").has(
+        "-p --patch -v --verbose" if verb == "commit" else "-p --patch"
+    )
+    if verb not in ("format-patch", *_EXPORTS) and not (shows_patches and verb not in ("fetch", "pull", "clean")):
+        return
+    is_safe = not (part.concerns or _could_be_planted(top) or reason_to_ask(top, ""))
+    if verb == "format-patch" and is_safe and all(argument.known for argument in arguments):
+        _note_printed(part, verb, [argument.text for argument in arguments], folder, top)
+    elif verb in _BRING_NO_FILES and is_safe:
+        _note_shown(part, git_output.uncommitted_files(folder), top)
+    else:
+        _note_shown(part, git_output.unignored_files(folder), top)
+
+
+def _names_another_commit(arguments: Sequence[Argument], folder: str) -> bool:
+    words = [argument.text for argument in read_options(arguments, "").operands]
+    if len(words) != 1 or words[0] in ("HEAD", "@") or words[0].startswith("-"):
+        return False
+    return bool(git_output.query_git(folder, "rev-parse", "--quiet", "--verify", f"{words[0]}^{{commit}}"))
 
 
 def _loses(part: Part, verb: str, argument: Argument) -> bool:

@@ -25,7 +25,7 @@ def write_files(part: Part, program: Argument, name: str, arguments: Sequence[Ar
     paths = list(possible_paths(arguments))
     operands = read_options(arguments, "").operands
     if name in _DELETE:
-        part.ask("deletes files", program.raw, warning="Deletes files or their content for good.")
+        part.ask("deletes files", program.raw, warning="Deletes files or their content for good.", only_writes=True)
     elif name == "dd":
         part.ask("writes raw data", program.raw, warning="Overwrites its output for good.")
         part.touch("read", _values(arguments, "if="))
@@ -34,7 +34,7 @@ def write_files(part: Part, program: Argument, name: str, arguments: Sequence[Ar
     elif name.startswith("ch") and (recursive := list(flagged(arguments, "-R --recursive"))):
         part.ask("changes permissions", recursive[0].raw, warning="Changes every file under the folder.")
     else:
-        part.ask("writes files")
+        part.ask("writes files", only_writes=True)
     if name == "shred":
         refuse_devices(part, operands)
     if name in _COPY and operands:
