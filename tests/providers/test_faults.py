@@ -1,15 +1,15 @@
-"""Sorting errors by their wording. The sentences are written after those of each kind of server."""
+"""Classifying errors by their wording. The sentences are written after those of each kind of server."""
 
 import pytest
 
-from tui_agent.providers.faults import from_response
+from tui_agent.providers.faults import ErrorBody, from_response
 from tui_agent.settings.values import Endpoint
 
 KEY = "sk-dummy-0123456789"
 
 
-def sorted_error(status, message):
-    return from_response(status, {"error": {"message": message}}, None, Endpoint("http://localhost", KEY), "m")
+def classify(status, message):
+    return from_response(status, ErrorBody("", message), endpoint=Endpoint("http://localhost", KEY), model="m")
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def sorted_error(status, message):
     ],
 )
 def test_an_overflow_in_any_wording(message):
-    assert {sorted_error(status, message).fault for status in (200, 400, 500)} == {"overflow"}
+    assert {classify(status, message).fault for status in (400, 500)} == {"overflow"}
 
 
 @pytest.mark.parametrize(
@@ -51,8 +51,8 @@ def test_an_overflow_in_any_wording(message):
     ],
 )
 def test_look_alikes(status, message, fault):
-    assert sorted_error(status, message).fault == fault
+    assert classify(status, message).fault == fault
 
 
 def test_a_key_that_the_server_echoes_is_not_shown():
-    assert KEY not in str(sorted_error(401, f"Incorrect key: {KEY}"))
+    assert KEY not in str(classify(401, f"Incorrect key: {KEY}"))

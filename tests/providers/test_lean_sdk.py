@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.launching import environment
 from tests.support.model import Model
 from tests.support.sessions import refusal
@@ -41,9 +43,36 @@ except AuthenticationError:
     pass
 assert isinstance(client.messages.create(**request), Message)
 """
-UNTESTED_VERSION = """
+ENABLE = """
 from tui_agent.providers import lean_sdk
-lean_sdk.TESTED_VERSION = "0."
+lean_sdk.enable()
+"""
+EMBEDDED = """
+import asyncio, sys
+from tui_agent.api import Agent
+
+async def main(when):
+    if when == "before":
+        from anthropic import Anthropic
+    async with Agent(".") as agent:
+        turn = agent.send("go")
+        if when == "during":
+            while "anthropic" not in sys.modules:
+                await asyncio.sleep(0)
+            from anthropic import Anthropic
+        await turn
+    assert "Anthropic" in vars(sys.modules["anthropic"]), "the package is a stub"
+    from anthropic import Anthropic
+
+asyncio.run(main({when!r}))
+"""
+COMMAND = """
+import atexit, sys
+from tui_agent.cli.main import main
+
+atexit.register(lambda: print([name for name in sys.modules if name in ("anthropic", "anthropic.types")], flush=True))
+sys.argv[1:] = ["-p", "go"]
+main()
 """
 
 
@@ -56,8 +85,20 @@ def run(program, project):
 
 
 def test_types_stay_unloaded_after_an_error_and_a_later_import_is_whole(project):
-    run(TWO_TURNS + LATER_IMPORT, project)
+    run(ENABLE + TWO_TURNS + LATER_IMPORT, project)
 
 
 def test_an_untested_version_gets_the_plain_import(project):
-    run(f"{UNTESTED_VERSION}{TWO_TURNS}assert generated", project)
+    run(f"{ENABLE}lean_sdk.TESTED_VERSION = '0.'{TWO_TURNS}assert generated", project)
+
+
+@pytest.mark.parametrize("when", ["before", "during", "after"])
+def test_a_program_that_uses_our_api_gets_the_whole_sdk(project, when):
+    run(EMBEDDED.format(when=when), project)
+
+
+def test_our_own_command_loads_no_generated_types(project):
+    with Model() as server:
+        command, env = [sys.executable, "-c", COMMAND], environment(server.url)
+        output = subprocess.check_output(command, cwd=project, env=env, stdin=subprocess.DEVNULL, text=True)
+    assert output == "SCRIPT-ENDED\n['anthropic']\n"

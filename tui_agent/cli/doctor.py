@@ -18,7 +18,7 @@ from tui_agent.engine.history.messages import History, text_block
 from tui_agent.engine.model import ModelError, Request
 from tui_agent.errors import UserError
 from tui_agent.extensions.mcp_servers import McpServers
-from tui_agent.providers.faults import not_the_api
+from tui_agent.providers.faults import UnknownModelError, not_the_api
 from tui_agent.providers.messages_api import MessagesApi
 from tui_agent.settings.flags import Parser, add_setting_options, settings_flags
 from tui_agent.settings.load import load_settings
@@ -26,14 +26,14 @@ from tui_agent.settings.values import Endpoint, Settings
 from tui_agent.system.paths import make_private, state_dir
 from tui_agent.system.text import Json, counted, one_line
 
-MODEL_PATIENCE = 60  # seconds; a local server may have to load the model
-PROGRAM_PATIENCE = 10
+MODEL_TIMEOUT = 60  # seconds; a local server may have to load the model
+PROGRAM_TIMEOUT = 10
 
 
 class Check(NamedTuple):
     name: str
     status: Literal["ok", "warning", "failed", "skipped"]
-    detail: str  # with the cure, if there is something to cure
+    detail: str  # with the fix, if one is needed
 
 
 def main(argv: list[str]) -> int:
@@ -47,7 +47,7 @@ def main(argv: list[str]) -> int:
     except UserError as error:
         checks = [Check("settings", "failed", str(error))]
     else:
-        shown = _shown(settings)
+        shown = _describe_settings(settings)
         checks = [*_check_settings(settings), *asyncio.run(_check_connections(settings)), _check_sandbox(settings)]
     checks += [
         _check_state(),
@@ -59,12 +59,12 @@ def main(argv: list[str]) -> int:
         listed = [check._asdict() for check in checks]
         print(json.dumps({"ok": ok, "version": __version__, "settings": shown, "checks": listed}, indent=2))
     else:
-        _print(shown, checks)
+        _print_report(shown, checks)
     return 0 if ok else 1
 
 
-def _shown(settings: Settings) -> dict[str, Json]:
-    """Of the credential, only its kind."""
+def _describe_settings(settings: Settings) -> dict[str, Json]:
+    """Each setting's value and source. For the credential it gives only the kind."""
     endpoint = settings.endpoint
     credential = "API key" if endpoint.api_key else "token" if endpoint.auth_token else None
     special = {"base_url": endpoint.base_url, "credential": credential}
@@ -74,14 +74,14 @@ def _shown(settings: Settings) -> dict[str, Json]:
     }
 
 
-def _print(shown: dict[str, Json], checks: list[Check]) -> None:
+def _print_report(shown: dict[str, Json], checks: list[Check]) -> None:
     print(f"tui-agent {__version__}, Python {platform.python_version()}, {platform.system()}")
     if shown:
         print("\nSettings")
     for name, setting in shown.items():
         value = setting["value"]
-        words = "not set" if value is None else value if isinstance(value, str) else json.dumps(value)
-        print(f"  {name:<16} {one_line(words):<28} ({one_line(setting['source'])})")
+        text = "not set" if value is None else value if isinstance(value, str) else json.dumps(value)
+        print(f"  {name:<16} {one_line(text):<28} ({one_line(setting['source'])})")
     print("\nChecks")
     for name, status, detail in checks:
         print(f"  {status:<8} {one_line(name):<10} {one_line(detail, 2000)}")
@@ -89,8 +89,8 @@ def _print(shown: dict[str, Json], checks: list[Check]) -> None:
 
 def _check_settings(settings: Settings) -> list[Check]:
     checks = [Check("settings", "warning", notice) for notice in settings.notices]
-    cure = "Start tui-agent here to trust the project, or pass --trust."
-    checks += [Check("trust", "warning", f"Ignored: {wish}. {cure}") for wish in settings.untrusted]
+    fix = "Start tui-agent here to trust the project, or pass --trust."
+    checks += [Check("trust", "warning", f"Ignored: {setting}. {fix}") for setting in settings.untrusted]
     in_force = f"{counted(len(settings.rules), 'permission rule')}, {counted(len(settings.hooks), 'hook')}"
     return [Check("settings", "ok", in_force), *checks]
 
@@ -110,10 +110,10 @@ async def _check_model(settings: Settings) -> list[Check]:
         return _unreachable(f"There is no key for {url}. Set ANTHROPIC_API_KEY, or run tui-agent once to set up.")
     api = MessagesApi(dataclasses.replace(settings, max_tokens=16))
     try:
-        async with asyncio.timeout(MODEL_PATIENCE):
+        async with asyncio.timeout(MODEL_TIMEOUT):
             return await _try_model(api, settings.endpoint, settings.model)
     except TimeoutError:
-        return _unreachable(f"{url} gave no reply in {MODEL_PATIENCE} s. Check ANTHROPIC_BASE_URL and the server.")
+        return _unreachable(f"{url} gave no reply in {MODEL_TIMEOUT} s. Check ANTHROPIC_BASE_URL and the server.")
     except UserError as error:
         return _unreachable(str(error))
     finally:
@@ -124,6 +124,7 @@ async def _try_model(api: MessagesApi, endpoint: Endpoint, model: str | None) ->
     """Only a real request shows that a model answers. Many servers have no list, so that only explains a failure."""
     answers = Check("endpoint", "ok", f"{endpoint.base_url} answers")
     problem = "No model is named. Set MODEL_ID, or pass --model."
+    model_is_unknown = False
     if model:
         history = History([{"role": "user", "content": [text_block("Say ok.")]}])
         events: list[Json] = []
@@ -132,7 +133,7 @@ async def _try_model(api: MessagesApi, endpoint: Endpoint, model: str | None) ->
             if not any(event.get("type") == "message_start" for event in events):
                 raise not_the_api(endpoint)
         except ModelError as error:
-            problem = str(error)
+            problem, model_is_unknown = str(error), isinstance(error, UnknownModelError)
         else:
             window = await api.context_window(model)
             return [answers, Check("model", "ok", f"{model} replies; its context window is {window:,} tokens")]
@@ -141,7 +142,7 @@ async def _try_model(api: MessagesApi, endpoint: Endpoint, model: str | None) ->
     except ModelError as error:
         if not model:
             return [Check("endpoint", "warning", f"It lists no models. {error}"), Check("model", "failed", problem)]
-        if f"no model {model}" not in problem:
+        if not model_is_unknown:
             return _unreachable(problem)
         offered = []
     listing = f" The server offers {', '.join(offered[:20])}." if offered and model not in offered else ""
@@ -155,7 +156,7 @@ async def _check_servers(settings: Settings) -> list[Check]:
         return [
             Check(f"mcp {name}", "ok", f"{counted(len(tools), 'tool')}. {detail}".strip())
             if status == "connected"
-            else Check(f"mcp {name}", "failed", f"{detail} Mend its entry, or set disabled = true in it.")
+            else Check(f"mcp {name}", "failed", f"{detail} Fix its entry, or set disabled = true in it.")
             for name, status, detail, tools in servers.states()
         ]
     finally:
@@ -176,15 +177,15 @@ def _check_state() -> Check:
     try:
         tempfile.TemporaryFile(dir=make_private(folder)).close()
     except OSError as error:
-        return Check("state", "failed", f"Cannot write in {folder}: {error.strerror}. Mend it, or set XDG_STATE_HOME.")
+        return Check("state", "failed", f"Cannot write in {folder}: {error.strerror}. Fix that, or set XDG_STATE_HOME.")
     return Check("state", "ok", f"sessions and logs are kept in {folder}")
 
 
-def _check_program(name: str, cure: str) -> Check:
+def _check_program(name: str, fix: str) -> Check:
     if not (path := shutil.which(name)):
-        return Check(name, "warning", f"It is not on PATH. {cure}")
+        return Check(name, "warning", f"It is not on PATH. {fix}")
     try:
-        said = subprocess.check_output([path, "--version"], stdin=subprocess.DEVNULL, timeout=PROGRAM_PATIENCE)
+        output = subprocess.check_output([path, "--version"], stdin=subprocess.DEVNULL, timeout=PROGRAM_TIMEOUT)
     except (OSError, subprocess.SubprocessError):
-        return Check(name, "warning", f"{path} does not run. {cure}")
-    return Check(name, "ok", said.decode(errors="replace").partition("\n")[0])
+        return Check(name, "warning", f"{path} does not run. {fix}")
+    return Check(name, "ok", output.decode(errors="replace").partition("\n")[0])

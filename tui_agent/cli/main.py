@@ -57,7 +57,10 @@ def _fail(message: str) -> int:
 
 def _dispatch(argv: list[str], whole_process: bool) -> int:
     from tui_agent.cli.arguments import SUBCOMMANDS, main_parser, spread_rules
+    from tui_agent.providers import lean_sdk
 
+    if whole_process:
+        lean_sdk.enable()
     argv = spread_rules(argv)
     if argv and argv[0] in SUBCOMMANDS:
         if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":

@@ -20,7 +20,7 @@ class Profile(NamedTuple):
 
 
 _CLAUDE = re.compile(r"claude-(?:(?P<family>[a-z]+)-)?(?P<major>\d)(?:[-.](?P<minor>\d)(?!\d))?")
-_LONG_WRITERS = ("deepseek-", "glm-", "kimi-", "minimax-")  # asked for more output; a refusal lowers it again
+_LONG_OUTPUT_MODELS = ("deepseek-", "glm-", "kimi-", "minimax-")  # asked for more output; a refusal lowers it again
 # Dollars for a million tokens in and out, and the share of the input price that a cache read costs. See docs/models.md.
 _PRICES = {
     ("fable", 5, 2): (8, 40, 0.025),
@@ -28,18 +28,18 @@ _PRICES = {
     ("fable", 5, 0): (10, 50, 0.1),
     **{("opus", 5, minor): (4, 20, 0.05) for minor in (5, 6)},
     **{("opus", *version): (5, 25, 0.1) for version in ((4, 5), (4, 6), (4, 7), (4, 8), (5, 0))},
-    ("sonnet", 5, 6): (2, 10, 0.1),  # the standard share, for want of a published one
+    ("sonnet", 5, 6): (2, 10, 0.1),  # the usual share, since none is published
     ("sonnet", 5, 5): (2, 10, 0.05),
     ("sonnet", 5, 0): (2, 10, 0.1),
     **{("sonnet", 4, minor): (3, 15, 0.1) for minor in (5, 6)},
     ("haiku", 5, 5): (0.1, 0.5, 0.1),
     ("haiku", 4, 5): (1, 5, 0.1),
 }
-_LONG_PROMPTS = {("haiku", 5, 5): (100_000, 5)}  # above so many tokens, everything costs so many times more
+_LONG_PROMPT_SURCHARGES = {("haiku", 5, 5): (100_000, 5)}  # a threshold in tokens, and the price factor above it
 _CACHE_WRITE = 1.25
 
 
-def _claude(model: str) -> tuple[str, int, int] | None:
+def _parse_claude_name(model: str) -> tuple[str, int, int] | None:
     found = _CLAUDE.search(model.lower())
     return (found["family"] or "", int(found["major"]), int(found["minor"] or 0)) if found else None
 
@@ -49,8 +49,8 @@ def is_claude(model: str) -> bool:
 
 
 def profile_of(model: str) -> Profile:
-    if not (claude := _claude(model)):
-        return Profile(max_output=32_000) if any(name in model.lower() for name in _LONG_WRITERS) else Profile()
+    if not (claude := _parse_claude_name(model)):
+        return Profile(max_output=32_000) if any(name in model.lower() for name in _LONG_OUTPUT_MODELS) else Profile()
     version = claude[1:]
     if version >= (4, 7):
         return Profile(1_000_000, 64_000, "summarized", EFFORTS, True)
@@ -62,15 +62,15 @@ def profile_of(model: str) -> Profile:
 
 
 def price(model: str, usage: Json) -> float | None:
-    claude = _claude(model)
+    claude = _parse_claude_name(model)
     if claude is None or claude not in _PRICES:
         return None
-    read, written, cached = _PRICES[claude]
+    input_price, output_price, cache_read_share = _PRICES[claude]
     tokens_in = (
         usage.get("input_tokens", 0)
         + usage.get("cache_creation_input_tokens", 0) * _CACHE_WRITE
-        + usage.get("cache_read_input_tokens", 0) * cached
+        + usage.get("cache_read_input_tokens", 0) * cache_read_share
     )
-    threshold, surcharge = _LONG_PROMPTS.get(claude, (0, 1))
+    threshold, surcharge = _LONG_PROMPT_SURCHARGES.get(claude, (0, 1))
     factor = surcharge if sum(usage.get(name, 0) for name in INPUT_FIELDS) > threshold else 1
-    return float(tokens_in * read + usage.get("output_tokens", 0) * written) * factor / 1e6
+    return float(tokens_in * input_price + usage.get("output_tokens", 0) * output_price) * factor / 1e6

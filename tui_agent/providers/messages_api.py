@@ -8,9 +8,10 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
-from tui_agent.engine.model import ModelError, Request
+from tui_agent.engine.model import Request
 from tui_agent.providers import catalog, probing
 from tui_agent.providers.catalog import Profile
+from tui_agent.providers.faults import RejectedError
 from tui_agent.providers.headers import custom_headers
 from tui_agent.providers.request_body import request_body
 from tui_agent.settings.values import ANTHROPIC_URL, Settings
@@ -91,8 +92,8 @@ class MessagesApi:
             try:
                 await connection.stream(model, request_body(request, profile), feed)
                 break
-            except ModelError as error:
-                if error.fault != "rejected" or (plainer := _without_refused(profile, str(error))) == profile:
+            except RejectedError as error:
+                if (plainer := _without_refused(profile, error.server_message)) == profile:
                     raise
                 self._profiles[model] = plainer
         self._answered.add(model)

@@ -1,4 +1,4 @@
-"""Asks a server what it knows of a model. Anthropic, llama.cpp, vLLM and Ollama each say it differently."""
+"""Asks a server for a model's limits and features. Anthropic, llama.cpp, vLLM and Ollama each answer differently."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from urllib.parse import quote
 from tui_agent.engine.model import ModelError
 from tui_agent.protocol.values import EFFORTS
 from tui_agent.providers.catalog import Profile
+from tui_agent.providers.faults import UnreachableError
 from tui_agent.system.text import Json
 
 if TYPE_CHECKING:
@@ -16,13 +17,13 @@ if TYPE_CHECKING:
 OLLAMA_LOAD_TIMEOUT = 300
 
 
-def _dig(value: Any, *keys: str) -> Any:
+def _get_nested(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
-def _size(*candidates: Any) -> int | None:
+def _first_positive(*candidates: Any) -> int | None:
     return next((value for value in candidates if isinstance(value, int) and value > 0), None)
 
 
@@ -35,31 +36,31 @@ async def probe(connection: Connection, model: str, known: Profile) -> tuple[Pro
     """The profile, corrected by the server, and whether asking again later could tell more."""
     try:
         if known.caching:
-            return _described(await connection.ask(f"/v1/models/{quote(model, safe='')}"), known), False
+            return _with_server_facts(await connection.ask(f"/v1/models/{quote(model, safe='')}"), known), False
         entries = listed(await connection.ask("/v1/models"))
         named = [entry for entry in entries if entry.get("id") in (model, f"{model}:latest")]
         # llama-server answers to any name with its one model.
         entry = next(iter(named or (entries if len(entries) == 1 else [])), {})
-        profile = _described(entry, known)
+        profile = _with_server_facts(entry, known)
         if entry and profile.window == known.window and await _is_ollama(connection):
             profile = profile._replace(window=await _ollama_window(connection, str(entry.get("id"))) or known.window)
         return profile, False
     except ModelError as error:
-        return known, error.fault == "transient" and error.attempts < 4
+        return known, isinstance(error, UnreachableError)
 
 
-def _described(entry: Json, known: Profile) -> Profile:
-    window = _size(
-        *map(entry.get, ("max_input_tokens", "max_model_len", "context_length")), _dig(entry, "meta", "n_ctx")
+def _with_server_facts(entry: Json, known: Profile) -> Profile:
+    window = _first_positive(
+        *map(entry.get, ("max_input_tokens", "max_model_len", "context_length")), _get_nested(entry, "meta", "n_ctx")
     )
-    output = min(known.max_output, _size(entry.get("max_tokens")) or known.max_output)
+    output = min(known.max_output, _first_positive(entry.get("max_tokens")) or known.max_output)
     profile = known._replace(window=window or known.window, max_output=output)
-    if effort := _dig(entry, "capabilities", "effort"):
-        profile = profile._replace(efforts=tuple(level for level in EFFORTS if _dig(effort, level, "supported")))
-    if types := _dig(entry, "capabilities", "thinking", "types"):
-        if _dig(types, "adaptive", "supported"):
+    if effort := _get_nested(entry, "capabilities", "effort"):
+        profile = profile._replace(efforts=tuple(level for level in EFFORTS if _get_nested(effort, level, "supported")))
+    if types := _get_nested(entry, "capabilities", "thinking", "types"):
+        if _get_nested(types, "adaptive", "supported"):
             return profile._replace(thinking="summarized" if known.thinking == "summarized" else "adaptive")
-        return profile._replace(thinking="budget" if _dig(types, "enabled", "supported") else "")
+        return profile._replace(thinking="budget" if _get_nested(types, "enabled", "supported") else "")
     return profile
 
 
@@ -74,4 +75,4 @@ async def _ollama_window(connection: Connection, model: str) -> int | None:
     """Ollama cuts a long history silently, and tells the true window only of a model that is loaded."""
     await connection.ask("/api/generate", {"model": model, "stream": False}, OLLAMA_LOAD_TIMEOUT)  # only loads it
     loaded = listed(await connection.ask("/api/ps"), "models")
-    return _size(*(entry.get("context_length") for entry in loaded if entry.get("name") == model))
+    return _first_positive(*(entry.get("context_length") for entry in loaded if entry.get("name") == model))
