@@ -10,7 +10,9 @@ import pytest
 from tests.frontends.command_line import BYPASS
 from tests.support.model import call
 from tests.support.sessions import does, says
-from tui_agent.storage import journal
+from tui_agent.storage import input_history, journal
+from tui_agent.storage.checkpoints.store import Store
+from tui_agent.system.paths import project_key, state_dir
 from tui_agent.tasks.records import session_dir
 
 
@@ -61,6 +63,16 @@ def test_deleting_takes_the_logs_too_but_waits_for_running_tasks(cli):
     assert cli("sessions", "rm", doomed, doomed[:8]).out == f"Deleted {doomed}\n"
     assert [row["id"] for row in listed(cli)] == [kept]
     assert not session_dir(doomed).exists()
+
+
+def test_a_deletion_that_a_busy_checkpoint_store_refuses_removes_nothing(cli, project):
+    session = saved(cli, "Build it", *BYPASS, replies=[does(call("bash", command="touch built")), says("Built.")])
+    input_history.remember(project, "Build it")
+    with Store(state_dir() / "checkpoints" / project_key(project)).opened():
+        assert cli("sessions", "delete", session).status == 2
+    assert input_history.load(project) == ["Build it"]
+    assert cli("sessions", "delete", session).status == 0
+    assert input_history.load(project) == []
 
 
 @pytest.mark.parametrize("wrong", ["", "no-such", "../x"])

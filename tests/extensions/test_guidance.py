@@ -43,6 +43,13 @@ def test_instructions_run_from_the_user_down_to_the_project(project, home):
     assert marks == ["<mine>", "<style>", "<root>", "<rule>", "<local>", "<app>", "<imported>"]
 
 
+def test_instructions_that_are_not_unicode_are_sent_with_a_notice(project):
+    write(project / "AGENTS.md", "Café rules".encode("cp1252"))
+    guidance = guide(project)
+    assert "Caf\ufffd rules" in guidance.system_text()
+    assert "AGENTS.md is not valid UTF-8" in guidance.problems()[0]
+
+
 def test_a_subfolder_speaks_when_it_is_entered(project):
     for folder in (".", "a", "a/b", "c", "node_modules/x"):
         write(project / folder / "AGENTS.md", folder)

@@ -110,6 +110,12 @@ def test_a_fault_names_its_place_and_not_the_secret(load, user, line, message):
     assert "tui-agent/.env" in str(fault.value) and "hunter2" not in str(fault.value)
 
 
+def test_a_truncated_utf16_file_is_named(load, user):
+    write(user / ".env", "A=1".encode("utf-16")[:-1])
+    with pytest.raises(UserError, match=r"\.env is not valid UTF-16"):
+        load()
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_any_editors_file_is_read(load, user, encoding, newline):

@@ -58,7 +58,6 @@ async def test_an_edit_is_previewed_then_applied_and_remembered(workspace, file)
         (b"\ta\x0c\n\x1cb", "b", "c", b"\ta\x0c\n\x1cc"),
         (codecs.BOM_UTF8 + b"a\n", "a", "é", codecs.BOM_UTF8 + "é\n".encode()),
         ("é é é a\n".encode() + b"\xff b\n", "a\n\ufffd b", "a\n\ufffd c", "é é é a\n".encode() + b"\xff c\n"),
-        (b"# coding: latin-1\na\n", "a\n", "é\n", b"# coding: latin-1\n\xe9\n"),
         (b"text with a stray \0" + b"." * 50, "stray", "lone", b"text with a lone \0" + b"." * 50),
         (b"", "", "first", b"first"),
     ],
@@ -69,41 +68,9 @@ async def test_only_the_match_changes(workspace, file, before, old, new, after):
     assert file.read_bytes() == after
 
 
-TEXTS = [
-    ("latin-1", "café", "déjà vu"),
-    ("latin-1", "¡Señor, mañana!", "più"),
-    ("cp1252", "“naïve résumé” – 5 €", "œuvre"),
-    ("cp1250", "Błąd połączenia", "źle"),
-    ("cp1254", "Kullanıcı adı boş olamaz", "değil"),
-    ("gbk", "用户名不能为空", "配置"),
-    ("gbk", "中文", "你好"),
-    ("big5", "這是一個測試檔案", "設定"),
-    ("shift_jis", "設定ファイルを読み込む", "表示"),
-    ("euc_jp", "こんにちは", "世界"),
-    ("euc_kr", "설정 파일을 읽습니다", "안녕"),
-    ("cp1251", "Привет, мир", "ошибка"),
-    ("koi8_r", "Привет, мир", "ошибка"),
-    ("cp1253", "Καλημέρα κόσμε", "λάθος"),
-    ("utf-16", "中文", "😀"),
-    ("utf-16-be", "café", "é"),
-    ("utf-32", "中文", "😀"),
-]
-
-
-@pytest.mark.parametrize(("encoding", "text", "added"), TEXTS)
-async def test_new_text_takes_the_files_encoding(workspace, file, encoding, text, added):
-    source = "import os\r\n" * 200 + f"# {text}\r\nname = 'x'\r\n"
-    file.write_bytes(source.encode(encoding))
-    assert f"# {text}\n" in (await use(ReadFile(workspace), path="f")).text
-    await edit(workspace, "'x'", f"'{added}'")
-    assert file.read_bytes() == source.replace("'x'", f"'{added}'").encode(encoding)
-
-
 @pytest.mark.parametrize(
     ("before", "old", "new", "message"),
     [
-        (b"caf\xe9 x", "x", "中", r"cp1252\) has no '中'"),
-        (b"\x81\x8d\x90 x", "x", "é", "encoding is unclear"),
         ("é é a".encode() + b"\xffb", "a\ufffdb", "x\ufffdy", "undecodable bytes"),
         (b"\0\1\2x", "x", "y", "binary"),
         (b"x", "x", "x", "the same"),
@@ -280,7 +247,6 @@ async def test_a_full_disk_leaves_the_file_whole(workspace, project, file, monke
         (None, "", b""),
         (b"a\r\nb\r\n", "x\ny\nz\n", b"x\r\ny\r\nz\r\n"),
         (b"a\n", "x\r\n", b"x\r\n"),
-        (b"caf\xe9\n", "thé\n", b"th\xe9\n"),
         (codecs.BOM_UTF8 + b"a", "\ufeffb", codecs.BOM_UTF8 + b"b"),
         (b"\0\1\2", "text", b"text"),
     ],

@@ -20,7 +20,7 @@ from tui_agent.tools.files.listing import list_files
 from tui_agent.tools.glob import Glob
 from tui_agent.tools.grep import Grep
 
-BACKTRACKS = "(a+)+(?=b)"  # ripgrep has no look-ahead, so the stand-in always gets it
+BACKTRACKS = "(a+)+(?=b)"  # ripgrep has no look-ahead, so the fallback always gets it
 
 
 @pytest.fixture
@@ -35,9 +35,9 @@ def tree(project, tmp_path):
     return project
 
 
-@pytest.fixture(params=["ripgrep", "stand-in"])
+@pytest.fixture(params=["ripgrep", "fallback"])
 def grep(request, project, monkeypatch):
-    if request.param == "stand-in":
+    if request.param == "fallback":
         monkeypatch.setenv("PATH", "")
     elif not shutil.which("rg"):
         pytest.skip("ripgrep is not installed")
@@ -144,6 +144,14 @@ async def test_grep_stops_at_its_limit_and_spans_batches(project, grep, monkeypa
     fill(project, {"a": "hit\n" * 150, "b": "hit\n" * 100_000})
     result = await use(grep, pattern="hit")
     assert result.summary == "over 200 matches" and "b:50:hit\n[Only the first 200" in result.text
+
+
+async def test_grep_skips_huge_lines_and_names_only_visible_text_files(project, grep, monkeypatch):
+    monkeypatch.setattr(grep_module, "MAX_LINE_BYTES", 1000)
+    huge = "hit\n" + "x" * 2001
+    fill(project, {"big": "no\n" * 999 + "hit", "huge": huge, ".env": huge, "binary": bytes(3000)})
+    first, note = (await use(grep, pattern="hit")).text.split("\n")
+    assert first == "big:1000:hit" and note.endswith(": huge]")
 
 
 async def test_patterns_are_only_ever_patterns(project, grep):

@@ -4,8 +4,11 @@ import json
 import os
 import random
 import struct
+import subprocess
+import sys
 import zlib
 from base64 import b64decode
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -54,7 +57,7 @@ async def read(project, data, **arguments):
 
 def test_the_five_tools_cost_little_in_every_request():
     tools = ReadFile, WriteFile, EditFile, Glob, Grep
-    specs = [{"name": tool.name, "description": tool.description, "input_schema": tool.schema} for tool in tools]
+    specs = [{"name": tool.spec.name, "description": tool.description, "input_schema": tool.schema} for tool in tools]
     assert len(json.dumps(specs)) < 2400
     assert [tool for tool in tools if tool.side_by_side] == [ReadFile, Glob, Grep]
 
@@ -62,7 +65,7 @@ def test_the_five_tools_cost_little_in_every_request():
 async def test_lines_are_numbered_and_paged(project):
     assert (await read(project, b"a\r\nb\r\n"))[:3] == ("1\ta\n2\tb", "ok", "2 lines")
     page = await read(project, b"a\nb\nc\nd", offset=2, limit=2)
-    assert (page.text, page.summary) == ("2\tb\n3\tc\n[Lines 2-3 of 4. Go on with offset=4.]", "lines 2-3 of 4")
+    assert (page.text, page.summary) == ("2\tb\n3\tc\n[Lines 2-3 of 4. Continue with offset=4.]", "lines 2-3 of 4")
 
 
 @pytest.mark.parametrize(
@@ -78,7 +81,7 @@ async def test_a_long_file_does_not_flood(project, data, note):
 )
 async def test_empty_and_binary_files_get_a_short_answer(project, data, summary):
     result = await read(project, data)
-    assert result.summary == summary and len(result.text) < 100
+    assert result.summary == summary and len(result.text) < 120
 
 
 @pytest.mark.parametrize(
@@ -122,7 +125,7 @@ async def test_a_whole_image_is_sent_as_it_is_and_a_cut_one_never(project, kind,
     assert (source["media_type"], b64decode(source["data"]), result.summary) == (f"image/{kind}", data, "image, 3x2")
     for length in range(len(data)):
         with contextlib.suppress(UserError):
-            assert b64decode(images.picture(data[:length], "f").block["source"]["data"]) != data[:length]
+            assert b64decode(images.prepare(data[:length], "f").block["source"]["data"]) != data[:length]
 
 
 async def test_a_large_screenshot_is_scaled_down_and_stays_sharp(project):
@@ -133,18 +136,45 @@ async def test_a_large_screenshot_is_scaled_down_and_stays_sharp(project):
     assert "2880x1800, sent as 2000x1250" in result.text
 
 
+def test_a_reduced_image_has_every_strip_in_its_place():
+    gradient = Image.linear_gradient("L").resize((40, 4003))
+    image = sent(images.prepare(drawn(gradient, "PNG"), "f").block).convert("L")
+    assert image.height == 2000
+    assert max(abs(image.getpixel((9, y)) - gradient.getpixel((9, 2 * y))) for y in range(2000)) <= 2
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="only Linux reports the peak there")
+def test_four_photographs_read_together_take_less_memory_than_one_at_full_size(project):
+    Image.new("L", (8000, 6000)).save(project / "photo.jpg")
+    program = """
+import asyncio, pathlib
+from tests.tools.file_calls import use, workspace_of
+from tui_agent.tools.read_file import ReadFile
+
+async def main():
+    tool = ReadFile(workspace_of(pathlib.Path(input())))
+    await asyncio.gather(*(use(tool, path="photo.jpg") for _ in range(4)))
+
+asyncio.run(main())
+print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+"""
+    root = Path(__file__).parents[2]
+    peak = subprocess.check_output([sys.executable, "-c", program], input=str(project), text=True, cwd=root)
+    assert int(peak) * 1024 < 8000 * 6000 * 4
+
+
 def test_a_broken_colour_profile_is_dropped():
     broken = png().replace(b"\0\0\0\x0bIDAT", b"\0\0\0\2iCCPxx0000\0\0\0\x0bIDAT")
-    assert broken != png() == b64decode(images.picture(broken, "f").block["source"]["data"])
+    assert broken != png() == b64decode(images.prepare(broken, "f").block["source"]["data"])
 
 
 def test_a_heavy_sideways_or_deep_image_is_made_to_fit():
     noise = Image.frombytes("RGB", (1200, 1200), random.Random(0).randbytes(3 * 1200**2))
-    assert sent(images.picture(drawn(noise, "PNG", compress_level=0), "f").block).format == "JPEG"
+    assert sent(images.prepare(drawn(noise, "PNG", compress_level=0), "f").block).format == "JPEG"
     (exif := Image.Exif())[0x0112] = 6
-    assert sent(images.picture(drawn(Image.new("RGB", (30, 20)), "JPEG", exif=exif), "f").block).size == (20, 30)
+    assert sent(images.prepare(drawn(Image.new("RGB", (30, 20)), "JPEG", exif=exif), "f").block).size == (20, 30)
     deep = drawn(Image.new("I;16", (2001, 2), 0x8080), "PNG")
-    assert sent(images.picture(deep, "f").block).getpixel((9, 0)) == (128, 128, 128)
+    assert sent(images.prepare(deep, "f").block).getpixel((9, 0)) == (128, 128, 128)
 
 
 @pytest.mark.parametrize(

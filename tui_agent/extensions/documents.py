@@ -8,8 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.settings.files import decode
-from tui_agent.system.text import clean
+from tui_agent.system.decoding import decode, normalize_newlines
 
 MAX_DOCUMENT_BYTES = 200_000
 MAX_IMPORT_DEPTH = 5
@@ -49,11 +48,13 @@ class Scope(NamedTuple):
         except OSError as error:
             self.complain(f"{path} cannot be read ({error.strerror}), so the model does not get it.")
             return ""
-        text = _decoded(data[:MAX_DOCUMENT_BYTES])
+        text = normalize_newlines(decode(data[:MAX_DOCUMENT_BYTES]))
         if "\0" in text and path.suffix.lower() != ".md":
             self.complain(f"{path} is not text, so the model does not get it.")
             return ""
-        text = text.replace("\0", "").strip()
+        if "\ufffd" in text[:-1]:  # the size limit may have split the last character
+            self.complain(f"{path} is not valid UTF-8, so the model cannot read some characters. Save it as UTF-8.")
+        text = text.replace("\0", "").lstrip("\ufeff").strip()
         if len(data) <= MAX_DOCUMENT_BYTES:
             return text
         self.complain(f"{path} is over {MAX_DOCUMENT_BYTES // 1000} KB. The model gets its start, and may read on.")
@@ -75,16 +76,6 @@ class Scope(NamedTuple):
             if depth < MAX_IMPORT_DEPTH:
                 waiting += [(real.parent / name, depth + 1) for name in _imports(text)]
         return texts
-
-
-def _decoded(data: bytes) -> str:
-    text = decode(data)
-    if re.search("[\udc80-\udcff]", text[:-3]):  # the last bytes may be a character that the limit cut
-        from charset_normalizer import from_bytes
-
-        if guess := from_bytes(data).best():
-            return str(guess).replace("\r\n", "\n")
-    return clean(text)
 
 
 def _imports(text: str) -> list[str]:

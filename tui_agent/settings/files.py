@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import functools
 import os
 import stat
@@ -10,15 +9,10 @@ import time
 from pathlib import Path
 
 from tui_agent.errors import UserError
+from tui_agent.system.decoding import decode, normalize_newlines
 
 MAX_FILE_BYTES = 1_000_000
 PIPE_SECONDS, NAMED_PIPE_SECONDS = 5.0, 60.0
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def short(path: Path) -> str:
@@ -30,15 +24,6 @@ def short(path: Path) -> str:
 def repository_root(project: Path) -> Path:
     """The top of the git checkout that holds `project`, else `project` itself."""
     return next((folder for folder in (project, *project.parents) if os.path.exists(folder / ".git")), project)
-
-
-def decode(data: bytes) -> str:
-    """Text with plain line ends. Bytes that are not UTF-8 become lone surrogates, so none is lost or guessed at."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and len(data) > 1 and data[:2].count(0) == 1:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    text = data.decode(encoding, "replace") if encoding else data.decode("utf-8", "surrogateescape")
-    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path, named: bool = False, pipe: bool = False) -> str | None:
@@ -60,7 +45,11 @@ def read_text(path: Path, named: bool = False, pipe: bool = False) -> str | None
         raise UserError(f"{short(path)} is a pipe that gave no answer in time. Unlock the program that fills it.")
     if len(data) > MAX_FILE_BYTES:
         raise UserError(f"{short(path)} is over {MAX_FILE_BYTES:,} bytes, too large for settings. Shorten it.")
-    return decode(data)
+    try:
+        text = decode(data, "surrogateescape")  # so that saving the file keeps bytes that are not UTF-8
+    except UnicodeDecodeError as error:
+        raise UserError(f"{short(path)} is not valid {error.encoding.upper()}. Save it as UTF-8.") from None
+    return normalize_newlines(text.lstrip("\ufeff").rstrip("\x1a"))
 
 
 @functools.cache  # it may answer only once

@@ -157,16 +157,17 @@ def delete(path: Path) -> None:
     import shutil
 
     from tui_agent.storage import input_history
-    from tui_agent.storage.checkpoints.pruning import keep_only
+    from tui_agent.storage.checkpoints.pruning import keeping_only
     from tui_agent.tasks.pruning import forget
 
     with open(journal.lock(path), "rb") as file:
         project = journal.header_of(file.readline(), path).get("project")  # refuses a newer format
-        forget(path.stem)
+        others = (other for other in path.parent.glob("*.jsonl") if other != path)
+        in_use = {tree.decode() for other in others for tree in re.findall(rb'"([0-9a-f]{40})"', other.read_bytes())}
+        # A busy store or a running task refuses the deletion, before anything is removed.
+        with keeping_only(state_dir() / "checkpoints" / path.parent.name, in_use):
+            forget(path.stem)
         shutil.rmtree(state_dir() / "mcp" / path.stem, ignore_errors=True)
         if isinstance(project, str):
             input_history.forget(Path(project), {e.text for e in journal.events_in(file) if isinstance(e, ev.Queued)})
-        others = (other for other in path.parent.glob("*.jsonl") if other != path)
-        in_use = {tree.decode() for other in others for tree in re.findall(rb'"([0-9a-f]{40})"', other.read_bytes())}
-        keep_only(state_dir() / "checkpoints" / path.parent.name, in_use)
         path.unlink()

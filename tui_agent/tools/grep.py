@@ -1,9 +1,8 @@
-"""The grep tool. It chooses the files itself, so ripgrep and its stand-in search the same ones."""
+"""The grep tool. It chooses the files itself, so ripgrep and the Python fallback search the same ones."""
 
 from __future__ import annotations
 
 import asyncio
-import codecs
 import contextlib
 import os
 import shutil
@@ -14,9 +13,9 @@ from pathlib import Path
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call, ToolError, ToolResult, object_schema
 from tui_agent.system.gitignore import PathPattern
 from tui_agent.system.reading import read_regular
-from tui_agent.system.text import clean
+from tui_agent.system.text import clean, one_line
 from tui_agent.tools import specs
-from tui_agent.tools.files.encoding import SNIFF_BYTES, looks_binary
+from tui_agent.tools.files.codec import SAMPLE_BYTES, Codec
 from tui_agent.tools.files.listing import walk
 from tui_agent.tools.files.patterns import expand_braces
 from tui_agent.tools.files.workspace import FileTool, Workspace
@@ -25,6 +24,7 @@ MAX_MATCHES = 200
 MAX_COLUMNS = 300
 MAX_SECONDS = 20
 MAX_PATTERN_CHARACTERS = 10_000
+MAX_LINE_BYTES = 8_000_000  # both searchers hold a whole line in memory
 _ARGUMENT_BYTES = 100_000  # file names for one process: well inside every system's limit
 
 
@@ -71,6 +71,9 @@ class Grep(FileTool):
         if search.full:
             note = f"[Only the first {count} matches. Narrow the pattern, the path or the glob.]"
         lines = search.lines or ["No matches; ignored, secret and binary files are not searched."]
+        if search.skipped:
+            names = one_line(", ".join(sorted(search.skipped)))
+            lines = [*lines, f"[Not searched, because of lines over {MAX_LINE_BYTES // 10**6} MB: {names}]"]
         summary = f"{'over ' if search.full else ''}{count or 'no'} match{'' if count == 1 else 'es'}"
         return ToolResult("\n".join([*lines, note]).rstrip("\n"), summary=summary)
 
@@ -87,22 +90,34 @@ class _Search:
     def __init__(self, workspace: Workspace, root: Path, hidden: Callable[[Path], bool]) -> None:
         self._workspace, self._root, self._hidden = workspace, root, hidden
         self._shown: dict[bytes, bool] = {}
-        self._room = MAX_RESULT_CHARACTERS - 200
+        self._room = MAX_RESULT_CHARACTERS - 500  # the rest is for the closing notes
         self.lines: list[str] = []
+        self.skipped: set[str] = set()  # text files with a line that is too long
         self.full = False
 
     async def run(self, pattern: str, files: list[str]) -> None:
-        complaint = ""
+        error = ""
         for command in _commands(pattern):
             for batch in _batches(files):
-                if (complaint := await self._collect([*command, *batch])) or self.full:
+                searchable = await asyncio.to_thread(self._without_huge_lines, batch)
+                if searchable and (error := await self._collect([*command, *searchable])):
                     break
-            if not complaint or self.lines:
+                if self.full:
+                    return
+            if not error or self.lines:
                 return
-        raise ToolError(f"pattern is not a valid regex: {complaint}. Put a backslash before a literal ( [ or {{.")
+        raise ToolError(f"pattern is not a valid regex: {error}. Put a backslash before a literal ( [ or {{.")
+
+    def _without_huge_lines(self, files: list[str]) -> list[str]:
+        root = str(self._root)
+        huge = {file for file in files if _has_huge_line(f"{root}/{file}")}
+        for path in (self._root / file for file in huge):
+            if not self._hidden(path) and _is_text(path):
+                self.skipped.add(self._workspace.name(path))
+        return [file for file in files if file not in huge]
 
     async def _collect(self, command: list[str]) -> str:
-        """Runs one process, and returns its complaint if it has one."""
+        """Runs one process, and returns its error message, if any."""
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
             *command, cwd=self._root, env={}, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, limit=2**20
@@ -136,12 +151,12 @@ class _Search:
 
 
 def _commands(pattern: str) -> Iterator[list[str]]:
-    """ripgrep first. The stand-in also takes what ripgrep refuses, such as look-ahead."""
+    """ripgrep first. The fallback also takes what ripgrep refuses, such as look-ahead."""
     count, columns = MAX_MATCHES + 1, 4 * MAX_COLUMNS + 4
     if ripgrep := shutil.which("rg"):
         options = (
-            "--no-config --no-messages --threads=1 --text --crlf --null --with-filename --line-number --no-heading "
-            f"--color=never --max-count={count} --max-columns={columns} --max-columns-preview"
+            "--no-config --no-messages --no-mmap --threads=1 --text --crlf --null --with-filename --line-number "
+            f"--no-heading --color=never --max-count={count} --max-columns={columns} --max-columns-preview"
         )
         yield [os.path.abspath(ripgrep), *options.split(), f"--regexp={pattern}", "--"]
     script = str(Path(__file__).parent / "files" / "line_search.py")
@@ -161,5 +176,18 @@ def _batches(files: list[str]) -> Iterator[list[str]]:
 
 
 def _is_text(path: Path) -> bool:
-    head = read_regular(path, SNIFF_BYTES)
-    return head is not None and (not looks_binary(head) or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)))
+    sample = read_regular(path, SAMPLE_BYTES)
+    return sample is not None and not Codec.for_file(sample).is_binary(sample)
+
+
+def _has_huge_line(path: str) -> bool:
+    """Reads one line at intervals, which finds every line of twice the limit, and none below the limit."""
+    with contextlib.suppress(OSError):
+        if (size := os.stat(path).st_size) <= 2 * MAX_LINE_BYTES:
+            return False
+        with open(path, "rb") as file:
+            for offset in range(0, size, MAX_LINE_BYTES):
+                file.seek(offset)
+                if len(file.readline(MAX_LINE_BYTES)) == MAX_LINE_BYTES:
+                    return True
+    return False

@@ -5,23 +5,25 @@ from __future__ import annotations
 from tui_agent.engine.tool import object_schema
 from tui_agent.system.text import Json
 from tui_agent.tools import specs
-from tui_agent.tools.files.changing import ChangingTool, Revision
+from tui_agent.tools.files.changing import Original, Revision, WritingTool
+from tui_agent.tools.files.codec import ENCODING_SCHEMA
 from tui_agent.tools.files.document import Document
-from tui_agent.tools.files.encoding import Encoding
 
 
-class WriteFile(ChangingTool):
+class WriteFile(WritingTool):
     spec = specs.WRITE_FILE
     description = "Create a file, with its folders, or replace one that you have read. For a part use edit_file."
-    schema = object_schema({"path": {"type": "string"}, "content": {"type": "string"}})
-    replaces_all = True
+    schema = object_schema({"path": {"type": "string"}, "content": {"type": "string"}}, {"encoding": ENCODING_SCHEMA})
+    replaces_whole_file = True
 
-    def revise(self, arguments: Json, name: str, exists: bool, document: Document | None) -> Revision:
-        content = arguments["content"]
-        if document and document.encoding.mark:
+    def revise(self, arguments: Json, original: Original) -> Revision:
+        content, document = arguments["content"], original.document
+        if original.codec.bom:
             content = content.removeprefix("\ufeff")
         if document and "\r\n" not in content:
             revised = document.replaced([0], document.text, content)
         else:  # a new file, or line endings that the model spelled out
-            revised = Document.of(content, document.encoding if document else Encoding())
-        return Revision(revised, "Wrote" if exists else "Created")
+            if document:
+                document.check_replacement(document.exact, content)
+            revised = Document.from_text(content, original.codec)
+        return Revision(revised, "Wrote" if original.exists else "Created")

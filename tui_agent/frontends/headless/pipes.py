@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.errors import UserError
+from tui_agent.system.decoding import decode
 from tui_agent.system.text import one_line
 
 MAX_INPUT_BYTES = 10_000_000
@@ -105,7 +106,7 @@ async def read_stdin(first_wait: float, tell: Callable[[str], None]) -> Piped:
         data += chunk
         if len(data) > MAX_INPUT_BYTES:
             raise UserError("Stdin holds over 10 MB. Put it in a file and name the file in the prompt.")
-    return Piped(_decoded(data), silence)
+    return Piped(decode(bytes(data)), silence)
 
 
 def _writer_in_pipeline() -> str:
@@ -133,10 +134,6 @@ def _writes_to(pid: int, pipe: os.stat_result) -> bool:
                 if descriptor.lstat().st_mode & stat.S_IWUSR and os.path.samestat(descriptor.stat(), pipe):
                     return True
     return False
-
-
-def _decoded(data: bytearray) -> str:
-    return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
 
 
 async def _readable(seconds: float) -> bool:

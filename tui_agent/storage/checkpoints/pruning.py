@@ -6,6 +6,7 @@ import contextlib
 import re
 import shutil
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from tui_agent.errors import UserError
@@ -63,12 +64,15 @@ def _prune_own(store: Store) -> None:
         _drop(store, old)
 
 
-def keep_only(folder: Path, trees: set[str]) -> None:
-    """Removes every other checkpoint of a project, and all that only those held."""
+@contextlib.contextmanager
+def keeping_only(folder: Path, trees: set[str]) -> Iterator[None]:
+    """Locks a project's store for the block, then removes every checkpoint but `trees`. A busy store is refused."""
     if stored_version(folder) != VERSION:
+        yield
         return
     try:
         with (store := Store(folder)).opened(alone=True):
+            yield
             listed = store.run("for-each-ref", "--format=%(tree) %(refname:lstrip=2)").decode().splitlines()
             (folder / "cache.json").unlink(missing_ok=True)
             _drop(store, [store.refs / ref for tree, ref in map(str.split, listed) if tree not in trees])

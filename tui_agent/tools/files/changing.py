@@ -10,13 +10,23 @@ from typing import NamedTuple
 from tui_agent.engine.tool import Action, Call, ToolError, ToolResult
 from tui_agent.system.text import Json, clean_json
 from tui_agent.tools.files import disk
+from tui_agent.tools.files.codec import Codec
 from tui_agent.tools.files.document import Document
 from tui_agent.tools.files.workspace import UNREAD, FileTool, Seen
 
 
+class Original(NamedTuple):
+    """The file before the change."""
+
+    name: str
+    exists: bool
+    codec: Codec
+    document: Document | None  # None if the file is absent or binary
+
+
 class Revision(NamedTuple):
     document: Document
-    done: str  # for the model: "Edited"
+    verb: str  # begins the result: "Edited"
 
 
 class _Prepared(NamedTuple):
@@ -26,12 +36,12 @@ class _Prepared(NamedTuple):
     result: ToolResult
 
 
-class ChangingTool(FileTool):
-    replaces_all = False
+class WritingTool(FileTool):
+    replaces_whole_file = False
 
     @abstractmethod
-    def revise(self, arguments: Json, name: str, exists: bool, document: Document | None) -> Revision:
-        """The file as the call wants it. `document` is None if the file is absent or binary."""
+    def revise(self, arguments: Json, original: Original) -> Revision:
+        """The file as the call wants it."""
 
     def action(self, call: Call) -> Action:
         if call.arguments["path"].endswith("/") or not call.arguments["path"]:
@@ -65,27 +75,34 @@ class ChangingTool(FileTool):
         seen = self.workspace.recall(call, path) or Seen(old_digest, UNREAD)
         if exists and seen.digest != old_digest:
             raise disk.stale(name)
-        before = Document.parse(old.data) if exists else None
-        after, done = self.revise(clean_json(call.arguments), name, exists, before)
+        codec = Codec.for_file(old.data, call.arguments.get("encoding"))
+        before = Document.parse(old.data, codec) if exists else None
+        after, verb = self.revise(clean_json(call.arguments), Original(name, exists, codec, before))
+        if before and not self.replaces_whole_file and not codec.assumed and before.to_bytes() != old.data:
+            raise ToolError(
+                f"Saving {name} as {codec.name} would change bytes outside the match, so nothing was written. "
+                "Name a more exact encoding, or leave it out and change only ASCII text."
+            )
         data = after.to_bytes()
         unread = seen.unread if old.data else ()
-        if self.replaces_all and unread and data != old.data:
-            raise _unseen(name, unread)
+        if self.replaces_whole_file and unread and data != old.data:
+            raise _unread_error(name, unread)
         binary = f"(binary content, {len(old.data):,} bytes)\n" if exists else None
         diff, size = unified(name, before.text if before else binary, after.text)
-        text = f"{done} {name} ({size})."
+        text = f"{verb} {name} ({size})."
         if old.status and not old.status.st_mode & 0o200:
             text += " The file is marked read-only, and stays so."
-        if after.encoding.guessed:
+        if after.note:
             text += f" {after.note}"
-        now_seen = Seen(disk.digest(data), UNREAD if unread and not self.replaces_all else ())  # lines have moved
+        # An edit moves lines, so which of them are unread is no longer known.
+        now_seen = Seen(disk.digest(data), UNREAD if unread and not self.replaces_whole_file else ())
         return _Prepared(old_digest, now_seen, data, ToolResult(text, summary=size, diff=diff))
 
 
-def _unseen(name: str, unread: tuple[range, ...]) -> ToolError:
+def _unread_error(name: str, unread: tuple[range, ...]) -> ToolError:
     if unread == UNREAD:
-        problem, cure = f"{name} exists, and you have not read all of it", "Read it first"
+        problem, advice = f"{name} exists, and you have not read all of it", "Read it first"
     else:
         problem = f"You have not seen line {unread[0].start} of {name} in full"
-        cure = f"Read the rest first, from offset={unread[0].start}"
-    return ToolError(f"{problem}, so nothing was written. {cure}, or change a part with edit_file.")
+        advice = f"Read the rest first, from offset={unread[0].start}"
+    return ToolError(f"{problem}, so nothing was written. {advice}, or change a part with edit_file.")

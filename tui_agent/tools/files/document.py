@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tui_agent.engine.tool import ToolError
-from tui_agent.tools.files.encoding import Encoding, detect
+from tui_agent.tools.files.codec import Codec
 
 _ENDING = re.compile(r"(?<!\r)(\r*\n)")
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
-def with_newlines(text: str) -> str:
+def with_lf_endings(text: str) -> str:
     return _ENDING.sub("\n", text)
 
 
@@ -26,58 +26,72 @@ def split_lines(text: str) -> list[str]:
 def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
     """How many items the two have in common at the start, and of the rest at the end."""
 
-    def run(left: Sequence[str], right: Sequence[str]) -> int:
+    def common_length(left: Sequence[str], right: Sequence[str]) -> int:
         differences = (at for at, (a, b) in enumerate(zip(left, right, strict=False)) if a != b)
         return next(differences, min(len(left), len(right)))
 
-    head = run(old, new)
-    return head, run(old[head:][::-1], new[head:][::-1])
+    head = common_length(old, new)
+    return head, common_length(old[head:][::-1], new[head:][::-1])
 
 
 @dataclass(frozen=True)
 class Document:
-    encoding: Encoding
+    codec: Codec
     exact: str  # every line ending is \n here, and undecodable bytes are lone surrogates
     endings: Sequence[str]  # what each \n stands for
 
     @classmethod
-    def parse(cls, data: bytes) -> Document | None:
+    def parse(cls, data: bytes, codec: Codec) -> Document | None:
         """None for a binary file."""
-        encoding = detect(data)
-        return cls.of(encoding.decode(data), encoding) if encoding else None
+        try:
+            return None if codec.is_binary(data) else cls.from_text(codec.decode(data), codec)
+        except UnicodeError:
+            if codec.bom:
+                return None
+            raise ToolError(f"The file is not valid {codec.name}. Try another encoding.") from None
 
     @classmethod
-    def of(cls, text: str, encoding: Encoding) -> Document:
+    def from_text(cls, text: str, codec: Codec) -> Document:
         if "\r" not in text:
-            return cls(encoding, text, ["\n"] * text.count("\n"))
+            return cls(codec, text, ["\n"] * text.count("\n"))
         if "\n" not in text:
-            return cls(encoding, text.replace("\r", "\n"), ["\r"] * text.count("\r"))
+            return cls(codec, text.replace("\r", "\n"), ["\r"] * text.count("\r"))
         parts = _ENDING.split(text)
-        return cls(encoding, "\n".join(parts[::2]), parts[1::2])
+        return cls(codec, "\n".join(parts[::2]), parts[1::2])
 
     @cached_property
     def text(self) -> str:
         """What the model sees: `exact`, character for character, with U+FFFD for undecodable bytes."""
         return self.exact if self.exact.isascii() else _UNDECODED.sub("\ufffd", self.exact)
 
+    @cached_property
+    def _has_undecodable_bytes(self) -> bool:
+        return self.text != self.exact
+
     @property
     def note(self) -> str:
         """What the model should know of the encoding, if anything."""
-        if self.encoding.name == "utf-8":
-            return "" if self.text == self.exact else "[Bytes that are not valid UTF-8 are shown as \ufffd.]"
-        if self.encoding.doubtful:
-            return f"[Encoding: unclear, shown as {self.encoding.name}. Edits keep the bytes that they do not change.]"
-        return f"[Encoding: {self.encoding.name}{', a guess' if self.encoding.guessed else ''}. Edits keep it.]"
+        if not self._has_undecodable_bytes:
+            return "" if self.codec.name == "utf-8" else f"[Encoding: {self.codec.name}.]"
+        advice = " If you can tell the file's encoding, pass it as `encoding`." if self.codec.assumed else ""
+        return f"[Not valid {self.codec.name.upper()}: undecodable bytes are shown as \ufffd.{advice}]"
+
+    def check_replacement(self, removed: str, added: str) -> None:
+        """Refuses text that could corrupt a file which did not decode cleanly. `removed` is a part of `exact`."""
+        if added.isascii():
+            return
+        if "\ufffd" in added and _UNDECODED.search(removed):
+            raise ToolError("That would overwrite undecodable bytes with \ufffd. Edit on either side of them.")
+        if self.codec.assumed and self._has_undecodable_bytes:
+            raise ToolError(
+                "The file is not valid UTF-8, so nothing was written. To add non-ASCII text, pass its `encoding`, "
+                "such as cp1252, or utf-8 if it only has stray bytes."
+            )
 
     def replaced(self, starts: Sequence[int], old: str, new: str) -> Document:
         """With `new` in place of the `old` at each of `starts`. What the two share at either end is not touched."""
         head, tail = shared_ends(old, new)
         added = new[head : len(new) - tail]
-        if self.encoding.doubtful and not all(each.isascii() or each in self.text for each in set(added)):
-            raise ToolError(
-                "The file is not UTF-8 and its encoding is unclear, so new characters beyond ASCII could come out "
-                "wrong. Nothing was written. Use ASCII, or ask the user for the encoding and convert it with iconv."
-            )
         pieces: list[str] = []
         endings: list[str] = []
         position = line = 0
@@ -85,13 +99,12 @@ class Document:
             kept = self.exact[position : start + head]
             position = start + len(old) - tail
             removed = self.exact[start + head : position]
-            if "\ufffd" in added and _UNDECODED.search(removed):
-                raise ToolError("That would overwrite undecodable bytes with \ufffd. Edit on either side of them.")
+            self.check_replacement(removed, added)
             first = line + kept.count("\n")
             endings += [*self.endings[line:first], *self._endings_for(added, removed, first)]
             line = first + removed.count("\n")
             pieces += [kept, added]
-        return Document(self.encoding, "".join(pieces) + self.exact[position:], [*endings, *self.endings[line:]])
+        return Document(self.codec, "".join(pieces) + self.exact[position:], [*endings, *self.endings[line:]])
 
     def _endings_for(self, added: str, removed: str, line: int) -> Sequence[str]:
         """A line that survives keeps its ending, and a new one takes that of the line where it goes."""
@@ -105,10 +118,10 @@ class Document:
     def to_bytes(self) -> bytes:
         lines = zip(self.exact.split("\n"), [*self.endings, ""], strict=True)
         try:
-            return self.encoding.encode("".join([text + ending for text, ending in lines]))
+            return self.codec.encode("".join([text + ending for text, ending in lines]))
         except UnicodeEncodeError as error:
             character = error.object[error.start]
             raise ToolError(
-                f"The file's encoding ({self.encoding.name}) has no {character!r} (U+{ord(character):04X}), so nothing "
+                f"The file's encoding ({self.codec.name}) has no {character!r} (U+{ord(character):04X}), so nothing "
                 "was written. Use an escape or another character, or first convert the file with iconv."
             ) from None

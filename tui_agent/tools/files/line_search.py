@@ -1,9 +1,9 @@
-"""grep's stand-in for ripgrep, with the same output: `python line_search.py SECONDS COUNT COLUMNS PATTERN FILE...`.
+"""grep's fallback for ripgrep, with the same output: `python line_search.py SECONDS COUNT COLUMNS PATTERN FILE...`.
 
 It is a program of its own because a running regex can be stopped only by killing its process.
 """
 
-import codecs
+import json
 import re
 import signal
 import sys
@@ -25,8 +25,8 @@ _CLASSES = {
 
 def _search(regex: re.Pattern[str], path: str, count: int, columns: int) -> None:
     with open(path, "rb") as probe:
-        wide = probe.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    with open(path, encoding="utf-16" if wide else "utf-8-sig", errors="replace", newline="\n") as file:
+        encoding = json.detect_encoding(probe.read(4))  # as in system/decoding.py, which this program cannot import
+    with open(path, encoding=encoding, errors="replace", newline="\n") as file:
         for number, line in enumerate(file, 1):
             if regex.search(line := line.removesuffix("\n").removesuffix("\r")):
                 sys.stdout.buffer.write(f"{path}\0{number}:{line[:columns]}\n".encode(errors="surrogateescape"))
