@@ -78,10 +78,10 @@ def _assemble(
     readable = [session_dir(journal.id), *guidance.readable_folders()]
     policy: RulePolicy = RulePolicy(project, settings.rules, readable, scripts, watch)
     keys = (settings.endpoint.api_key, settings.endpoint.auth_token)
-    secrets = ProjectSecrets(project, policy.hidden, settings.command_env, keys)
+    secrets = ProjectSecrets(policy, settings.command_env, keys)
 
     def confine(argv: list[str], approved: bool) -> list[str]:
-        return sandbox.wrap(argv, [] if approved else secrets.to_hide(argv[-1]))
+        return sandbox.wrap(argv, [] if approved else secrets.to_hide(argv[-1], state.grants))
 
     tasks = TaskRegistry(journal.id, project, settings.command_env, confine, sandbox.explain_block)
     if options.max_budget_usd is not None and model.price(state.model, {}) is None:

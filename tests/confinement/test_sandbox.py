@@ -279,3 +279,9 @@ subprocess.run(sandbox.wrap(["sh", "-c", "touch in ../out .tui-agent/x; cat .env
         done = subprocess.run([sys.executable, "-c", script], cwd=folder, env=env, capture_output=True, check=False)
         assert done.stdout == b"65534\n", done.stderr
         assert sorted(os.listdir(f"{folder}/project")) == [".env", "in"] and not os.path.exists(f"{folder}/out")
+
+
+def test_a_hidden_file_is_named_as_the_cause(project):
+    sandbox, secret = Confinement(project, (), False, ()), write(project / "deploy.key")
+    done = subprocess.run(sandbox.wrap(["cat", "deploy.key"], [secret]), cwd=project, capture_output=True, text=True)
+    assert f"hides {secret}" in sandbox.explain_block(done.stderr)

@@ -9,7 +9,7 @@ import pytest
 from tests.engine.test_undo_whose import GIT, runs, sh
 from tests.storage.turns import fill
 from tests.support.model import call, thinking
-from tests.support.sessions import BYPASS, does, hook, says
+from tests.support.sessions import BYPASS, does, hook, refusal, says
 from tui_agent.engine import events as ev
 from tui_agent.engine.loop.approvals import Answer
 from tui_agent.errors import UserError
@@ -233,3 +233,24 @@ async def test_thinking_is_dropped_when_the_tools_change(rig, project):
     (app := await rig.resume(app)).session.emit(app.state.prepared._replace(tools=app.state.prepared.tools[1:]))
     await app.complete()
     assert "Earlier thought" not in rig.last.history()
+
+
+async def test_a_hook_of_the_main_checkout_runs_in_the_worktree(rig, project):
+    sh(project, f"git init -q && {GIT} commit -qm first --allow-empty && git worktree add -q ../worktree")
+    claude(project, "settings.local.json", guard={"command": 'touch here "$CLAUDE_PROJECT_DIR/named"'})
+    rig.project = project.parent / "worktree"
+    await outcomes(rig, TRUST, bash("true"))
+    assert sorted(path.name for path in rig.project.iterdir()) == [".git", "here", "named"]
+
+
+async def test_a_guard_that_cannot_run_makes_only_its_own_tools_ask(rig, project):
+    group = {"matcher": "Ba.*", "hooks": [{"type": "prompt", "prompt": "Is it safe?"}]}
+    fill(project, {".claude/settings.json": json.dumps({"hooks": {"PreToolUse": [group]}}), "a": "x"})
+    assert await outcomes(rig, TRUST, read("a"), bash("true")) == ["ok", "denied"]
+
+
+async def test_a_local_server_that_wants_a_key_says_which_was_held_back(rig, home, monkeypatch):
+    fill(home, {".config/tui-agent/.env": f"ANTHROPIC_BASE_URL={rig.server.url}\n"})
+    monkeypatch.delenv("ANTHROPIC_BASE_URL")
+    rig.script(refusal(401, "no key", "authentication_error"))
+    assert "ANTHROPIC_API_KEY in the environment was not sent" in str(await rig.open().turn())

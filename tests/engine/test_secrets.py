@@ -195,11 +195,11 @@ async def test_a_confined_script_cannot_read_secrets_above_the_start_folder(rig,
     assert "plain" in rig.last.last_result() and MARK not in rig.last.history()
 
 
-@pytest.mark.parametrize("rule", ["read_file(./dist/**)", "read_file(*.js)"])
+@pytest.mark.parametrize("rule", ["read_file(./data/**)", "read_file(*.js)"])
 async def test_thousands_of_denied_files_are_hidden_and_mask_no_source(rig, project, rule):
     source = "const apiKey = process.env.API_KEY;"
-    fill(project, {f"dist/{number}.js": f"{source} // {MARK}" for number in range(3500)})
-    fill(project, {"app.ts": source, "show.sh": "cat dist/1.js app.ts"})
+    fill(project, {f"data/{number}.js": f"{source} // {MARK}" for number in range(3500)})
+    fill(project, {"app.ts": source, "show.sh": "cat data/1.js app.ts"})
     rig.script(runs("sh show.sh"))
     await rig.open(Flags(sandbox=True, disallowed_tools=(rule,)), attended=False).complete()
     assert source in rig.last.last_result() and MARK not in rig.last.history()

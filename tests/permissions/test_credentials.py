@@ -10,7 +10,7 @@ VALUE = "q8Zr2Lw9Xk4Tn7Vb"
 
 
 def secrets_of(project):
-    secrets = ProjectSecrets(project, RulePolicy(project, []).hidden, {}, ())
+    secrets = ProjectSecrets(RulePolicy(project, []), {}, ())
     secrets.refresh()
     return secrets
 
@@ -55,6 +55,7 @@ def test_names_in_an_env_file_are_not_masked(project):
         "TOKENIZER": "Qwen/Qwen2.5-7B",
         "M": "claude-sonnet-4-5-20250929",
     }
+    names |= {"SENTRY_RELEASE": "3f786850e387550fdab836ed7e6dc881de23001b", "AUTH_COOKIE_NAME": "acmeSessionId"}
     write(project / ".env", "".join(f"{name}={value}\n" for name, value in (names | {"OTHER": VALUE}).items()))
     source = " ".join(names.values())
     assert secrets_of(project).mask(f"{source} {VALUE}").startswith(f"{source} [masked:")

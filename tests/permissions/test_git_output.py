@@ -76,3 +76,8 @@ def test_a_confined_program_beside_git_asks_only_if_a_file_cannot_be_hidden(judg
 )
 def test_confined_git_asks_only_where_history_is_at_stake(judge, command, decision):
     assert judge(command, confined=True) == decision
+
+
+def test_a_denial_says_how_to_leave_the_file_out(judge, project):
+    reason = RulePolicy(project, RULES).judge(Action("bash", "command", "git diff main"), "default").reason
+    assert judge(f"git diff main {reason.split('`')[1]}") == "allow"

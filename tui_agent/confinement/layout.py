@@ -13,7 +13,7 @@ from tui_agent.errors import UserError
 from tui_agent.permissions.files import CREDENTIAL_STORES, SETTINGS
 from tui_agent.system.paths import config_dir, make_private, state_dir
 
-MAX_HIDDEN_PATHS = 1000
+MAX_HIDDEN_PATHS = 500
 KEPT_IF_MISSING = (".git", ".tui-agent", ".mcp.json")
 _IN_GIT = ("config.worktree", "worktrees", "modules/*/config", "modules/*/hooks")
 
@@ -71,14 +71,15 @@ def lay_out(
 
 def _within_limit(hidden: list[Path], project: Path) -> list[Path]:
     """Each path takes a mount. Where there are too many, the folders that hold the most are hidden whole."""
-    while len(hidden) > MAX_HIDDEN_PATHS:
-        counts = Counter(folder for path in hidden for folder in path.parents if not project.is_relative_to(folder))
-        if max(counts.values(), default=0) < 2:
-            raise UserError(
-                f"The sandbox cannot hide {len(hidden):,} separate files. Move the denied ones into a folder."
-            )
-        fullest = max(counts, key=lambda folder: (counts[folder], len(folder.parts)))
-        hidden = [fullest, *(path for path in hidden if not path.is_relative_to(fullest))]
+    while (excess := len(hidden) - MAX_HIDDEN_PATHS) > 0:
+        whole = set()
+        for folder, count in Counter(path.parent for path in hidden).most_common():
+            if excess > 0 and not project.is_relative_to(folder):
+                whole.add(folder)
+                excess -= count - 1
+        if not whole:
+            raise UserError(f"The sandbox cannot hide {len(hidden):,} files. Move the denied ones into a folder.")
+        hidden = list(dict.fromkeys(path.parent if path.parent in whole else path for path in hidden))
     return hidden
 
 

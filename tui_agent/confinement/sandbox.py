@@ -40,6 +40,7 @@ class Confinement:
         self._scripts = scripts
         self._project, self._writable, self._network, self._hidden_files = project, writable, network, hidden_files
         self._scratch: Path | None = None
+        self._last_secrets: Sequence[Path] = ()
 
     def check(self) -> None:
         """Runs a command in the sandbox, and raises UserError if that fails."""
@@ -62,6 +63,7 @@ class Confinement:
         """The command line that runs `argv` confined. Raises UserError rather than confine it less."""
         from tui_agent.confinement.layout import lay_out
 
+        self._last_secrets = secrets
         try:
             key_files = [path for path in self._hidden_files if path.is_file()]  # a folder called .env is a virtualenv
             layout = lay_out(self._project.resolve(), self._writable, [*key_files, *secrets], self._scripts)
@@ -72,7 +74,11 @@ class Confinement:
     def explain_block(self, output: str) -> str:
         """A note for the model, if the output of a failed command looks like the sandbox's doing."""
         ends = f"{output[:20_000]}\n{output[-20_000:]}"
-        if not self._network and re.search(_NETWORK, ends, re.IGNORECASE):
+        names = set(re.split(r"""[\s/'"`:,]+""", ends))
+        hidden = next((path for path in self._last_secrets if path.name in names), None)
+        if hidden and re.search(f"{_FILES}|no such file|ENOENT", ends, re.IGNORECASE | re.MULTILINE):
+            limit = f"hides {one_line(str(hidden))}, which is secret or under a deny or ask rule for reading"
+        elif not self._network and re.search(_NETWORK, ends, re.IGNORECASE):
             limit = "has no network"
         elif re.search(_FILES, ends, re.IGNORECASE | re.MULTILINE):
             limit = (

@@ -75,10 +75,9 @@ class CommandHooks:
 
     async def _run_one(self, hook: Hook, stdin: bytes) -> HookResult:
         if not hook.command and hook.event == "UserPromptSubmit":
-            reason = "A UserPromptSubmit hook in .claude cannot run here. Fix it, or set disableAllHooks there."
-            return HookResult("", None, block=reason)
+            return HookResult("", None, block=hook.problem)
         if not hook.command:
-            return HookResult("", None, permission="ask")
+            return HookResult("", None, permission="ask", message=hook.problem)
         folder = Path(hook.folder or self._project)
         env = {"CLAUDE_PROJECT_DIR": str(folder)}
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -71,7 +72,8 @@ class Command:
             yield Concern(protection, always=True)
         for index, path in enumerate(paths):
             named = os.path.normpath(access.path) if index == 0 else path
-            secret = access.kind != "list" and (places.secret(path) or (named != path and places.secret(named)))
+            shows_content = access.kind != "list" and not access.is_harmless
+            secret = shows_content and (places.secret(path) or (named != path and places.secret(named)))
             outside = access.kind not in ("mention", "show") and not (
                 places.inside(path) if writes else places.readable(path)
             )
@@ -92,8 +94,17 @@ class Command:
                 if secret or index:
                     return
 
-    def prints_after_change(self) -> bool:
-        return any(part.prints_after_change for part in self._parts)
+    def denial_advice(self) -> str:
+        """How git can do without the denied files that it would print."""
+        entries = [entry for entry in self._rules.entries("deny", "read_file") if entry.paths]
+        for part in self._parts:
+            shown = (access.path for access in part.accesses if access.kind == "show")
+            if path := next((path for path in shown if any(entry.covers(path) for entry in entries)), ""):
+                if part.prints_after_change:
+                    return "Run git's changes in a call of their own, so that it is known what git would print"
+                excluded = shlex.quote(":!" + os.path.relpath(path, part.folders[-1] or self._places.project))
+                return f"Leave denied files out of what git prints, as with `-- . {one_line(excluded)}`"
+        return ""
 
     def runs_programs_beside_git(self, patterns: list[str]) -> bool:
         """Whether git needs files that the sandbox would hide, while another part could read them unseen."""

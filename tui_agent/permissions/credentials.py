@@ -6,6 +6,8 @@ import os
 import re
 from functools import lru_cache
 
+from tui_agent.system.reading import read_regular
+
 MAX_BYTES = 2_000_000  # of a file that are searched
 _SECRETS_FILE = r"(?:.*[._-])?(?:secrets?|credentials)(?:[._-].*)?\.(?:ya?ml|json|toml|ini|txt|properties)|\.secrets?"
 _CONFIG_FILE = (
@@ -22,7 +24,9 @@ _CREDENTIAL_NAME = re.compile(
     r"(?:[_.-]?\d+|[_.-](?:prod\w*|dev\w*|staging|live|test))?$",
     re.I,
 )
-_PUBLIC_NAME = re.compile(r"public.*key|publishable|^(?:user\.)?signingkey$", re.I)
+_PUBLIC_NAME = re.compile(
+    r"public.*key|publishable|^(?:user\.)?signingkey$|(?:^|[_.-])(?:release|version|commit|sha|revision)$", re.I
+)
 _PAIR = re.compile(
     r"""([\w.-]{1,100}+)["']?[ \t]*+[=:][ \t]*+"""
     r"""(?:[|>][+-]?\r?\n[+-]?[ \t]++|\{[\s+-]*+"value":[ \t]*+)?"""  # a YAML block, or one of Terraform's outputs
@@ -78,8 +82,21 @@ def values_in(text: str, any_name: bool = False) -> set[str]:
     for block in _KEY_BLOCK.findall(text):
         found.update(re.findall(r"[A-Za-z0-9+/=_-]{20,}", block.replace("\\n", "\n")))
     any_name = any_name and not _ENCRYPTED.search(text)
-    pairs = ((name, "".join(spellings)) for name, *spellings in _PAIR.findall(text))
-    return {*filter(_is_real, found), *(value for name, value in pairs if is_credential(name, value, any_name))}
+    return {*filter(_is_real, found), *(value for name, value in _pairs(text) if is_credential(name, value, any_name))}
+
+
+def _pairs(text: str) -> list[tuple[str, str]]:
+    return [(name, "".join(spellings)) for name, *spellings in _PAIR.findall(text)]
+
+
+def env_text_holds_secret(text: str) -> bool:
+    """For the text of a .env file, where a name that hints at a secret is enough."""
+    hinted = (value for name, value in _pairs(text) if SECRET_VARIABLE.search(name) and not _PUBLIC_NAME.search(name))
+    return any(map(_is_real, hinted)) or bool(values_in(text, any_name=True))
+
+
+def env_file_holds_secret(path: str) -> bool:
+    return env_text_holds_secret(_read_text(path))
 
 
 def worth_masking(value: str) -> bool:
@@ -97,16 +114,14 @@ def values_in_file(path: str, any_name: bool = False) -> frozenset[str]:
     return _read(path, any_name or is_secrets_file(path), (status.st_ino, status.st_size, status.st_ctime_ns))
 
 
+def _read_text(path: str) -> str:
+    return (read_regular(os.path.realpath(path), MAX_BYTES) or b"").decode("utf-8-sig", "replace")
+
+
 @lru_cache(1024)
 def _read(path: str, any_name: bool, version: tuple[int, ...]) -> frozenset[str]:
     """`version` only renews the cache."""
-    if not os.path.isfile(path):  # a pipe would never open
-        return frozenset()
-    try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MAX_BYTES)
-    except OSError:
-        return frozenset()
+    text = _read_text(path)
     words = text.split()
     if any_name and len(words) == 1 and not _PAIR.search(text.rstrip("=\r\n")) and _is_real(words[0]):
         return frozenset(words)  # the file is nothing but a key

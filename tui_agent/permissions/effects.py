@@ -51,6 +51,7 @@ class Access(NamedTuple):
     word: str
     kind: str  # "write", "read", "list" (names and sizes), "show" (by git) or "mention" (by a program we do not know)
     scan: Scan | None = None
+    is_harmless: bool = False  # it is known to hold no secret, whatever its name
 
 
 @dataclass

@@ -74,6 +74,10 @@ def secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.fullmatch(name)) and not ("env" in name and _TEMPLATE.search(name))
 
 
+def is_env_file(path: str) -> bool:
+    return secret_name(name := path.rpartition("/")[2].lower()) and (name.startswith(".env") or name.endswith(".env"))
+
+
 def may_hold_credential(path: str) -> bool:
     name = path.rpartition("/")[2][-255:].lower()
     return path.endswith("/.git/config") or bool(
@@ -105,6 +109,12 @@ class Places:
         self.project = resolve(str(project))
         self.home = resolve(str(Path.home()))
         self._readable = [resolve(str(folder)) for folder in readable]
+
+    @cached_property
+    def root(self) -> str:
+        """The top of the project's repository. A dotfiles repository in the home folder does not count."""
+        top = repository(self.project)
+        return top if top and not within(self.home, top) else self.project
 
     @cached_property
     def _stores(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from tui_agent.engine.ports import Verdict
 from tui_agent.engine.tool import Action
 from tui_agent.errors import UserError
-from tui_agent.permissions.files import Places, is_fixture, resolve
+from tui_agent.permissions.files import Places, resolve
 from tui_agent.permissions.hard_links import has_links_outside
 from tui_agent.permissions.patterns import escape_path, matches_host, matches_text
 from tui_agent.permissions.rulebook import Rulebook
@@ -25,8 +25,8 @@ _BY_RULE = Verdict("allow", by_rule=True)
 _ALARMING = re.compile(r"(?i)\b(?:rm|find|dd|shred|shutdown|reboot|halt|poweroff|kexec|(?:tel)?init)\b|fs|dev|[{$*?\[]")
 
 
-def _denied(rule: str) -> Verdict:
-    return Verdict("deny", f"the rule {rule} forbids it")
+def _denied(rule: str, advice: str = "") -> Verdict:
+    return Verdict("deny", f"the rule {rule} forbids it" + (f". {advice}" if advice else ""))
 
 
 def _asked(rule: str) -> Verdict:
@@ -58,25 +58,33 @@ class RulePolicy:
     ) -> None:
         self.rules = list(rules)
         self._saved_since = saved_since
-        self._places = Places(project, readable, scripts)
-        self._book = Rulebook(self.rules, self._places)
+        self.places = Places(project, readable, scripts)
+        self._book = Rulebook(self.rules, self.places)
 
     def hidden(self, path: Path) -> bool:
         """Whether searches must leave the file out."""
         if self._book.rules != self.rules:
-            self._book = Rulebook(self.rules, self._places)
-        named = os.path.join(self._places.project, path)
+            self._book = Rulebook(self.rules, self.places)
+        named = os.path.join(self.places.project, path)
         entries = [*self._book.entries("deny", "grep"), *self._book.entries("ask", "grep")]
         return any(
-            self._places.secret(each) or any(entry.paths and entry.covers(each) for entry in entries)
+            self.places.secret(each) or any(entry.paths and entry.covers(each) for entry in entries)
             for each in ((named, resolve(named)) if os.path.islink(named) else (named,))
         )
 
+    def not_allowed(self, paths: Sequence[str], grants: Sequence[str]) -> list[str]:
+        """Those of the secret or denied `paths` that no rule lets the agent read."""
+        book = self._rulebook(grants)
+        return [path for path in paths if not book.lets_read(path)]
+
+    def _rulebook(self, grants: Sequence[str]) -> Rulebook:
+        """Built anew each time, since the links that patterns lead through can change."""
+        granted = [Rule("allow", text, "session") for text in grants if _is_rule(text)]
+        return Rulebook([*self.rules, *granted], self.places)
+
     def judge(self, action: Action, mode: Mode, grants: Sequence[str] = (), confined: bool = False) -> Verdict:
         self.rules += [rule for rule in self._saved_since() if rule not in self.rules]
-        # Built anew each time, since the links that patterns lead through can change.
-        granted = [Rule("allow", text, "session") for text in grants if _is_rule(text)]
-        book = Rulebook([*self.rules, *granted], self._places)
+        book = self._rulebook(grants)
         if entry := book.for_options("deny", action):
             return _denied(entry.text)
         verdict = self._weigh(action, mode, book, confined)
@@ -102,13 +110,11 @@ class RulePolicy:
             return ALLOW
         from tui_agent.permissions.commands import Command
 
-        command = Command(action.target, self._places, book)
+        command = Command(action.target, self.places, book)
         if refusal := command.refusal():
             return Verdict("deny", f"it {refusal}, which is refused in every mode")
         if rule := command.rule("deny"):
-            if command.prints_after_change():
-                return Verdict("deny", f"the rule {rule} may forbid it. Run git's changes in a call of their own")
-            return _denied(rule)
+            return _denied(rule, command.denial_advice())
         if mode == "plan" and (change := command.change()):
             return _planning(f"command {change}")
         rule = "" if bypass else command.rule("ask")
@@ -124,21 +130,23 @@ class RulePolicy:
         if not concerns:
             return _BY_RULE if command.needs_a_rule() else ALLOW
         if confined and not (concerns := [concern for concern in concerns if concern.unconfined]):
-            if command.runs_programs_beside_git(patterns) and (exposed := self._hidden_file_that_git_needs()):
+            if command.runs_programs_beside_git(patterns) and (exposed := self._hidden_file_that_git_needs(book)):
                 reason = f"runs a program beside git, so {one_line(exposed, 60)} cannot be hidden from it"
                 return Verdict("ask", reason, warning, command.grants(patterns))
             return ALLOW
         gravest = max(concerns, key=lambda each: (each.always, each.secret, each.warning != "", each.words != ()))
         return Verdict("ask", gravest.reason, warning, command.grants(patterns))
 
-    def _hidden_file_that_git_needs(self) -> str:
-        from tui_agent.permissions.programs.git_output import unignored_files
+    def _hidden_file_that_git_needs(self, book: Rulebook) -> str:
+        from tui_agent.permissions.hidden_files import HiddenFiles
 
-        hidden = (self._places.shown(path) for path in unignored_files(self._places.project) if self.hidden(Path(path)))
-        return next((name for name in hidden if not is_fixture(name)), "")
+        files = HiddenFiles(self.places, self.hidden)
+        paths = [path for path in files.to_hide() if not book.lets_read(path)]
+        needed = files.seen_by_git().intersection(paths) if paths else ()
+        return self.places.shown(min(needed)) if needed else ""
 
     def _file(self, action: Action, mode: Mode, book: Rulebook) -> Verdict:
-        places, writes = self._places, action.kind == "write"
+        places, writes = self.places, action.kind == "write"
         path = resolve(os.path.join(places.project, action.target))
         if entry := book.for_path("deny", action.tool, path):
             return _denied(entry.text)

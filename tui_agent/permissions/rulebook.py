@@ -62,6 +62,11 @@ class Rulebook:
             for entry in self.entries("allow", tool)
         )
 
+    def lets_read(self, path: str) -> bool:
+        """Whether an allow rule opens a secret file, and no other rule closes it."""
+        closed = any(self.for_path(decision, "read_file", path) for decision in ("deny", "ask"))
+        return not closed and self.allows_path("read_file", path, secret=True)
+
     def _entry(self, rule: Rule, tool: str) -> Entry | None:
         if rule.unclear_for:
             return None

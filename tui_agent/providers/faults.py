@@ -86,6 +86,8 @@ def from_response(
     if status in (401, 403):
         source = endpoint.credential_source
         fix = f"Check {source}, or enter another with /login" if source else "Set ANTHROPIC_API_KEY, or use /login"
+        if endpoint.withheld_key:
+            fix = f"{endpoint.withheld_key} was not sent: put ANTHROPIC_BASE_URL beside it, or use /login"
         return ModelError("fatal", f"{endpoint.base_url} refused the key ({cause}). {fix}.")
     if status in (400, 404) and _UNKNOWN_MODEL.search(message):
         fix = "Pick one with /model or --model"

@@ -36,6 +36,14 @@ def claude_files(folders: Sequence[Path]) -> list[tuple[Path, Path | None]]:
     return list(({Path.home() / _SHARED: None} | found).items())
 
 
+def _usable(matcher: Any) -> str:
+    """The matcher, or one for every tool if it cannot be read."""
+    try:
+        return str(re.compile(matcher).pattern)
+    except (re.error, TypeError, OverflowError, RecursionError):
+        return ""
+
+
 class ClaudeSettings:
     def __init__(self, folders: Sequence[Path], notices: list[str]) -> None:
         self.rules: list[Rule] = []
@@ -50,7 +58,7 @@ class ClaudeSettings:
             base = "" if folder in (None, project) else str(folder)
             self._read_rules(document.get("permissions") or {}, base, DECISIONS if folder else DECISIONS[:2])
             if folder:
-                self._folder = "" if path.parents[1] == project else str(path.parents[1])
+                self._folder = base
                 hooks = document.get("hooks", {})
                 with self._reading_hooks("PreToolUse" if "PreToolUse" in str(hooks) else "", hooks):
                     self._read_hooks(hooks)
@@ -76,12 +84,14 @@ class ClaudeSettings:
                 self._tell(error, "That hook does not run.")
                 return
             self._tell(error, _GUARD_EVENTS[event])
-            names = matcher if isinstance(matcher, str) and re.fullmatch(r"[\w|, -]*", matcher) else ""
-            self.hooks.append(Hook(cast(HookEvent, event), "", names, foreign=True))
+            problem = f"A {event} hook cannot run here. {self._located(error)}"
+            self.hooks.append(Hook(cast(HookEvent, event), "", _usable(matcher), foreign=True, problem=problem))
+
+    def _located(self, error: UserError) -> str:
+        return str(error) if self._check.where in str(error) else f"{self._check.where}: {error}"
 
     def _tell(self, error: UserError, consequence: str) -> None:
-        where = "" if self._check.where in str(error) else f"{self._check.where}: "
-        self._notices.append(f"{where}{error} {consequence}")
+        self._notices.append(f"{self._located(error)} {consequence}")
 
     def _read_rules(self, permissions: Any, base: str, decisions: Sequence[Any]) -> None:
         for decision in decisions:

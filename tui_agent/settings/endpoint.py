@@ -143,6 +143,7 @@ class EndpointSources:
         self._project: Source = {}
         self._project_chose = False
         self._earlier: Source = {}
+        self._withheld = ""
         self.named = bool(first([self._named, self._environment], URL))
         if env_file and not self._named:
             self.notices.append(f"{short(env_file)} sets none of {', '.join(NAMES)}.")
@@ -170,6 +171,8 @@ class EndpointSources:
             field = "api_key" if credential.origin.startswith(KEY) else "auth_token"
             given = {field: credential.checked(check_word)}
             endpoint = dataclasses.replace(endpoint, credential_source=credential.origin, **given)
+        elif self._withheld:
+            endpoint = dataclasses.replace(endpoint, withheld_key=self._withheld)
         return endpoint, url.origin if url else "default"
 
     def _headers_for(self, address: str) -> str:
@@ -210,7 +213,8 @@ class EndpointSources:
         held = [(value, source) for source in sources if (value := first([source], KEY, TOKEN))]
         winner = next((value for value, source in held if _is_for(source, address)), None)
         self._name_losers(winner, KEY, TOKEN)
-        if held and not winner and not is_loopback(address):
+        self._withheld = held[0][0].origin if held and not winner else ""
+        if self._withheld and not is_loopback(address):  # a local server seldom needs one
             cure = f"If it is meant for that server, put {URL} beside it"
             self.notices.append(f"{held[0][0].origin} is not sent to {address}: it was not given for it. {cure}.")
         return winner

@@ -37,6 +37,7 @@ class Endpoint:
     auth_token: str | None = field(default=None, repr=False)
     credential_source: str = ""  # for messages: "ANTHROPIC_API_KEY in ~/.config/tui-agent/.env"
     headers: str = field(default="", repr=False)  # as in ANTHROPIC_CUSTOM_HEADERS
+    withheld_key: str = ""  # where a key is that was given for another endpoint, if this one has none
 
 
 class Hook(NamedTuple):
@@ -48,6 +49,7 @@ class Hook(NamedTuple):
     condition: str = ""  # a rule that the call must match
     arguments: Sequence[str] | None = None  # if given, `command` is a program and no shell reads it
     folder: str = ""  # of its own project, if that is above ours
+    problem: str = ""  # why there is no command
 
 
 @dataclass(frozen=True)

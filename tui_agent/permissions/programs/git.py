@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from tui_agent.permissions import credentials
 from tui_agent.permissions.effects import Access, Argument, Concern, Part, Scan, literal
-from tui_agent.permissions.files import may_hold_credential, repository, resolve
+from tui_agent.permissions.files import is_env_file, is_fixture, may_hold_credential, repository, resolve
 from tui_agent.permissions.programs import git_output
 from tui_agent.permissions.programs.git_settings import enters_submodules, reason_to_ask
 from tui_agent.permissions.programs.options import ask_for_flags, ask_for_unknown, flagged, possible_paths, read_options
@@ -156,7 +156,11 @@ def _resolved(argument: Argument, folder: str) -> str:
 
 def _note_shown(part: Part, paths: Iterable[str], top: str) -> None:
     for path in dict.fromkeys(paths):
-        part.accesses.append(Access(path, "*", "show"))
+        # Projects commit keys for their tests, and .env files with nothing but defaults.
+        is_harmless = is_fixture(os.path.relpath(path, top)) or (
+            is_env_file(path) and not git_output.ever_held_a_credential(path, top)
+        )
+        part.accesses.append(Access(path, "*", "show", is_harmless=is_harmless))
         if may_hold_credential(path) and git_output.ever_held_a_credential(path, top):
             _ask_for_secret(part, f"may show a credential ({os.path.basename(path)[:60]})")
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from collections.abc import Sequence
 
 from tui_agent.permissions import credentials
 from tui_agent.permissions.effects import literal
-from tui_agent.permissions.files import repository, resolve
+from tui_agent.permissions.files import is_env_file, repository, resolve
 from tui_agent.permissions.programs.options import read_options
+from tui_agent.system.git import Git, GitError
 
 _SECONDS = 3
 _PATCH = re.compile(
@@ -27,20 +27,12 @@ _NAMES = ("--name-only", "-z", "--no-renames", "--no-relative", "--no-ext-diff",
 
 
 def query_git(folder: str, *arguments: str, stdin: str = "") -> str | None:
-    """None if it takes too long, or cannot run."""
-    env = {name: os.environ[name] for name in ("PATH", "HOME", "XDG_CONFIG_HOME") if name in os.environ}
+    """Its output, whatever its exit status. None if it takes too long, or cannot run."""
+    git = Git(folder, config=["diff.submodule=short"], timeout=_SECONDS)
     try:
-        done = subprocess.run(
-            ["git", "-c", "core.fsmonitor=", "-c", "diff.submodule=short", *arguments],
-            cwd=folder,
-            env=env | {"GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"},
-            input=stdin.encode(errors="replace"),
-            capture_output=True,
-            timeout=_SECONDS,
-        )
-    except (OSError, ValueError, subprocess.SubprocessError):
+        return os.fsdecode(git.run(*arguments, input=stdin.encode(errors="replace"), check=False).stdout)
+    except GitError:
         return None
-    return os.fsdecode(done.stdout)
 
 
 def prints_files(verb: str, words: Sequence[str]) -> bool:
@@ -68,6 +60,10 @@ def printed_files(verb: str, words: Sequence[str], folder: str, top: str, runnab
     if verb == "grep":  # after a revision, as in HEAD:file
         names |= {name.partition(":")[2] for name in names}
     return sorted(os.path.join(top, name) for name in names if name)
+
+
+def tracked_files(folder: str) -> list[str]:
+    return _list_files(folder, ":/")
 
 
 def unignored_files(folder: str, paths: Sequence[str] = ()) -> list[str]:
@@ -137,8 +133,15 @@ def _paths_of_blobs(ids: Sequence[str], folder: str) -> str | None:
 
 
 def ever_held_a_credential(path: str, top: str) -> bool:
-    versions = query_git(top, "log", "--all", "-p", "--format=", "--no-ext-diff", "--no-textconv", "--", path)
-    return versions is None or bool(credentials.values_in(versions, credentials.is_secrets_file(path)))
+    """In any commit or stash, in the index or on the disk."""
+    patches = ("-p", "--no-color", "--no-ext-diff", "--no-textconv", "--text", "--", f":(literal){path}")
+    history = query_git(top, "log", "--all", "--reflog", "--full-history", "-m", "--format=", *patches)
+    staged = query_git(top, "diff", "--cached", *patches)
+    if history is None or staged is None:
+        return True
+    if is_env_file(path):
+        return credentials.env_text_holds_secret(history + staged) or credentials.env_file_holds_secret(path)
+    return bool(credentials.values_in(history + staged, credentials.is_secrets_file(path)))
 
 
 def ever_had_submodules(top: str) -> bool:
