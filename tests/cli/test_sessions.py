@@ -68,7 +68,7 @@ def test_deleting_takes_the_logs_too_but_waits_for_running_tasks(cli):
 def test_a_deletion_that_a_busy_checkpoint_store_refuses_removes_nothing(cli, project):
     session = saved(cli, "Build it", *BYPASS, replies=[does(call("bash", command="touch built")), says("Built.")])
     input_history.remember(project, "Build it")
-    with Store(state_dir() / "checkpoints" / project_key(project)).opened():
+    with Store(state_dir() / "checkpoints" / project_key(project)).locked():
         assert cli("sessions", "delete", session).status == 2
     assert input_history.load(project) == ["Build it"]
     assert cli("sessions", "delete", session).status == 0

@@ -24,8 +24,9 @@ from tui_agent.storage.checkpoints import reverting, worktree
 async def main(way, fatal):
     count = itertools.count()
     def dying(real):
-        return lambda *given: os.kill(os.getpid(), 9) if next(count) == int(fatal) else real(*given)
-    worktree.put, worktree.remove, reverting.restore = map(dying, (worktree.put, worktree.remove, reverting.restore))
+        return lambda *args, **kwargs: os.kill(os.getpid(), 9) if next(count) == int(fatal) else real(*args, **kwargs)
+    worktree.write, worktree.remove = dying(worktree.write), dying(worktree.remove)
+    reverting.restore = dying(reverting.restore)
     session = Bootstrap(Path.cwd(), Flags(), RunOptions()).open("")
     session.open()
     undo = session.undo

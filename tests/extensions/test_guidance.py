@@ -8,7 +8,7 @@ from tests.settings.files import write
 from tui_agent.engine.tool import Action, Call, ToolError
 from tui_agent.extensions.documents import MAX_DOCUMENT_BYTES, split_front_matter
 from tui_agent.extensions.guidance import ProjectGuidance
-from tui_agent.extensions.prompts import fill
+from tui_agent.extensions.prompts import fill_arguments
 from tui_agent.protocol.values import CustomCommand
 from tui_agent.tools.skill import Skill
 
@@ -50,7 +50,7 @@ def test_instructions_that_are_not_unicode_are_sent_with_a_notice(project):
     assert "AGENTS.md is not valid UTF-8" in guidance.problems()[0]
 
 
-def test_a_subfolder_speaks_when_it_is_entered(project):
+def test_a_subfolders_instructions_load_when_it_is_entered(project):
     for folder in (".", "a", "a/b", "c", "node_modules/x"):
         write(project / folder / "AGENTS.md", folder)
     assert entering(project, project / "a/b/new/file.py") == entering(project, project / "a/b") == ["a", "a/b"]
@@ -135,7 +135,7 @@ def test_commands(project, home):
     ],
 )
 def test_arguments(template, arguments, expected):
-    assert fill(template, arguments) == expected
+    assert fill_arguments(template, arguments) == expected
 
 
 @given(header=st.text(st.sampled_from("ab:|>'\" \n\t#[")))

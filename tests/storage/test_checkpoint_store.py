@@ -87,7 +87,7 @@ async def test_the_next_session_reads_only_what_changed(project, monkeypatch):
     await GitCheckpoints(project).snapshot()
     fill(project, {"file7": "changed"})
     read = []
-    monkeypatch.setattr(snapshots, "content_of", lambda path, kind: read.append(path) or b"changed")
+    monkeypatch.setattr(snapshots, "read_content", lambda path, kind: read.append(path) or b"changed")
     await GitCheckpoints(project).snapshot()
     assert f"{project}/file7" in read and len(read) < 150
 
@@ -106,8 +106,8 @@ async def test_a_deleted_store_or_a_damaged_cache_only_costs_time(project, store
 DIES_IN_MID_SNAPSHOT = """
 import asyncio, os, pathlib
 from tui_agent.storage.checkpoints import GitCheckpoints, snapshots
-read = snapshots.content_of
-snapshots.content_of = lambda path, kind: os.kill(os.getpid(), 9) if path.endswith("last") else read(path, kind)
+read = snapshots.read_content
+snapshots.read_content = lambda path, kind: os.kill(os.getpid(), 9) if path.endswith("last") else read(path, kind)
 asyncio.run(GitCheckpoints(pathlib.Path.cwd()).snapshot())
 """
 
@@ -142,20 +142,20 @@ async def test_cancelling_kills_a_git_that_hangs(project, tmp_path, monkeypatch)
 async def test_a_revert_that_has_begun_finishes_and_hands_back_its_redo(project, monkeypatch):
     checkpoints = GitCheckpoints(project)
     plan = await checkpoints.plan(await one_turn(project, checkpoints))
-    loop, put, results = asyncio.get_running_loop(), worktree.put, []
+    loop, put, results = asyncio.get_running_loop(), worktree.write, []
 
     async def cancel():
         task.cancel()
 
-    def cancel_then_put(*arguments):
+    def cancel_then_put(*arguments, **options):
         asyncio.run_coroutine_threadsafe(cancel(), loop).result()
-        return put(*arguments)
+        return put(*arguments, **options)
 
     async def revert_and_go_on():
         results.append(await revert(checkpoints, plan, overwrite=False))
         await asyncio.Event().wait()
 
-    monkeypatch.setattr(worktree, "put", cancel_then_put)
+    monkeypatch.setattr(worktree, "write", cancel_then_put)
     task = asyncio.ensure_future(revert_and_go_on())
     with pytest.raises(asyncio.CancelledError):
         await task

@@ -184,9 +184,9 @@ async def test_an_edit_made_while_the_preview_is_open_is_kept(project, checkpoin
 
 def test_each_file_is_checked_once_more_as_it_is_written(project):
     fill(project, {"file": "1"})
-    expected, _ = worktree.look(project / "file")
+    expected, _ = worktree.read(project / "file")
     fill(project, {"file": "mine"})
-    assert not worktree.put(project / "file", expected, layout.State("644"), b"")
+    assert not worktree.write(project / "file", expected, layout.PathState("644"), b"")
     assert not worktree.remove(project / "file", expected)
     assert [data for _, data in contents(project).values()] == [b"mine"]
 

@@ -16,7 +16,7 @@ from tui_agent.storage import in_place
 def half(path, data):
     os.write(os.open(path, os.O_WRONLY), data[:4])
     os.kill(os.getpid(), 9)
-in_place._put = half
+in_place._write = half
 in_place.overwrite(pathlib.Path("file").resolve(), b"the old text", b"A NEW ONE")
 """
 

@@ -123,7 +123,8 @@ def test_git_applies_every_diff(project, monkeypatch, before, after, pairs):
     assume(before != after)
     monkeypatch.setattr(diffs, "MAX_ALIGNED_PAIRS", pairs)
     (project / "f").write_text(before)
-    subprocess.run(["git", "apply"], input=diffs.unified("f", before, after)[0], text=True, cwd=project, check=True)
+    diff, _ = diffs.unified_diff("f", before, after)
+    subprocess.run(["git", "apply"], input=diff, text=True, cwd=project, check=True)
     assert (project / "f").read_text() == after
 
 

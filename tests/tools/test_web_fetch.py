@@ -35,7 +35,8 @@ def endless(request):
 
 def test_the_descriptions_stay_small():
     tools = [
-        {"name": tool.name, "description": tool.description, "input_schema": tool.schema} for tool in (WebFetch, Skill)
+        {"name": tool.spec.name, "description": tool.description, "input_schema": tool.schema}
+        for tool in (WebFetch, Skill)
     ]
     assert len(json.dumps(tools)) < 600
 

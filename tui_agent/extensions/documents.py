@@ -21,13 +21,13 @@ _CODE_OR_IMPORT = re.compile(r"^[ \t]*(```|~~~)(?s:.*?)(?:^[ \t]*\1|\Z)|`[^`\n]*
 
 
 class Scope(NamedTuple):
-    """Whose files these are. A repository's may not lead out of `boundary`; the user's own have none."""
+    """Where documents may be read from. A repository's must stay inside `boundary`; the user's have no boundary."""
 
     boundary: Path | None
     hidden: Callable[[Path], bool]
-    complain: Callable[[str], None] = lambda problem: None
+    warn: Callable[[str], None] = lambda problem: None
 
-    def admit(self, path: Path) -> Path | None:
+    def resolve(self, path: Path) -> Path | None:
         """The real file behind `path`, if there is one and it may be read."""
         if not os.path.isfile(path):
             return None
@@ -40,45 +40,45 @@ class Scope(NamedTuple):
 
     def read(self, path: Path) -> str:
         """Empty if the file is missing or refused."""
-        if not (real := self.admit(path)):
+        if not (real := self.resolve(path)):
             return ""
         try:
             with real.open("rb") as file:
                 data = file.read(MAX_DOCUMENT_BYTES + 1)
         except OSError as error:
-            self.complain(f"{path} cannot be read ({error.strerror}), so the model does not get it.")
+            self.warn(f"{path} cannot be read ({error.strerror}), so the model does not get it.")
             return ""
         text = normalize_newlines(decode(data[:MAX_DOCUMENT_BYTES]))
         if "\0" in text and path.suffix.lower() != ".md":
-            self.complain(f"{path} is not text, so the model does not get it.")
+            self.warn(f"{path} is not text, so the model does not get it.")
             return ""
         if "\ufffd" in text[:-1]:  # the size limit may have split the last character
-            self.complain(f"{path} is not valid UTF-8, so the model cannot read some characters. Save it as UTF-8.")
+            self.warn(f"{path} is not valid UTF-8, so the model cannot read some characters. Save it as UTF-8.")
         text = text.replace("\0", "").lstrip("\ufeff").strip()
         if len(data) <= MAX_DOCUMENT_BYTES:
             return text
-        self.complain(f"{path} is over {MAX_DOCUMENT_BYTES // 1000} KB. The model gets its start, and may read on.")
-        return f"{text}\n[The file goes on; read it for the rest.]"
+        self.warn(f"{path} is over {MAX_DOCUMENT_BYTES // 1000} KB. The model gets its start, and can read the rest.")
+        return f"{text}\n[The file continues; read it for the rest.]"
 
     def read_with_imports(self, path: Path, seen: set[Path]) -> dict[Path, str]:
         """A file and those that it names as `@path`, leaving out those in `seen`, which it adds to."""
         texts: dict[Path, str] = {}
-        waiting = [(path, 0)]
-        for file, depth in waiting:
-            real = self.admit(file)
+        pending = [(path, 0)]
+        for file, depth in pending:
+            real = self.resolve(file)
             if not real or real in seen or not (text := self.read(real)):
                 continue
             if len(texts) > MAX_IMPORTS:
-                self.complain(f"{path} imports over {MAX_IMPORTS} files. The model gets none from {real} on.")
+                self.warn(f"{path} imports over {MAX_IMPORTS} files. The model gets none from {real} on.")
                 break
             seen.add(real)
             texts[real] = text
             if depth < MAX_IMPORT_DEPTH:
-                waiting += [(real.parent / name, depth + 1) for name in _imports(text)]
+                pending += [(real.parent / name, depth + 1) for name in _imported_paths(text)]
         return texts
 
 
-def _imports(text: str) -> list[str]:
+def _imported_paths(text: str) -> list[str]:
     names = (found[2].replace("\\ ", " ").rstrip(".,;:!?)") for found in _CODE_OR_IMPORT.finditer(text) if found[2])
     return [os.path.expanduser(name) if name.startswith("~/") else name for name in dict.fromkeys(names)]
 

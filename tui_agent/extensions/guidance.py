@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tui_agent.engine.tool import Action, ToolError
 from tui_agent.extensions.documents import Scope
-from tui_agent.extensions.prompts import Prompt, fill, find_commands, find_skills, markdown_files, skill_files
+from tui_agent.extensions.prompts import Prompt, fill_arguments, find_commands, find_skills, markdown_files, skill_files
 from tui_agent.protocol.values import CustomCommand
 from tui_agent.settings.projects import from_root
 from tui_agent.system.paths import config_dir
@@ -27,17 +27,17 @@ class ProjectGuidance:
         self._project = project.resolve()
         self._hidden = hidden
         self._problems: dict[str, None] = {}
-        self._user = Scope(None, hidden, self._complain)
+        self._user = Scope(None, hidden, self._warn)
 
     def problems(self) -> list[str]:
         return list(self._problems)
 
-    def _complain(self, problem: str) -> None:
+    def _warn(self, problem: str) -> None:
         self._problems[clean(problem)] = None
 
-    def _within(self, text: str, limit: int, what: object) -> str:
+    def _truncate(self, text: str, limit: int, what: object) -> str:
         if len(text) > limit:
-            self._complain(f"{what}: over {limit:,} characters, so the model does not get the middle.")
+            self._warn(f"{what}: over {limit:,} characters, so the model does not get the middle.")
         return clip(text, limit)
 
     def system_text(self) -> str:
@@ -49,7 +49,7 @@ class ProjectGuidance:
         parts = [f"Instructions from {path}:\n\n{text}" for path, text in texts.items()]
         if len(parts) > 1:
             parts.append("Where these disagree, the file nearer to the work wins.")
-        instructions = self._within("\n\n".join(parts), MAX_INSTRUCTION_CHARACTERS, ", ".join(map(str, texts)))
+        instructions = self._truncate("\n\n".join(parts), MAX_INSTRUCTION_CHARACTERS, ", ".join(map(str, texts)))
         return clean(f"{instructions}\n\n{self._skill_list()}".strip())
 
     def on_entering(self, action: Action) -> dict[str, str]:
@@ -63,10 +63,10 @@ class ProjectGuidance:
             if name in _DEPENDENCIES or not os.path.isdir(folder):
                 break
             if os.path.exists(folder / ".git"):  # a checkout of its own
-                scope = Scope(folder, self._hidden, self._complain)
+                scope = Scope(folder, self._hidden, self._warn)
             texts = self._instructions(folder, scope, set())
             for path, text in texts.items():
-                found[clean(str(path))] = self._within(text, MAX_SUBFOLDER_CHARACTERS, path)
+                found[clean(str(path))] = self._truncate(text, MAX_SUBFOLDER_CHARACTERS, path)
         return found
 
     def commands(self) -> list[CustomCommand]:
@@ -84,7 +84,7 @@ class ProjectGuidance:
         prompt = self._invocable.get(name)
         if not prompt or not (body := prompt.body()):
             return None
-        text = fill(body, arguments)
+        text = fill_arguments(body, arguments)
         return _with_folder(prompt, text) if prompt is self._skills.get(name) else text
 
     def has_skills(self) -> bool:
@@ -95,7 +95,7 @@ class ProjectGuidance:
         if not skill:
             raise ToolError(f"There is no skill {one_line(name)!r}. The skills: {', '.join(self._model_skills)}.")
         if not (body := skill.body()):
-            raise ToolError(f"{skill.path} can no longer be read. Go on without the skill.")
+            raise ToolError(f"{skill.path} can no longer be read. Continue without the skill.")
         return _with_folder(skill, body)
 
     def readable_folders(self) -> list[Path]:
@@ -109,7 +109,7 @@ class ProjectGuidance:
 
     @cached_property
     def _scope(self) -> Scope:
-        return Scope(self._from_root[0], self._hidden, self._complain)
+        return Scope(self._from_root[0], self._hidden, self._warn)
 
     @property
     def _skill_folders(self) -> list[tuple[Path, Scope]]:
@@ -128,10 +128,10 @@ class ProjectGuidance:
         skills = {name: skill for name, skill in self._skills.items() if skill.for_user}
         return skills | find_commands(self._folders("commands", ".tui-agent", ".claude"))
 
-    def _folders(self, kind: str, *holders: str) -> list[tuple[Path, Scope]]:
+    def _folders(self, kind: str, *config_folders: str) -> list[tuple[Path, Scope]]:
         """The nearest first."""
-        local = [folder / holder for folder in reversed(self._from_root) for holder in holders]
-        own = [config_dir(), *(Path.home() / holder for holder in holders if holder != ".tui-agent")]
+        local = [folder / name for folder in reversed(self._from_root) for name in config_folders]
+        own = [config_dir(), *(Path.home() / name for name in config_folders if name != ".tui-agent")]
         return [(folder / kind, self._scope) for folder in local] + [(folder / kind, self._user) for folder in own]
 
     def _instructions(self, folder: Path, scope: Scope, seen: set[Path]) -> dict[Path, str]:
@@ -147,7 +147,7 @@ class ProjectGuidance:
         skills, longest = self._model_skills, MAX_SKILL_LIST_CHARACTERS
         if sum(len(name) + len(skill.description) for name, skill in skills.items()) > longest:
             longest = max(40, (longest - sum(map(len, skills))) // len(skills))
-            self._complain(f"With {len(skills)} skills, the model sees only {longest} characters of each description.")
+            self._warn(f"With {len(skills)} skills, the model sees only {longest} characters of each description.")
         lines += [f"- {name}: {one_line(skill.description, longest)}" for name, skill in skills.items()]
         return "\n".join(lines)
 

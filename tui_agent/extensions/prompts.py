@@ -32,24 +32,26 @@ class Prompt(NamedTuple):
 
 
 def find_skills(folders: Iterable[tuple[Path, Scope]]) -> dict[str, Prompt]:
-    """By name; of two with one name, the earlier folder's."""
+    """Skills by name. If two share a name, the earlier folder wins."""
     skills: dict[str, Prompt] = {}
     for folder, scope in folders:
         for path in skill_files(folder, scope):
             fields, body = split_front_matter(scope.read(path))
             if body:
-                skills.setdefault(_name(fields.get("name") or path.parent.name), _prompt(path, scope, fields, body))
+                skills.setdefault(
+                    _command_name(fields.get("name") or path.parent.name), _make_prompt(path, scope, fields, body)
+                )
     return skills
 
 
 def skill_files(folder: Path, scope: Scope) -> Iterator[Path]:
-    return _limited((path for path in _markdown(folder, scope) if path.name == "SKILL.md"), folder, scope)
+    return _limited((path for path in _walk_markdown(folder, scope) if path.name == "SKILL.md"), folder, scope)
 
 
 def _limited(paths: Iterator[Path], folder: Path, scope: Scope) -> Iterator[Path]:
     yield from islice(paths, MAX_PROMPTS)
     if left_out := next(paths, None):
-        scope.complain(f"{folder} holds over {MAX_PROMPTS} entries. Those from {left_out} on are not loaded.")
+        scope.warn(f"{folder} holds over {MAX_PROMPTS} entries. Those from {left_out} on are not loaded.")
 
 
 def find_commands(folders: Iterable[tuple[Path, Scope]]) -> dict[str, Prompt]:
@@ -58,19 +60,19 @@ def find_commands(folders: Iterable[tuple[Path, Scope]]) -> dict[str, Prompt]:
         for path in markdown_files(folder, scope):
             fields, body = split_front_matter(scope.read(path))
             if body:
-                name = _name(":".join(path.relative_to(folder).with_suffix("").parts))
-                commands.setdefault(name, _prompt(path, scope, fields, body))
+                name = _command_name(":".join(path.relative_to(folder).with_suffix("").parts))
+                commands.setdefault(name, _make_prompt(path, scope, fields, body))
     return commands
 
 
 def markdown_files(folder: Path, scope: Scope) -> Iterator[Path]:
-    return _limited(_markdown(folder, scope), folder, scope)
+    return _limited(_walk_markdown(folder, scope), folder, scope)
 
 
-def _markdown(top: Path, scope: Scope) -> Iterator[Path]:
+def _walk_markdown(top: Path, scope: Scope) -> Iterator[Path]:
     """Follows links, which is how people share skills, but enters each folder once and none below a skill."""
-    waiting, seen, budget = [(top, 0)], set(), MAX_ENTRIES
-    for folder, depth in waiting:
+    pending, seen, budget = [(top, 0)], set(), MAX_ENTRIES
+    for folder, depth in pending:
         real = Path(os.path.realpath(folder))
         if real in seen or (scope.boundary and not real.is_relative_to(scope.boundary)):
             continue
@@ -85,14 +87,14 @@ def _markdown(top: Path, scope: Scope) -> Iterator[Path]:
             if name.lower().endswith(".md"):
                 yield folder / name
             elif depth < MAX_DEPTH:
-                waiting.append((folder / name, depth + 1))
+                pending.append((folder / name, depth + 1))
 
 
-def _name(text: str) -> str:
+def _command_name(text: str) -> str:
     return re.sub(r"[^\w:.-]+", "-", text)[:100]
 
 
-def _prompt(path: Path, scope: Scope, fields: dict[str, str], body: str) -> Prompt:
+def _make_prompt(path: Path, scope: Scope, fields: dict[str, str], body: str) -> Prompt:
     return Prompt(
         path,
         scope,
@@ -103,8 +105,8 @@ def _prompt(path: Path, scope: Scope, fields: dict[str, str], body: str) -> Prom
     )
 
 
-def fill(template: str, arguments: str) -> str:
-    """Arguments that the template has no place for follow it."""
+def fill_arguments(template: str, arguments: str) -> str:
+    """Substitutes the placeholders. Arguments that the template does not use are appended."""
     arguments = arguments.strip()
     try:
         words = shlex.split(arguments)

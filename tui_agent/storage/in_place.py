@@ -19,7 +19,7 @@ def _folder() -> Path:
     return state_dir() / "writes"
 
 
-def _put(path: Path, data: bytes) -> None:
+def _write(path: Path, data: bytes) -> None:
     with open(os.open(path, os.O_RDWR | os.O_NOFOLLOW), "r+b") as file:
         file.write(data)
         file.truncate()
@@ -35,10 +35,10 @@ def overwrite(path: Path, old: bytes, new: bytes) -> None:
             file.writelines([header.encode(), b"\n", old, new])
             file.flush()
             try:
-                _put(path, new)
+                _write(path, new)
             except OSError:
                 with contextlib.suppress(OSError):
-                    _put(path, old)  # needs no new space, so it works on a full disk
+                    _write(path, old)  # needs no new space, so it works on a full disk
                 raise
     finally:
         record.unlink(missing_ok=True)
@@ -56,7 +56,7 @@ def recover() -> list[Path]:
                     continue
                 path, old, new = Path(header["path"]), file.read(header["old"]), file.read()
                 if len(new) == header["new"] and _is_torn(path.read_bytes(), old, new):
-                    _put(path, old)
+                    _write(path, old)
                     restored.append(path)
             record.unlink()
     return restored

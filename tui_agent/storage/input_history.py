@@ -27,9 +27,9 @@ def _path(project: Path, ending: str = "jsonl") -> Path:
     return state_dir() / "inputs" / f"{project_key(project)}.{ending}"
 
 
-def _records(path: Path, most_bytes: float = math.inf) -> Iterator[str]:
+def _records(path: Path, max_bytes: float = math.inf) -> Iterator[str]:
     with contextlib.suppress(OSError), path.open("rb") as file:
-        file.seek(int(max(0, os.fstat(file.fileno()).st_size - most_bytes)))
+        file.seek(int(max(0, os.fstat(file.fileno()).st_size - max_bytes)))
         for line in file.readlines()[-2 * MAX_ENTRIES :]:
             with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
                 record = json.loads(line)
@@ -49,16 +49,16 @@ def load(project: Path) -> list[str]:
     return list(reversed(newest_first))[-MAX_ENTRIES:]
 
 
-def _draft_of(project: Path, pid: int) -> Path:
-    """Each window has its own. The birth tells a process from a later one with its pid."""
+def _draft_path(project: Path, pid: int) -> Path:
+    """Each window has its own. The start time distinguishes a process from a later one with its pid."""
     return _path(project, f"{pid}-{zlib.crc32(birth(pid).encode()):08x}.draft")
 
 
-_own_draft = functools.cache(_draft_of)
+_own_draft = functools.cache(_draft_path)
 
 
 def keep_draft(project: Path, text: str) -> None:
-    """Saves what is being typed, in the place of the draft before it."""
+    """Saves what is being typed, replacing the previous draft."""
     path = _own_draft(project, os.getpid())
     with contextlib.suppress(OSError):
         if text.strip():
@@ -72,7 +72,7 @@ def rescue_draft(project: Path) -> bool:
     rescued = False
     for path in _path(project).parent.glob(f"{project_key(project)}.*draft"):
         pid = path.stem.rpartition(".")[2].partition("-")[0]
-        if not (pid.isdecimal() and path == _draft_of(project, int(pid))):
+        if not (pid.isdecimal() and path == _draft_path(project, int(pid))):
             texts = list(_records(path))
             if texts and all(remember(project, text) for text in texts):
                 path.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 ALWAYS = frozenset({"node_modules", "__pycache__"})
-MARKS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})  # files that say so of their folder
+MARKS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})  # files that mark their folder as generated
 # Projects also keep real work under these names, so they count only where git ignores them.
 _IF_IGNORED = re.compile(
     r"build|dist|target|obj|_build|cmake-build-.*|bazel-.*|coverage|htmlcov|vendor|deps|Pods|DerivedData|site-packages"

@@ -75,7 +75,7 @@ class _RuleSet:
     def __init__(self, folder: str, rules: list[_Rule]) -> None:
         self.start = len(folder)
         self.latest_first = rules[::-1]
-        # Most names concern no rule, and these say so much sooner than a loop over the rules.
+        # A fast check that spares most names the loop over the rules.
         tails = [(rule.pattern.tail, rule.pattern.last.pattern) for rule in rules]
         self.tails = tuple(tail for tail, _ in tails if tail)
         self.others = re.compile("|".join(regex for tail, regex in tails if not tail) or "(?!)")

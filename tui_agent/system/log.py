@@ -60,6 +60,6 @@ def start(debug: bool, secrets: Iterable[str | None]) -> None:
 
 
 def describe_bug(error: BaseException, where: str) -> str:
-    """Logs the traceback, and returns words for the user."""
+    """Logs the traceback, and returns a message for the user."""
     logging.getLogger("tui_agent").error("A bug in %s", where, exc_info=error)
     return f"{error!r}. Details: {log_path()}"

@@ -23,14 +23,14 @@ def _xdg(variable: str, default: str) -> Path | None:
 
 
 def config_dir() -> Path:
-    return _xdg("XDG_CONFIG_HOME", ".config") or _stand_in_home() / "config"
+    return _xdg("XDG_CONFIG_HOME", ".config") or _fallback_home() / "config"
 
 
 def state_dir() -> Path:
     folder = _xdg("XDG_STATE_HOME", ".local/state")
     if folder and (os.path.isabs(os.environ.get("XDG_STATE_HOME", "")) or _can_write(folder)):
         return folder
-    return _stand_in_home() / "state"
+    return _fallback_home() / "state"
 
 
 def state_dirs() -> list[Path]:
@@ -43,7 +43,7 @@ def _can_write(folder: Path) -> bool:
     return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
 
 
-def _stand_in_home() -> Path:
+def _fallback_home() -> Path:
     """For users without a home to write in, as in many sandboxes. The name is fixed so that sessions resume."""
     import tempfile
 
@@ -52,7 +52,7 @@ def _stand_in_home() -> Path:
         folder.mkdir(mode=0o700)
     status = folder.lstat()
     if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
-        problem = "This stands in for your home, but is not yours alone. Set HOME to a folder that you can write in"
+        problem = "This fallback home folder is not private to you. Set HOME to a folder that you can write in"
         raise PermissionError(errno.EACCES, problem, str(folder))
     return folder
 
@@ -60,7 +60,7 @@ def _stand_in_home() -> Path:
 def ensure_home() -> None:
     """Gives a HOME to a user who has neither the variable nor an account, so that `~` always means something."""
     if os.path.expanduser("~") == "~":
-        os.environ["HOME"] = str(_stand_in_home())
+        os.environ["HOME"] = str(_fallback_home())
 
 
 def project_key(project: Path) -> str:

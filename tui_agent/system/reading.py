@@ -1,4 +1,4 @@
-"""Reading a path that could turn out to be anything."""
+"""Reads a file without following a link or blocking on a pipe."""
 
 from __future__ import annotations
 

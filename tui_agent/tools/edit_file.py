@@ -7,10 +7,10 @@ import unicodedata
 from tui_agent.engine.tool import ToolError, object_schema
 from tui_agent.system.text import Json
 from tui_agent.tools import specs
-from tui_agent.tools.files.changing import Original, Revision, WritingTool
 from tui_agent.tools.files.codec import ENCODING_SCHEMA
 from tui_agent.tools.files.disk import MAX_FILE_BYTES
 from tui_agent.tools.files.document import Document, with_lf_endings
+from tui_agent.tools.files.writing import Original, Revision, WritingTool
 
 
 class EditFile(WritingTool):
@@ -43,7 +43,7 @@ class EditFile(WritingTool):
 
 
 def _find(document: Document, old: str, name: str, *, replace_all: bool) -> list[int]:
-    from tui_agent.tools.files.diffs import around, nearest
+    from tui_agent.tools.files.diffs import closest_excerpt, match_excerpts
 
     text = document.text
     starts: list[int] = []
@@ -54,7 +54,7 @@ def _find(document: Document, old: str, name: str, *, replace_all: bool) -> list
     if not starts:
         excerpt = "The file is empty."
         if text:
-            excerpt = f"{_near_miss(text, old)}The nearest text:\n{nearest(text, old)}"
+            excerpt = f"{_near_miss(text, old)}The nearest text:\n{closest_excerpt(text, old)}"
         if document.note:
             excerpt += f"\n{document.note}"
         raise ToolError(
@@ -65,7 +65,7 @@ def _find(document: Document, old: str, name: str, *, replace_all: bool) -> list
         raise ToolError(
             f"old_text matches {len(starts)}{' or more' if start >= 0 else ''} places in {name}. "
             "Quote more of the lines around the one you mean, or set replace_all.",
-            f"The first matches:\n{around(text, starts)}",
+            f"The first matches:\n{match_excerpts(text, starts)}",
         )
     return starts
 

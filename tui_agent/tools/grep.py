@@ -52,7 +52,7 @@ class Grep(FileTool):
             listing = await walk(target, self._filter(target, call.arguments.get("glob") or "*"))
             search, note = _Search(self.workspace, target, self.workspace.hidden), listing.note
             files = [file for file in listing.files if file not in listing.links]
-        elif os.path.isfile(target):  # asked for by name, so the gate has judged this very file
+        elif os.path.isfile(target):  # asked for by name, so the gate has checked this file
             search, note, files = _Search(self.workspace, target.parent, lambda path: False), "", [target.name]
         else:
             raise ToolError(f"{self.workspace.name(target)} is neither a regular file nor a folder. Check the path.")
@@ -90,7 +90,7 @@ class _Search:
     def __init__(self, workspace: Workspace, root: Path, hidden: Callable[[Path], bool]) -> None:
         self._workspace, self._root, self._hidden = workspace, root, hidden
         self._shown: dict[bytes, bool] = {}
-        self._room = MAX_RESULT_CHARACTERS - 500  # the rest is for the closing notes
+        self._characters_left = MAX_RESULT_CHARACTERS - 500  # the rest is for the closing notes
         self.lines: list[str] = []
         self.skipped: set[str] = set()  # text files with a line that is too long
         self.full = False
@@ -144,8 +144,8 @@ class _Search:
         number, _, text = match.decode(errors="replace").rstrip("\r\n").partition(":")
         text = text.removeprefix("\ufeff")
         line = f"{self._workspace.name(path)}:{number}:{text[:MAX_COLUMNS]}{'…' if len(text) > MAX_COLUMNS else ''}"
-        self._room -= len(line) + 1
-        self.full = len(self.lines) == MAX_MATCHES or self._room < 0
+        self._characters_left -= len(line) + 1
+        self.full = len(self.lines) == MAX_MATCHES or self._characters_left < 0
         if not self.full:
             self.lines.append(line)
 

@@ -49,10 +49,10 @@ class ReadFile(FileTool):
         path = self.workspace.target(call)
         async with self._image_lock if _has_image_suffix(path) else contextlib.nullcontext():
             seen, result = await asyncio.to_thread(self._read, path, offset, limit, call.arguments.get("encoding"))
-        if (earlier := self.workspace.recall(call, path)) and earlier.digest == seen.digest:
+        if (earlier := self.workspace.last_seen(call, path)) and earlier.digest == seen.digest:
             both = (range(max(a.start, b.start), min(a.stop, b.stop)) for a in earlier.unread for b in seen.unread)
             seen = Seen(seen.digest, tuple(filter(None, both)))
-        self.workspace.remember(call, path, seen)
+        self.workspace.mark_seen(call, path, seen)
         return result
 
     def _read(self, path: Path, offset: int, limit: int, encoding: str | None) -> tuple[Seen, ToolResult]:

@@ -49,18 +49,18 @@ class WebFetch(Tool):
     side_by_side = True
 
     def action(self, call: Call) -> Action:
-        return Action(self.name, "fetch", _checked(call.arguments["url"]))
+        return Action(self.name, "fetch", _validate_url(call.arguments["url"]))
 
     async def run(self, call: Call) -> ToolResult:
-        abandoned = threading.Event()
+        cancelled = threading.Event()
         try:
-            page = await self._follow(call)
+            page = await self._fetch_with_redirects(call)
             async with asyncio.timeout(TIMEOUT):
-                text = await asyncio.to_thread(_as_text, page, abandoned)
+                text = await asyncio.to_thread(_page_text, page, cancelled)
         except TimeoutError:
             return ToolResult(f"The page was not fetched and read within {TIMEOUT:g} s.", "timeout", "timed out")
         finally:
-            abandoned.set()
+            cancelled.set()
         status = f"HTTP {page.response.status_code}"
         if not page.response.is_success:
             return ToolResult(f"{status} from {page.url}\n\n{text[:2_000]}".strip(), "error", status)
@@ -69,7 +69,7 @@ class WebFetch(Tool):
             part = f"[Redirected to {one_line(page.url, 500)}]\n\n{part}"
         return ToolResult(part, summary=counted(len(text), "character"))
 
-    async def _follow(self, call: Call) -> _Page:
+    async def _fetch_with_redirects(self, call: Call) -> _Page:
         url, time_left = self.action(call).target, TIMEOUT
         approved = {_host(url)}
         async with await asyncio.to_thread(_client) as client:
@@ -80,14 +80,14 @@ class WebFetch(Tool):
                 time_left -= time.monotonic() - began  # the time that an approval takes does not count
                 if not page.response.next_request:
                     return page
-                url = _checked(str(page.response.next_request.url))
+                url = _validate_url(str(page.response.next_request.url))
                 if _host(url) not in approved:
                     await call.authorize(Action(self.name, "fetch", url, cause=f"a redirect from {_host(page.url)[0]}"))
                     approved.add(_host(url))
         raise ToolError(f"Gave up after {MAX_REDIRECTS} redirects, at {url}.")
 
 
-def _checked(url: str) -> str:
+def _validate_url(url: str) -> str:
     """A URL whose host every parser reads alike, so that the host approved is the host reached."""
     url = url.strip()
     try:
@@ -114,7 +114,7 @@ def _client() -> httpx2.AsyncClient:
     try:
         check_network_environment(os.environ)
     except UserError as error:
-        raise ToolError(f"Only the user can mend this: {error}") from None
+        raise ToolError(f"Only the user can fix this: {error}") from None
     unproxied = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
     return httpx2.AsyncClient(headers=_HEADERS, timeout=None, mounts=unproxied)
 
@@ -135,18 +135,18 @@ async def _get(client: httpx2.AsyncClient, url: str) -> _Page:
     return _Page(url, response, bytes(raw))
 
 
-def _as_text(page: _Page, abandoned: threading.Event) -> str:
-    body = _decompressed(page)
+def _page_text(page: _Page, cancelled: threading.Event) -> str:
+    body = _decompress(page)
     kind = page.response.headers.get("content-type", "").partition(";")[0].strip().lower()
     is_html = "html" in kind or (not kind and body[:100].lstrip().lower().startswith((b"<!doctype html", b"<html")))
-    text = _decoded(body[:MAX_BYTES], page.response.charset_encoding, is_html)
+    text = _decode(body[:MAX_BYTES], page.response.charset_encoding, is_html)
     if "\0" in text[:8_000] or kind.startswith(("application/pdf", "audio/", "video/")):
         raise ToolError(
             f"That is not text but {one_line(kind) or 'binary data'}. Download it with bash if you need it."
         )
     if is_html:
         excess = next(islice(re.finditer("<[A-Za-z]", text), MAX_TAGS, None), None)
-        text = _markdown(text[: excess.start()] if excess else text, page.url, abandoned)
+        text = _to_markdown(text[: excess.start()] if excess else text, page.url, cancelled)
         if excess:
             text += f"\n\n[Only the first {MAX_TAGS:,} HTML tags were read.]"
     if max(len(body), len(page.raw)) > MAX_BYTES:
@@ -154,7 +154,7 @@ def _as_text(page: _Page, abandoned: threading.Event) -> str:
     return clean(text)
 
 
-def _decompressed(page: _Page) -> bytes:
+def _decompress(page: _Page) -> bytes:
     encoding = page.response.headers.get("content-encoding", "").strip().lower()
     if encoding in ("", "identity"):
         return page.raw
@@ -164,7 +164,7 @@ def _decompressed(page: _Page) -> bytes:
         raise ToolError(f"The page's compression ({one_line(encoding)}) is damaged or not supported.") from None
 
 
-def _decoded(body: bytes, charset: str | None, is_html: bool) -> str:
+def _decode(body: bytes, charset: str | None, is_html: bool) -> str:
     from bs4.dammit import EncodingDetector
 
     body, marked = EncodingDetector.strip_byte_order_mark(body)
@@ -176,22 +176,22 @@ def _decoded(body: bytes, charset: str | None, is_html: bool) -> str:
         return body.decode("utf-8", "replace")
 
 
-def _markdown(html: str, url: str, abandoned: threading.Event) -> str:
+def _to_markdown(html: str, url: str, cancelled: threading.Event) -> str:
     from bs4 import BeautifulSoup, ParserRejectedMarkup
     from markdownify import MarkdownConverter
 
-    def stop_if_abandoned() -> None:  # a thread cannot be cancelled from outside
-        if abandoned.is_set():
+    def stop_if_cancelled() -> None:  # a thread cannot be cancelled from outside
+        if cancelled.is_set():
             raise ToolError("Cancelled.")
 
     class Soup(BeautifulSoup):
         def handle_starttag(self, *arguments: Any, **options: Any) -> Any:
-            stop_if_abandoned()
+            stop_if_cancelled()
             return super().handle_starttag(*arguments, **options)
 
     class Converter(MarkdownConverter):
         def process_tag(self, *arguments: Any, **options: Any) -> Any:
-            stop_if_abandoned()
+            stop_if_cancelled()
             return super().process_tag(*arguments, **options)  # type: ignore[misc]
 
     try:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from tui_agent.engine.tool import object_schema
 from tui_agent.system.text import Json
 from tui_agent.tools import specs
-from tui_agent.tools.files.changing import Original, Revision, WritingTool
 from tui_agent.tools.files.codec import ENCODING_SCHEMA
 from tui_agent.tools.files.document import Document
+from tui_agent.tools.files.writing import Original, Revision, WritingTool
 
 
 class WriteFile(WritingTool):

@@ -1,4 +1,4 @@
-"""The standard streams, used so that whoever is at the other end can never hold up the event loop."""
+"""Reads stdin and writes stdout without ever blocking the event loop."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Outlet:
         self._accepted += len(data)
         self._pending.put(data)
         if self._thread is None:
-            self._thread = threading.Thread(target=self._pump, name=f"outlet-{self._descriptor}", daemon=True)
+            self._thread = threading.Thread(target=self._write_pending, name=f"outlet-{self._descriptor}", daemon=True)
             self._thread.start()
 
     async def close(self) -> None:
@@ -52,7 +52,7 @@ class Outlet:
             self._pending.put(None)
             await self._finished.wait()
 
-    def _pump(self) -> None:
+    def _write_pending(self) -> None:
         failed = False
         while (data := self._pending.get()) is not None:
             try:
@@ -60,9 +60,9 @@ class Outlet:
                     self._write_all(memoryview(data))
             except OSError as error:
                 failed = True
-                self._tell_loop(self._on_failure, error)
+                self._call_on_loop(self._on_failure, error)
             self._handled += len(data)
-        self._tell_loop(self._finished.set)
+        self._call_on_loop(self._finished.set)
 
     def _write_all(self, data: memoryview) -> None:
         while data:
@@ -71,7 +71,7 @@ class Outlet:
             except BlockingIOError:  # the parent made it non-blocking
                 select.select([], [self._descriptor], [])
 
-    def _tell_loop(self, callback: Callable[..., None], *arguments: object) -> None:
+    def _call_on_loop(self, callback: Callable[..., None], *arguments: object) -> None:
         with contextlib.suppress(RuntimeError):  # the run has given up on this reader
             self._loop.call_soon_threadsafe(callback, *arguments)
 
@@ -110,22 +110,24 @@ async def read_stdin(first_wait: float, tell: Callable[[str], None]) -> Piped:
 
 
 def _writer_in_pipeline() -> str:
-    """The name of a program beside us that writes our stdin. One that started us may never close it, nor mean to."""
+    """The name of the program that pipes into us. A parent process does not count: it may never close our stdin."""
     import psutil
 
     status = os.fstat(0)
     if not stat.S_ISFIFO(status.st_mode):
         return ""
-    above = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
+    ancestors = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
     writers = [process for process in psutil.process_iter() if _writes_to(process.pid, status)]
     with contextlib.suppress(OSError, psutil.Error):
-        if writers and not any(process.pid in above or os.getsid(process.pid) != os.getsid(0) for process in writers):
+        if writers and not any(
+            process.pid in ancestors or os.getsid(process.pid) != os.getsid(0) for process in writers
+        ):
             return one_line(writers[-1].name(), 40)
     return ""
 
 
 def _writes_to(pid: int, pipe: os.stat_result) -> bool:
-    """Only Linux tells. Elsewhere, a shell has put the programs of a pipeline in one group."""
+    """Only Linux shows who holds a pipe. Elsewhere, rely on a pipeline sharing one process group."""
     with contextlib.suppress(OSError):
         if sys.platform != "linux":
             return os.getpgid(pid) == os.getpgid(0) and pid != os.getpid()

@@ -14,9 +14,9 @@ from typing import TypeVar
 from tui_agent.engine.ports import Times
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import RevertPlan, Span
-from tui_agent.storage.checkpoints import pruning, reverting, worktree
+from tui_agent.storage.checkpoints import pruning, reverting
 from tui_agent.storage.checkpoints.blame import blame, during
-from tui_agent.storage.checkpoints.changes import Changes, changed_paths, patch, some_of, trace, uncovered
+from tui_agent.storage.checkpoints.changes import Changes, changed_paths, describe_changes, trace
 from tui_agent.storage.checkpoints.snapshots import Snapshots
 from tui_agent.storage.checkpoints.store import Store
 from tui_agent.system.gitignore import HISTORY_FOLDERS
@@ -30,8 +30,8 @@ class GitCheckpoints:
         self._project = Path(os.path.realpath(project))
         self._folder = state_dir() / "checkpoints" / project_key(self._project)
         self._snapshots = Snapshots(self._project)
-        self._one_at_a_time = asyncio.Lock()
-        self._swept = False
+        self._lock = asyncio.Lock()
+        self._leftovers_removed = False
 
     async def snapshot(self) -> str:
         """The same files give the same id."""
@@ -54,32 +54,15 @@ class GitCheckpoints:
         except OSError:
             return True
         name, changed = self._name(path), status.st_ctime_ns
-        foreign = during(changed, [(times.opened, math.inf)]) and not during(changed, times.agent)
-        return not foreign and (name in self._snapshots.pinned or self._snapshots.has(name, status))
+        changed_by_others = during(changed, [(times.opened, math.inf)]) and not during(changed, times.agent)
+        return not changed_by_others and (name in self._snapshots.pinned or self._snapshots.has(name, status))
 
     def _name(self, path: str) -> str:
         inside = Path(path).is_relative_to(self._project) and HISTORY_FOLDERS.isdisjoint(path.lower().split("/"))
         return os.path.relpath(path, self._project) if inside else path
 
     async def diff(self, spans: Sequence[Span]) -> str:
-        def work(store: Store) -> str:
-            changes = self._trace(store, spans)
-            runs = {  # without what the user has since taken back
-                path: each
-                for path, each in changes.runs.items()
-                if worktree.look(self._project / path)[0] != each[0].before
-            }
-            doubtful = {path for path, each in runs.items() if not all(run.certain for run in each)}
-            # A file that the user changed between two spans appears once for each, without the user's change.
-            steps = (
-                {path: (runs[path][at].before, runs[path][at].after) for path in paths if at < len(runs[path])}
-                for paths in (runs.keys() - doubtful, doubtful)
-                for at in range(max((len(runs[path]) for path in paths), default=0))
-            )
-            notes = (f"Perhaps not the agent's changes: {some_of(doubtful, 20)}." * bool(doubtful), uncovered(changes))
-            return "".join(f"[{note}]\n" for note in notes if note) + patch(store, steps)
-
-        return await self._with_store(work)
+        return await self._with_store(lambda store: describe_changes(store, self._project, self._trace(store, spans)))
 
     async def plan(self, spans: Sequence[Span]) -> RevertPlan:
         return await self._with_store(
@@ -88,24 +71,26 @@ class GitCheckpoints:
 
     async def prepare(self, plan: RevertPlan, overwrite: bool) -> tuple[Span, list[str]]:
         return await self._with_store(
-            lambda store: reverting.prepare(store, self._project, plan, self._trace(store, plan.spans), overwrite)
+            lambda store: reverting.prepare(
+                store, self._project, plan, self._trace(store, plan.spans), overwrite=overwrite
+            )
         )
 
     async def restore(self, span: Span, unstage: bool = False) -> list[str]:
         """Once begun it finishes and returns, and a cancellation arrives at the next await."""
 
         def work(store: Store) -> list[str]:
-            store.pass_point_of_no_return()
-            return reverting.restore(store, self._project, span, unstage)
+            store.forbid_cancel()
+            return reverting.restore(store, self._project, span, unstage=unstage)
 
         return await self._with_store(work)
 
     def inherit(self, former: Path) -> None:
-        """Makes the checkpoints that the project got under another path its own too."""
+        """Copies in the checkpoints that were taken while the project had another path."""
         source, store = Store(self._folder.with_name(project_key(former))), Store(self._folder)
-        with contextlib.suppress(OSError, UserError), store.opened():  # an undo then says that they are gone
+        with contextlib.suppress(OSError, UserError), store.locked():  # an undo then says that they are gone
             for part in ("objects", "refs"):
-                with contextlib.suppress(shutil.Error):  # for those that it has already
+                with contextlib.suppress(shutil.Error):  # some files exist already
                     shutil.copytree(
                         source.repository / part, store.repository / part, copy_function=os.link, dirs_exist_ok=True
                     )
@@ -121,31 +106,31 @@ class GitCheckpoints:
         return trace(store, spans, now="" if spans[-1].after else self._snapshots.take(store))
 
     async def _with_store(self, work: Callable[[Store], T]) -> T:
-        def opened(store: Store) -> T:
-            swept, self._swept = self._swept, True
-            if not swept:
-                _sweep(store)  # after a kill
+        def locked_work(store: Store) -> T:
+            if not self._leftovers_removed:  # an earlier session may have been killed
+                self._leftovers_removed = True
+                _remove_leftovers(store)
             try:
-                with store.opened():
+                with store.locked():
                     return work(store)
             except BaseException:
-                _sweep(store)
+                _remove_leftovers(store)
                 raise
 
-        return await self._in_thread(opened)
+        return await self._in_thread(locked_work)
 
     async def _in_thread(self, work: Callable[[Store], T]) -> T:
         store = Store(self._folder)
-        async with self._one_at_a_time:
+        async with self._lock:
             future = asyncio.get_running_loop().run_in_executor(None, work, store)
             try:
                 await asyncio.wait([future])
             except asyncio.CancelledError:
-                store.stop()
+                store.cancel()
                 while not future.done():
                     with contextlib.suppress(asyncio.CancelledError):
                         await asyncio.wait([future])
-                if future.exception() or not store.must_finish:
+                if future.exception() or not store.uncancellable:
                     raise
                 if task := asyncio.current_task():
                     task.uncancel()
@@ -154,9 +139,10 @@ class GitCheckpoints:
             return future.result()
         except OSError as error:
             where = error.filename or self._folder
-            raise UserError(f"Checkpoints failed at {where}: {error.strerror}. Check its space and rights.") from None
+            advice = "Check the free space and the permissions."
+            raise UserError(f"Checkpoints failed at {where}: {error.strerror}. {advice}") from None
 
 
-def _sweep(store: Store) -> None:
-    with contextlib.suppress(OSError), store.opened(alone=True):  # if it is in use, the next session does it
-        store.sweep()
+def _remove_leftovers(store: Store) -> None:
+    with contextlib.suppress(OSError), store.locked(exclusive=True):  # if it is in use, the next session does it
+        store.remove_leftovers()

@@ -1,4 +1,4 @@
-"""Tells from the time of each change whether it was the agent's, the user's or perhaps either's."""
+"""Attributes each change to the agent or the user, or marks it as doubtful, by the time at which it happened."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def changed_at(path: Path) -> int | None:
 
 
 def during(moment: int, intervals: Iterable[Interval]) -> bool:
-    """A file's clock lags by up to a tick."""
+    """Whether a file time falls in one of the intervals. File times lag the clock by up to a tick."""
     return any(start - clock_tick(moment) <= moment <= end for start, end in intervals)
 
 
@@ -29,22 +29,24 @@ def blame(project: Path, paths: Collection[str], arrived: Collection[str], times
     """The paths that are the user's, and those in doubt. The rest are the agent's."""
     span = [(times.opened, time.time_ns())]
     moments = {path: changed_at(project / path) for path in paths}
-    busy_folders = {  # whose own time says nothing of what went from them
+    busy_folders = {  # someone else changed these too, so their time does not date a deletion
         os.path.dirname(path)
         for path, moment in moments.items()
         if moment and not during(moment, times.agent) and during(moment, span)
     }
     yours, doubtful = [], []
     for path, own in moments.items():
-        # What was deleted, or came with a renamed folder, left its time on a folder.
+        # What was deleted, or came with a renamed folder, is dated by a parent folder.
         around = (changed_at(folder) for folder in (project / path).parents if folder.is_relative_to(project))
         moment = own if own and during(own, span) else next((t for t in around if t and during(t, span)), None)
         written = str(project / path) in times.written
         if moment is None:  # the file system's clock is not ours
-            doubtful += [] if times.agent else [path]
+            if not times.agent:
+                doubtful.append(path)
         elif during(moment, times.agent):
             shared = during(moment, times.user) or (path in arrived and _predates(project / path, times))
-            doubtful += [path] if shared and not written else []
+            if shared and not written:
+                doubtful.append(path)
         elif own is None and times.agent and _nearest_folder(project, path) in busy_folders:
             continue
         elif during(moment, times.user) and not written:
@@ -53,12 +55,12 @@ def blame(project: Path, paths: Collection[str], arrived: Collection[str], times
             doubtful.append(path)
         else:
             yours.append(path)
-    theirs = {*yours, *doubtful}
-    return yours, [*doubtful, *in_use(project, [path for path in paths if path not in theirs])]
+    classified = {*yours, *doubtful}
+    return yours, [*doubtful, *open_ignored_files(project, [path for path in paths if path not in classified])]
 
 
 def _predates(path: Path, times: Times) -> bool:
-    """Then it may have been moved here, and be the only copy."""
+    """A file that is older than the agent's first call may have been moved here, and be the only copy."""
     with contextlib.suppress(OSError):
         return (written := path.lstat().st_mtime_ns) < times.agent[0][0] - clock_tick(written)
     return False
@@ -70,12 +72,12 @@ def _nearest_folder(project: Path, path: str) -> str:
     return path
 
 
-def in_use(project: Path, paths: Iterable[str]) -> list[str]:
-    """Those that git ignores and a process holds open, such as a dev server's database."""
+def open_ignored_files(project: Path, paths: Iterable[str]) -> list[str]:
+    """The paths that git ignores and a process holds open, such as a dev server's database."""
     wanted = {str(project / path): path for path in paths}
-    return (
-        [wanted[name] for name in _open_files() & wanted.keys() if is_ignored(project, wanted[name])] if wanted else []
-    )
+    if not wanted:
+        return []
+    return [wanted[name] for name in _open_files() & wanted.keys() if is_ignored(project, wanted[name])]
 
 
 def _open_files() -> set[str]:

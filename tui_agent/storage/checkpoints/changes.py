@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.protocol.values import Span
-from tui_agent.storage.checkpoints import layout
-from tui_agent.storage.checkpoints.layout import ABSENT, HEAD, INODE, LINK, State, ancestors, split_tree_path
+from tui_agent.storage.checkpoints import layout, worktree
+from tui_agent.storage.checkpoints.layout import ABSENT, HEAD, INODE, LINK, PathState, ancestors, split_tree_path
 from tui_agent.storage.checkpoints.repository import Head
-from tui_agent.storage.checkpoints.snapshots import head_in
-from tui_agent.storage.checkpoints.store import Edit, Store
+from tui_agent.storage.checkpoints.snapshots import parse_head_entry
+from tui_agent.storage.checkpoints.store import Store, TreeEdit
 from tui_agent.system.text import one_line
 
 MAX_DIFF_BYTES = 2_000_000
@@ -26,25 +26,25 @@ _REASONS = {
 }
 
 
-class Run(NamedTuple):
-    """Changes to one path that follow each other with nobody else's in between."""
+class PathChange(NamedTuple):
+    """Consecutive changes to one path, merged. Someone else's change in between starts a new one."""
 
-    before: State
-    after: State
+    before: PathState
+    after: PathState
     certain: bool  # false if part of it may be someone else's
 
 
 @dataclass
 class Changes:
-    runs: dict[str, list[Run]] = field(default_factory=dict)  # by path, oldest first
+    by_path: dict[str, list[PathChange]] = field(default_factory=dict)  # oldest first
     left_out: dict[str, str] = field(default_factory=dict)  # path -> why, for those that changed and are not covered
     yours: set[str] = field(default_factory=set)
-    relinked: set[str] = field(default_factory=set)  # no longer the file that its other names are
+    relinked: set[str] = field(default_factory=set)  # hard-linked files whose inode changed
     heads: tuple[Head, Head] | None = None  # from where to where the spans moved HEAD
 
 
 def changed_paths(store: Store, before: str, after: str) -> tuple[set[str], set[str]]:
-    """All of them, and the new files among them whose content came from no other of them."""
+    """The changed paths, and among them the new files that are not renames of another."""
     differences = store.compare([(before, after)])[0]
     old = _states((entry, blob) for entry, blob, _ in differences)
     new = _states((entry, blob) for entry, _, blob in differences)
@@ -64,52 +64,74 @@ def trace(store: Store, spans: Sequence[Span], now: str) -> Changes:
         new = _states((entry, blob) for entry, _, blob in differences)
         yours, doubtful = set(span.yours), set(span.doubtful)
         changes.yours |= yours
-        _note_links_and_head(changes, differences)
+        _record_links_and_head(changes, differences)
         for path in (old.keys() | new.keys()) - yours:
-            if blind := _left_out_at(path, old) or _left_out_at(path, new):
-                deleted = blind == (path, layout.GENERATED) and path not in new and not _inside(path, new)
-                changes.left_out.update([(path, _DELETED) if deleted else blind])
+            if excluded := _left_out_at(path, old) or _left_out_at(path, new):
+                deleted = excluded == (path, layout.GENERATED) and path not in new and not _inside(path, new)
+                changes.left_out.update([(path, _DELETED) if deleted else excluded])
                 continue
             if path.startswith("/") and path not in old and not span.after:
                 continue  # a later session began to cover it
-            run = Run(old.get(path, ABSENT), new.get(path, ABSENT), bool(span.after) and path not in doubtful)
-            runs = changes.runs.setdefault(path, [])
-            if runs and runs[-1].after == run.before:
-                runs[-1] = Run(runs[-1].before, run.after, runs[-1].certain and run.certain)
+            certain = bool(span.after) and path not in doubtful
+            change = PathChange(old.get(path, ABSENT), new.get(path, ABSENT), certain)
+            history = changes.by_path.setdefault(path, [])
+            if history and history[-1].after == change.before:
+                history[-1] = PathChange(history[-1].before, change.after, history[-1].certain and certain)
             else:
-                runs.append(run)
+                history.append(change)
     return changes
 
 
-def _note_links_and_head(changes: Changes, differences: Iterable[tuple[str, str | None, str | None]]) -> None:
-    heads = [Head(), Head()]
+def _record_links_and_head(changes: Changes, differences: Iterable[tuple[str, str | None, str | None]]) -> None:
+    old = new = Head()
     for entry, _, blob in differences:
         kind, path = split_tree_path(entry)
         if kind == INODE:
             changes.relinked.add(path)
+        elif kind == HEAD and blob:
+            new = parse_head_entry(path)
         elif kind == HEAD:
-            heads[bool(blob)] = head_in(path)
-    if any(head.commit for head in heads):
-        changes.heads = (changes.heads[0] if changes.heads else heads[0], heads[1])
+            old = parse_head_entry(path)
+    if old.commit or new.commit:
+        changes.heads = (changes.heads[0] if changes.heads else old, new)
 
 
-def _states(entries: Iterable[tuple[str, str | None]]) -> dict[str, State]:
+def _states(entries: Iterable[tuple[str, str | None]]) -> dict[str, PathState]:
     split = ((split_tree_path(entry), blob) for entry, blob in entries)
-    return {path: State(kind, blob) for (kind, path), blob in split if blob and kind not in (HEAD, INODE)}
+    return {path: PathState(kind, blob) for (kind, path), blob in split if blob and kind not in (HEAD, INODE)}
 
 
 def _inside(folder: str, paths: Iterable[str]) -> bool:
     return any(path.startswith(f"{folder}/") for path in paths)
 
 
-def _left_out_at(path: str, states: Mapping[str, State]) -> tuple[str, str] | None:
+def _left_out_at(path: str, states: Mapping[str, PathState]) -> tuple[str, str] | None:
     for each in (path,) if path in states else ancestors(path):
-        if each in states and not states[each].known:
+        if each in states and not states[each].is_covered:
             return each, states[each].kind
     return None
 
 
-def patch(store: Store, steps: Iterable[Mapping[str, tuple[State, State]]]) -> str:
+def describe_changes(store: Store, project: Path, changes: Changes) -> str:
+    """The diff of the changes that the user has not since taken back, with notes on top."""
+    remaining = {
+        path: history
+        for path, history in changes.by_path.items()
+        if worktree.read(project / path)[0] != history[0].before
+    }
+    uncertain = {path for path, history in remaining.items() if not all(change.certain for change in history)}
+    # A file that the user changed between two spans appears once for each, without the user's change.
+    steps = (
+        {path: (remaining[path][at].before, remaining[path][at].after) for path in paths if at < len(remaining[path])}
+        for paths in (remaining.keys() - uncertain, uncertain)
+        for at in range(max((len(remaining[path]) for path in paths), default=0))
+    )
+    notes = [f"Perhaps not the agent's changes: {summarize_paths(uncertain, 20)}."] if uncertain else []
+    notes.append(describe_unrestorable(changes))
+    return "".join(f"[{note}]\n" for note in notes if note) + patch(store, steps)
+
+
+def patch(store: Store, steps: Iterable[Mapping[str, tuple[PathState, PathState]]]) -> str:
     """A unified diff of the steps, each of which takes some paths from one state to another."""
     diff = b""
     for step in steps:
@@ -121,10 +143,10 @@ def patch(store: Store, steps: Iterable[Mapping[str, tuple[State, State]]]) -> s
     return diff.decode(errors="replace")
 
 
-def _plain_tree(step: Mapping[str, tuple[State, State]], side: int) -> Iterable[Edit]:
+def _plain_tree(step: Mapping[str, tuple[PathState, PathState]], side: int) -> Iterable[TreeEdit]:
     for path, states in step.items():
         if (state := states[side]).has_content:
-            yield Edit(
+            yield TreeEdit(
                 _name_in_a_diff(path),
                 state.blob,
                 "120000" if state.kind == LINK else "100755" if state.mode & 0o100 else "100644",
@@ -139,21 +161,23 @@ def _name_in_a_diff(path: str) -> str:
     return (f"~/{path.removeprefix(home)}" if path.startswith(home) else f"(outside){path}").replace("/.git", "/(.)git")
 
 
-def some_of(paths: Iterable[str], shown: int = 3) -> str:
+def summarize_paths(paths: Iterable[str], limit: int = 3) -> str:
     names = sorted(paths)
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(one_line(name, 60) for name in names[:shown]) + more
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(one_line(name, 60) for name in names[:limit]) + more
 
 
-def uncovered(changes: Changes) -> str:
-    """A sentence on the changes that no checkpoint holds. A cache is worth one only if it is gone."""
+def describe_unrestorable(changes: Changes) -> str:
+    """A sentence on the changes that no checkpoint holds. Generated files count only if they were deleted."""
     paths = [path for path, kind in changes.left_out.items() if kind != layout.GENERATED]
-    return f"Changed, but not held by checkpoints, so it cannot be restored: {some_of(paths, 20)}." * bool(paths)
+    if not paths:
+        return ""
+    return f"Changed, but not held by checkpoints, so it cannot be restored: {summarize_paths(paths, 20)}."
 
 
 def describe_left_out(store: Store, tree: str) -> str:
     """A sentence on what `tree` does not cover."""
     found = [split_tree_path(entry) for entry in store.entries(tree, layout.LEFT_OUT)]
     groups = {reason: [path for other, path in found if other == kind] for kind, reason in _REASONS.items()}
-    parts = [f"{reason} ({some_of(paths)})" for reason, paths in groups.items() if paths]
-    return f"Left out of checkpoints, so not restored: {'; '.join(parts)}." * bool(parts)
+    parts = [f"{reason} ({summarize_paths(paths)})" for reason, paths in groups.items() if paths]
+    return f"Left out of checkpoints, so not restored: {'; '.join(parts)}." if parts else ""

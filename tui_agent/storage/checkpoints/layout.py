@@ -13,20 +13,20 @@ from typing import NamedTuple
 
 IGNORED, GENERATED, LARGE, UNREADABLE, SECRET = LEFT_OUT = ("ignored", "generated", "large", "unreadable", "secret")
 LINK = "link"
-HEAD, INODE = "head", "inode"  # no files: where the repository stood, and which file a hard link is
+HEAD, INODE = "head", "inode"  # metadata entries: the project's HEAD, and the inode of a hard-linked file
 _OUTSIDE = "outside-"
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 MAX_FILE_BYTES = 50_000_000
 
 
-class State(NamedTuple):
-    """What is at a path."""
+class PathState(NamedTuple):
+    """The type, mode and content of a path."""
 
     kind: str
     blob: str = EMPTY_BLOB
 
     @property
-    def known(self) -> bool:
+    def is_covered(self) -> bool:
         return self.kind not in LEFT_OUT
 
     @property
@@ -42,7 +42,7 @@ class State(NamedTuple):
         return int(self.kind.removeprefix("folder-"), 8)
 
 
-ABSENT = State("")
+ABSENT = PathState("")
 
 
 def kind_of(status: os.stat_result) -> str:

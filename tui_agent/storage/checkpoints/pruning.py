@@ -27,10 +27,10 @@ def _untouched_for(path: Path, seconds: float) -> bool:
 
 
 def is_due(folder: Path) -> bool:
-    return folder.parent.is_dir() and _untouched_for(_stamp(folder), DAY)
+    return folder.parent.is_dir() and _untouched_for(_last_pruned_marker(folder), DAY)
 
 
-def _stamp(folder: Path) -> Path:
+def _last_pruned_marker(folder: Path) -> Path:
     return folder / "pruned"
 
 
@@ -45,17 +45,17 @@ def prune(store: Store) -> None:
                 and stored_version(folder) == VERSION
                 and _untouched_for(other.refs, KEEP_SECONDS)
             ):
-                with other.opened(alone=True):
+                with other.locked(exclusive=True):
                     (folder / "version").unlink()
                     shutil.rmtree(other.refs)  # first, so that no ref outlives its objects
                     shutil.rmtree(folder)
-    with contextlib.suppress(BlockingIOError), store.opened(alone=True):  # if it is in use, next time will do
+    with contextlib.suppress(BlockingIOError), store.locked(exclusive=True):  # a busy store is pruned next time
         _prune_own(store)
-        write_private(_stamp(store.folder), b"")
+        write_private(_last_pruned_marker(store.folder), b"")
 
 
 def _prune_own(store: Store) -> None:
-    store.sweep()
+    store.remove_leftovers()
     refs = sorted(path for path in store.refs.iterdir() if re.fullmatch(r"\d+-\w+", path.name))
     old = [ref for ref in refs if ref_age(ref.name) > KEEP_SECONDS]
     if sum(path.stat().st_size for path in store.repository.glob("objects/*/*")) > MAX_STORE_BYTES:
@@ -71,7 +71,7 @@ def keeping_only(folder: Path, trees: set[str]) -> Iterator[None]:
         yield
         return
     try:
-        with (store := Store(folder)).opened(alone=True):
+        with (store := Store(folder)).locked(exclusive=True):
             yield
             listed = store.run("for-each-ref", "--format=%(tree) %(refname:lstrip=2)").decode().splitlines()
             (folder / "cache.json").unlink(missing_ok=True)

@@ -21,14 +21,14 @@ _OPERATIONS = {
 
 
 class Head(NamedTuple):
-    commit: str = ""  # empty before the first
+    commit: str = ""  # empty before the first commit
     branch: str = ""
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.branch, self.commit[:8]))) or "no commit"
 
 
-class Staged(NamedTuple):
+class StagedEntry(NamedTuple):
     """A path for which the index differs from HEAD. A blob is "" for none."""
 
     committed: str
@@ -36,38 +36,42 @@ class Staged(NamedTuple):
     reset: str  # the line that gives the index HEAD's entry
 
 
+def _blob_or_empty(blob: str) -> str:
+    """Git writes zeros for a missing blob."""
+    return blob if blob.strip("0") else ""
+
+
 class Repository:
     def __init__(self, project: Path) -> None:
         self._project = project
-        self._index = Path()
-        self._index_seen: tuple[int, ...] = ()
+        self._index_signature: tuple[int, ...] = ()
         self._tracked: list[str] = []
 
-    def _ask(self, *arguments: str, given: bytes = b"") -> bytes:
-        """Empty if there is no repository, or git cannot say."""
+    def _git(self, *arguments: str, input: bytes = b"") -> bytes:
+        """git's output; empty if there is no repository or git fails."""
         if not any((folder / ".git").exists() for folder in (self._project, *self._project.parents)):
             return b""
         try:
-            return Git(self._project, timeout=_TIMEOUT_SECONDS).run(*arguments, input=given, check=False).stdout
+            return Git(self._project, timeout=_TIMEOUT_SECONDS).run(*arguments, input=input, check=False).stdout
         except GitError:
             return b""
 
-    def look(self) -> Head:
-        """Where HEAD is. It also brings `tracks` up to date."""
-        answer = self._ask("rev-parse", "--git-path", "index", "HEAD", "--abbrev-ref", "HEAD")
+    def refresh(self) -> Head:
+        """Reloads the list of tracked files if the index changed, and returns HEAD."""
+        answer = self._git("rev-parse", "--git-path", "index", "HEAD", "--abbrev-ref", "HEAD")
         index, commit, branch = [*os.fsdecode(answer).split("\n"), "", ""][:3]
         try:
             status = (self._project / index).stat()
-            seen: tuple[int, ...] = (status.st_ino, status.st_size, status.st_mtime_ns) if index else ()
+            signature: tuple[int, ...] = (status.st_ino, status.st_size, status.st_mtime_ns) if index else ()
         except OSError:
-            seen = ()
-        if seen != self._index_seen:
-            listed = self._ask("ls-files", "-z", "--recurse-submodules") if seen else b""
-            self._index_seen, self._tracked = seen, sorted(os.fsdecode(listed).split("\0"))
+            signature = ()
+        if signature != self._index_signature:
+            listed = self._git("ls-files", "-z", "--recurse-submodules") if signature else b""
+            self._index_signature, self._tracked = signature, sorted(os.fsdecode(listed).split("\0"))
         return Head(commit, "" if branch == "HEAD" else branch) if branch else Head()
 
     def tracks(self, path: str) -> bool:
-        """The path itself, or anything below it."""
+        """Whether git tracks the path, or anything below it."""
         for start in (path, f"{path}/"):
             place = bisect.bisect_left(self._tracked, start)
             found = "".join(self._tracked[place : place + 1])
@@ -77,44 +81,41 @@ class Repository:
 
     def committed(self, old: Head, new: Head) -> dict[str, tuple[str, str]]:
         """The project's files that differ between two commits, with their blob in each, or "" for none."""
-        empty = self._ask("hash-object", "-t", "tree", "--stdin").decode().strip()
-        raw = self._ask("diff-tree", "-r", "-z", "--no-renames", "--relative", old.commit or empty, new.commit or empty)
+        empty = self._git("hash-object", "-t", "tree", "--stdin").decode().strip()
+        raw = self._git("diff-tree", "-r", "-z", "--no-renames", "--relative", old.commit or empty, new.commit or empty)
         fields = os.fsdecode(raw).split("\0")
-        blobs = ([blob if blob.strip("0") else "" for blob in row.split()[2:4]] for row in fields[:-1:2])
+        blobs = ([_blob_or_empty(blob) for blob in row.split()[2:4]] for row in fields[:-1:2])
         return {path: (before, after) for path, (before, after) in zip(fields[1::2], blobs, strict=True)}
 
     def is_on_a_remote(self, head: Head) -> bool:
-        return bool(self._ask("for-each-ref", "--count=1", f"--contains={head.commit}", "refs/remotes"))
+        return bool(self._git("for-each-ref", "--count=1", f"--contains={head.commit}", "refs/remotes"))
 
     def operation(self) -> str:
         """The git command that waits for its conflicts to be resolved, if any."""
-        places = self._ask("rev-parse", *(word for mark in _OPERATIONS for word in ("--git-path", mark)))
+        places = self._git("rev-parse", *(word for mark in _OPERATIONS for word in ("--git-path", mark)))
         found = zip(_OPERATIONS.values(), os.fsdecode(places).splitlines(), strict=False)
         return next((name for name, place in found if (self._project / place).exists()), "")
 
-    def staged(self) -> dict[str, Staged]:
-        fields = os.fsdecode(self._ask("diff-index", "--cached", "-z", "--no-renames", "--relative", "HEAD")).split(
-            "\0"
-        )
-        prefix = os.fsdecode(self._ask("rev-parse", "--show-prefix")).removesuffix("\n") if fields[0] else ""
+    def staged(self) -> dict[str, StagedEntry]:
+        raw = self._git("diff-index", "--cached", "-z", "--no-renames", "--relative", "HEAD")
+        fields = os.fsdecode(raw).split("\0")
+        prefix = os.fsdecode(self._git("rev-parse", "--show-prefix")).removesuffix("\n") if fields[0] else ""
         found = {}
         for row, path in zip(fields[:-1:2], fields[1::2], strict=True):
             mode, _, old, new, _ = row[1:].split()
-            found[path] = Staged(
-                old * any(old.strip("0")), new * any(new.strip("0")), f"{mode} {old}\t{prefix}{path}\0"
-            )
+            found[path] = StagedEntry(_blob_or_empty(old), _blob_or_empty(new), f"{mode} {old}\t{prefix}{path}\0")
         return found
 
     def unstage(self, blobs: Mapping[str, str]) -> None:
         """Takes these versions out of the index, so that the next commit does not bring them back."""
         lines = [staged.reset for path, staged in self.staged().items() if blobs.get(path) == staged.blob]
         if lines and not self.operation():
-            self._ask("update-index", "-z", "--index-info", given=os.fsencode("".join(lines)))
+            self._git("update-index", "-z", "--index-info", input=os.fsencode("".join(lines)))
 
     def content(self, path: str, blob: str) -> bytes | None:
         """None if a checkout may hold something else, as with Git LFS."""
-        settings = self._ask("check-attr", "-z", "filter", "ident", "working-tree-encoding", "--", path)
-        size = self._ask("cat-file", "-s", blob)
+        settings = self._git("check-attr", "-z", "filter", "ident", "working-tree-encoding", "--", path)
+        size = self._git("cat-file", "-s", blob)
         if settings.count(b"\0unspecified\0") < 3 or not size or int(size) > MAX_FILE_BYTES:
             return None
-        return self._ask("cat-file", "blob", blob)
+        return self._git("cat-file", "blob", blob)

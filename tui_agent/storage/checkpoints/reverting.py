@@ -5,22 +5,29 @@ from __future__ import annotations
 import contextlib
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.protocol.values import FileChange, RevertPlan, Span
 from tui_agent.storage.checkpoints import worktree
-from tui_agent.storage.checkpoints.blame import in_use
-from tui_agent.storage.checkpoints.changes import Changes, describe_left_out, patch, some_of, trace, uncovered
-from tui_agent.storage.checkpoints.layout import ABSENT, INODE, State, ancestors, tree_path
-from tui_agent.storage.checkpoints.repository import Repository
-from tui_agent.storage.checkpoints.store import Edit, Store, blob_id
+from tui_agent.storage.checkpoints.blame import open_ignored_files
+from tui_agent.storage.checkpoints.changes import (
+    Changes,
+    describe_left_out,
+    describe_unrestorable,
+    patch,
+    summarize_paths,
+    trace,
+)
+from tui_agent.storage.checkpoints.layout import ABSENT, INODE, PathState, ancestors, tree_path
+from tui_agent.storage.checkpoints.repository import Head, Repository
+from tui_agent.storage.checkpoints.store import Store, TreeEdit, blob_id
 
 
 class _Step(NamedTuple):
-    current: State
-    wanted: State
+    current: PathState
+    wanted: PathState
     changed_since: bool
 
     @property
@@ -28,34 +35,34 @@ class _Step(NamedTuple):
         return not self.current.has_content and not self.wanted.has_content
 
 
-def _survey(store: Store, project: Path, changes: Changes) -> dict[str, _Step]:
-    """Looks at each changed path as it is now, and stores it, so that whatever a revert replaces can come back."""
+def _plan_steps(store: Store, project: Path, changes: Changes) -> dict[str, _Step]:
+    """The step that reverts each changed path. It also stores the current content, so that redo can restore it."""
     steps: dict[str, _Step] = {}
-    aliases = _old_spellings(project, changes)
+    aliases = _case_aliases(project, changes)
 
-    def edits() -> Iterator[Edit]:
-        for path, runs in sorted(changes.runs.items()):
-            current, content = (ABSENT, b"") if path in aliases else worktree.look(project / path)
-            if not current.known:
+    def edits() -> Iterator[TreeEdit]:
+        for path, history in sorted(changes.by_path.items()):
+            current, content = (ABSENT, b"") if path in aliases else worktree.read(project / path)
+            if not current.is_covered:
                 changes.left_out[path] = current.kind
-            elif current != runs[0].before and any(run.before != run.after for run in runs):
-                ours = len(runs) == 1 and runs[0].certain and runs[0].after == current
-                steps[path] = _Step(current, runs[0].before, not ours)
+            elif current != history[0].before and any(change.before != change.after for change in history):
+                only_agent = len(history) == 1 and history[0].certain and history[0].after == current
+                steps[path] = _Step(current, history[0].before, not only_agent)
                 if current != ABSENT:
-                    yield Edit(tree_path(current.kind, path), content)
+                    yield TreeEdit(tree_path(current.kind, path), content)
 
     store.write_tree(edits())
-    for path in in_use(project, steps):
+    for path in open_ignored_files(project, steps):
         steps[path] = steps[path]._replace(changed_since=True)
     return steps
 
 
-def _blob(state: State) -> str:
+def _blob(state: PathState) -> str:
     return state.blob if state.has_content else ""
 
 
-def _agree_with_git(store: Store, project: Path, changes: Changes, steps: dict[str, _Step]) -> list[str]:
-    """Leaves out the steps that git's state forbids. Returns sentences on that."""
+def _reconcile_with_git(store: Store, project: Path, changes: Changes, steps: dict[str, _Step]) -> list[str]:
+    """Removes the steps that would contradict a commit or an unfinished merge, and returns warnings."""
     return [_keep_commits(store, project, changes, steps), _keep_merge(Repository(project), steps)]
 
 
@@ -67,54 +74,63 @@ def _keep_merge(repository: Repository, steps: dict[str, _Step]) -> str:
     merged = [path for path in staged.keys() & steps.keys() if _blob(steps[path].wanted) == staged[path].committed]
     for path in merged:
         del steps[path]
-    way_back = f"`git {operation} --abort` takes it back."
-    return f"A {operation} is under way, so its files stay: {some_of(merged, 10)}. {way_back}" * bool(merged)
+    if not merged:
+        return ""
+    advice = f"`git {operation} --abort` takes it back."
+    return f"A {operation} is under way, so its files stay: {summarize_paths(merged, 10)}. {advice}"
 
 
 def _keep_commits(store: Store, project: Path, changes: Changes, steps: dict[str, _Step]) -> str:
     """If the spans moved HEAD, the files must not go back past where it is now."""
     repository, fetched = Repository(project), []
-    if not changes.heads or (old := changes.heads[0]) == changes.heads[1] or old == (new := repository.look()):
+    if not changes.heads or (old := changes.heads[0]) == changes.heads[1] or old == (new := repository.refresh()):
         return ""
     committed = repository.committed(old, new)
     for path in committed.keys() & steps.keys():
-        (was, is_now), (current, wanted, _) = committed[path], steps[path]
-        if _blob(wanted) not in (was, is_now):
+        (old_blob, new_blob), (current, wanted, _) = committed[path], steps[path]
+        if _blob(wanted) not in (old_blob, new_blob):
             steps[path] = steps[path]._replace(changed_since=True)  # it held uncommitted work, which git may have lost
             continue
-        content = repository.content(path, is_now) if is_now and current.blob != is_now else None
-        if not is_now and current.has_content:
+        content = repository.content(path, new_blob) if new_blob and current.blob != new_blob else None
+        if not new_blob and current.has_content:
             steps[path] = steps[path]._replace(wanted=ABSENT)
-        elif content is None or content == worktree.look(project / path)[1].replace(b"\r\n", b"\n"):
+        elif content is None or content == worktree.read(project / path)[1].replace(b"\r\n", b"\n"):
             del steps[path]
         else:  # changed again after the commit
             kind = next((state.kind for state in (current, wanted) if state.has_content), "644")
-            steps[path] = steps[path]._replace(wanted=State(kind, blob_id(content)))
-            fetched.append(Edit(tree_path(kind, path), content))
+            steps[path] = steps[path]._replace(wanted=PathState(kind, blob_id(content)))
+            fetched.append(TreeEdit(tree_path(kind, path), content))
     for folder in {folder for path in committed for folder in ancestors(path)} & steps.keys():
         if steps[folder].folder_only:
             del steps[folder]
     store.write_tree(fetched)
-    told = f"HEAD moved from {old} to {new}, and stays there."
-    told += f" What is committed stays: {some_of(committed, 10)}." * bool(committed)
+    return _describe_head_move(repository, changes.heads, new, committed)
+
+
+def _describe_head_move(repository: Repository, moved: tuple[Head, Head], new: Head, committed: Collection[str]) -> str:
+    """`moved` is what the spans did to HEAD, and `new` is where it is now."""
+    old, after_spans = moved
+    message = f"HEAD moved from {old} to {new}, and stays there."
+    if committed:
+        message += f" What is committed stays: {summarize_paths(committed, 10)}."
     if old.branch != new.branch and old.commit:
-        return f"{told} `git switch {old.branch or '--detach ' + old.commit[:12]}` goes back."
-    if new != changes.heads[1] or not old.commit:  # a reset would drop what was committed since
-        return told
+        return f"{message} `git switch {old.branch or '--detach ' + old.commit[:12]}` goes back."
+    if new != after_spans or not old.commit:  # a reset would drop what was committed since
+        return message
     if repository.is_on_a_remote(new):
-        return f"{told} A remote has that commit too."
-    return f"{told} To take it back as well, press Esc, run `git reset {old.commit[:12]}`, and come here again."
+        return f"{message} A remote has that commit too."
+    return f"{message} To take it back as well, press Esc, run `git reset {old.commit[:12]}`, and come here again."
 
 
-def _old_spellings(project: Path, changes: Changes) -> set[str]:
+def _case_aliases(project: Path, changes: Changes) -> set[str]:
     """Names that are gone but still open a file, as `A` does after a rename to `a` where case is ignored."""
 
     def folded(path: str) -> str:
         return unicodedata.normalize("NFD", path).casefold()
 
-    present = {folded(path): path for path, runs in changes.runs.items() if runs[-1].after != ABSENT}
+    present = {folded(path): path for path, history in changes.by_path.items() if history[-1].after != ABSENT}
     aliases = set()
-    for path in changes.runs:
+    for path in changes.by_path:
         with contextlib.suppress(OSError):
             twin = present.get(folded(path), path)
             if twin != path and os.path.samestat(os.lstat(project / path), os.lstat(project / twin)):
@@ -122,8 +138,8 @@ def _old_spellings(project: Path, changes: Changes) -> set[str]:
     return aliases
 
 
-def _listed(steps: dict[str, _Step]) -> dict[str, FileChange]:
-    """By path. A folder is named only if nothing inside it is."""
+def _file_changes(steps: dict[str, _Step]) -> dict[str, FileChange]:
+    """What the preview lists, by path. A folder is named only if nothing inside it is."""
     parents = {folder for path in steps for folder in ancestors(path)}
     return {
         path: FileChange(
@@ -137,22 +153,24 @@ def _listed(steps: dict[str, _Step]) -> dict[str, FileChange]:
 
 
 def plan(store: Store, project: Path, spans: Sequence[Span], changes: Changes) -> RevertPlan:
-    steps = _survey(store, project, changes)
-    moved = _agree_with_git(store, project, changes, steps)
+    steps = _plan_steps(store, project, changes)
+    git_warnings = _reconcile_with_git(store, project, changes, steps)
     groups = ([item for item in steps.items() if item[1].changed_since == marked] for marked in (False, True))
     diff = patch(store, ({path: (step.current, step.wanted) for path, step in group} for group in groups if group))
     left_out = describe_left_out(store, spans[-1].after or spans[-1].before) if spans else ""
     yours = changes.yours - steps.keys() - {folder for path in (*changes.yours, *steps) for folder in ancestors(path)}
-    left_out += f" What you changed meanwhile stays: {some_of(yours)}." * bool(yours)
-    warnings = tuple(filter(None, (*moved, uncovered(changes))))
-    return RevertPlan(tuple(spans), tuple(_listed(steps).values()), diff, left_out.strip(), warnings)
+    if yours:
+        left_out += f" What you changed meanwhile stays: {summarize_paths(yours)}."
+    warnings = tuple(filter(None, (*git_warnings, describe_unrestorable(changes))))
+    files = tuple(_file_changes(steps).values())
+    return RevertPlan(tuple(spans), files, diff, left_out.strip(), warnings)
 
 
 def prepare(
-    store: Store, project: Path, shown: RevertPlan, changes: Changes, overwrite: bool
+    store: Store, project: Path, shown: RevertPlan, changes: Changes, *, overwrite: bool
 ) -> tuple[Span, list[str]]:
-    steps = _survey(store, project, changes)
-    _agree_with_git(store, project, changes, steps)
+    steps = _plan_steps(store, project, changes)
+    _reconcile_with_git(store, project, changes, steps)
     previewed = {file.path.removesuffix("/"): file for file in shown.files}
     # Consent to overwrite covers only the files for which the preview asked it.
     chosen = {
@@ -162,27 +180,30 @@ def prepare(
     }
     folders = {folder for path in chosen for folder in ancestors(path)} - previewed.keys()
     chosen |= {path: steps[path] for path in folders if path in steps and steps[path].folder_only}
-    relinked = [(path, State(INODE)) for path in changes.relinked & chosen.keys()]
+    relinked = [(path, PathState(INODE)) for path in changes.relinked & chosen.keys()]
     span = Span(
         _partial_tree(store, [*((path, step.current) for path, step in chosen.items()), *relinked]),
         _partial_tree(store, ((path, step.wanted) for path, step in chosen.items())),
     )
-    spared = (steps.keys() | changes.left_out.keys()) - chosen.keys()
-    return span, [file.path for path, file in previewed.items() if path in spared]
+    skipped = (steps.keys() | changes.left_out.keys()) - chosen.keys()
+    return span, [file.path for path, file in previewed.items() if path in skipped]
 
 
-def restore(store: Store, project: Path, span: Span, unstage: bool) -> list[str]:
+def restore(store: Store, project: Path, span: Span, *, unstage: bool) -> list[str]:
     changes = trace(store, [span], "")
-    steps = {path: _Step(runs[0].before, runs[0].after, False) for path, runs in changes.runs.items()}
+    steps = {
+        path: _Step(history[0].before, history[0].after, changed_since=False)
+        for path, history in changes.by_path.items()
+    }
     done = _apply(store, project, steps, changes.relinked)
     if unstage:
         Repository(project).unstage({path: _blob(steps[path].current) for path in done})
-    return [file.path for path, file in _listed(steps).items() if path not in done]
+    return [file.path for path, file in _file_changes(steps).items() if path not in done]
 
 
-def _partial_tree(store: Store, states: Iterable[tuple[str, State]]) -> str:
+def _partial_tree(store: Store, states: Iterable[tuple[str, PathState]]) -> str:
     edits = (
-        Edit(tree_path(state.kind, path), state.blob if state.has_content else b"")
+        TreeEdit(tree_path(state.kind, path), state.blob if state.has_content else b"")
         for path, state in states
         if state.kind
     )
@@ -201,7 +222,9 @@ def _apply(store: Store, project: Path, steps: dict[str, _Step], relinked: set[s
         for path, (current, wanted, _) in sorted(steps.items()):
             content = None if wanted == ABSENT else read(wanted.blob)
             expected = ABSENT if path in removed else current
-            if content is not None and worktree.put(project / path, expected, wanted, content, path in relinked):
+            if content is None:
+                continue
+            if worktree.write(project / path, expected, wanted, content, unlink=path in relinked):
                 done.add(path)
     for path in sorted(done, reverse=True):
         if steps[path].wanted.is_folder:  # last, because a read-only folder could not have been filled

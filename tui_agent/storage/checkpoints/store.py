@@ -1,4 +1,4 @@
-"""The private git repository. Git is handed bytes and never sees the project, so nothing of the user's applies."""
+"""The private git repository. Git gets bytes and never sees the project, so no user config applies."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ from tui_agent.system import git
 from tui_agent.system.paths import make_private, write_private
 
 VERSION = "1"
-RESERVE_BYTES = 5_000_000  # of the disk, which a snapshot leaves to the journal
-_DEBRIS = ("fast_import_crash_*", "objects/pack/*.keep", "objects/*/tmp_*", "refs/snapshots/*.lock")
-_UNPACKED_BELOW = 100  # objects: git copies so few out of their pack again
+RESERVE_BYTES = 5_000_000  # disk space that a snapshot leaves free for the journal
+_LEFTOVERS = ("fast_import_crash_*", "objects/pack/*.keep", "objects/*/tmp_*", "refs/snapshots/*.lock")
+_UNPACKED_BELOW = 100  # git unpacks a pack with fewer objects, which doubles the space needed
 _CONFIG = b"""[core]
 repositoryformatversion = 0
 bare = true
@@ -33,11 +33,11 @@ quotePath = false
 _RAW_DIFF = re.compile(rb"[0-9a-f]{40} [0-9a-f]{40}\n|:\d+ \d+ (\w+) (\w+) \w\0([^\0]+)\0")
 
 
-class Stopped(Exception):
+class OperationCancelled(Exception):
     """The caller has cancelled."""
 
 
-class Edit(NamedTuple):
+class TreeEdit(NamedTuple):
     """One change to a tree."""
 
     path: str
@@ -45,7 +45,7 @@ class Edit(NamedTuple):
     mode: str = "100644"
 
 
-class Written(NamedTuple):
+class WrittenTree(NamedTuple):
     tree: str
     ref: str  # the name that keeps the tree from being pruned; it begins with the time
 
@@ -72,51 +72,51 @@ def _quoted(path: str) -> bytes:
 
 
 class Store:
-    """One operation's use of the repository. It runs in a worker thread, and `stop` is called from outside."""
+    """One operation's use of the repository. It runs in a worker thread, and `cancel` is called from outside."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.repository = folder / "git"
         self.refs = self.repository / "refs" / "snapshots"
-        self._guard = threading.Lock()
-        self._stopped = threading.Event()
+        self._cancel_lock = threading.Lock()
+        self._cancelled = threading.Event()
         self._process: subprocess.Popen[bytes] | None = None
-        self._lock: tuple[int, ...] = ()
-        self.must_finish = False
+        self._lock_fds: tuple[int, ...] = ()
+        self.uncancellable = False
 
-    def stop(self) -> None:
-        with self._guard:
-            if not self.must_finish:
-                self._stopped.set()
+    def cancel(self) -> None:
+        with self._cancel_lock:
+            if not self.uncancellable:
+                self._cancelled.set()
                 if self._process:
                     git.kill(self._process)
 
     def check_cancelled(self) -> None:
-        if self._stopped.is_set():
-            raise Stopped
+        if self._cancelled.is_set():
+            raise OperationCancelled
 
-    def pass_point_of_no_return(self) -> None:
-        with self._guard:
+    def forbid_cancel(self) -> None:
+        with self._cancel_lock:
             self.check_cancelled()
-            self.must_finish = True
+            self.uncancellable = True
 
     @contextlib.contextmanager
-    def opened(self, alone: bool = False) -> Iterator[None]:
-        """Sessions share the repository, and pruning has it `alone`. The kernel frees the lock of a dead process."""
+    def locked(self, *, exclusive: bool = False) -> Iterator[None]:
+        """Locks the store, creating it if needed. A shared lock waits; an exclusive one raises BlockingIOError."""
         if (version := stored_version(self.folder)) not in (None, VERSION):
             raise UserError(f"The checkpoints in {self.folder} have the newer format {version}. Upgrade tui-agent.")
         descriptor = os.open(make_private(self.folder) / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             while True:
                 try:
-                    fcntl.flock(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+                    fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
                     break
                 except BlockingIOError:
-                    if alone:
+                    if exclusive:
                         raise
-                    if self._stopped.wait(0.02):
-                        raise Stopped from None
-            self._lock = (descriptor,)
+                    if self._cancelled.wait(0.02):
+                        raise OperationCancelled from None
+            self._lock_fds = (descriptor,)
             if not stored_version(self.folder):
                 make_private(self.refs)
                 make_private(self.repository / "objects" / "pack")
@@ -128,41 +128,41 @@ class Store:
             os.close(descriptor)
 
     @contextlib.contextmanager
-    def _git(self, *arguments: str, given: bytes | None = None) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-        """The input and output of a git command, which has ended, and ended well, once the block is left."""
+    def _git(self, *arguments: str, input: bytes | None = None) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """Yields a git command's stdin and stdout. On exit it waits for git, and raises if git failed."""
         if not shutil.which("git"):
             raise UserError("Checkpoints need git, which is not on PATH. Install git to use /diff, /undo and /rewind.")
-        with tempfile.TemporaryFile(dir=self.folder) as errors, tempfile.TemporaryFile(dir=self.folder) as prepared:
-            prepared.write(given or b"")
-            prepared.seek(0)
-            with self._guard:
+        with tempfile.TemporaryFile(dir=self.folder) as errors, tempfile.TemporaryFile(dir=self.folder) as input_file:
+            input_file.write(input or b"")
+            input_file.seek(0)
+            with self._cancel_lock:
                 self.check_cancelled()
                 process = self._process = git.Git(self.repository, env={"GIT_DIR": "."}, isolated=True).start(
                     *arguments,
-                    stdin=subprocess.PIPE if given is None else prepared,
+                    stdin=subprocess.PIPE if input is None else input_file,
                     stdout=subprocess.PIPE,
                     stderr=errors,
-                    pass_fds=self._lock,
+                    pass_fds=self._lock_fds,
                     umask=0o077,
                 )
             assert process.stdout
             try:
                 with contextlib.suppress(BrokenPipeError), process:
-                    yield process.stdin or prepared, process.stdout
+                    yield process.stdin or input_file, process.stdout
             finally:
                 process.stdout.close()
                 process.wait()
             self.check_cancelled()
-            if process.returncode not in (0, -signal.SIGPIPE):  # its reader had seen enough
+            if process.returncode not in (0, -signal.SIGPIPE):  # SIGPIPE: the caller stopped reading
                 errors.seek(0)
                 cause = errors.readline(300).decode(errors="replace").strip() or f"status {process.returncode}"
                 raise UserError(f"Checkpoints failed ({cause}). Check the free space, or delete {self.folder}.")
 
-    def run(self, *arguments: str, given: bytes = b"", limit: int = -1) -> bytes:
-        with self._git(*arguments, given=given) as (_, output):
+    def run(self, *arguments: str, input: bytes = b"", limit: int = -1) -> bytes:
+        with self._git(*arguments, input=input) as (_, output):
             return output.read(limit)
 
-    def write_tree(self, edits: Iterable[Edit], base: str = "", sparing: bool = False) -> Written:
+    def write_tree(self, edits: Iterable[TreeEdit], base: str = "", *, reserve_space: bool = False) -> WrittenTree:
         """Every tree has a ref of its own, so writers never wait for each other and no stale lock is in the way."""
         ref = f"{int(time.time())}-{os.urandom(6).hex()}"
         with self._git("fast-import", "--quiet", "--done", "--depth=0") as (stream, output):
@@ -176,7 +176,7 @@ class Store:
                 self.check_cancelled()
                 size = len(content) if isinstance(content, bytes) else 0
                 written, room = written + size, room - size
-                if sparing and room <= 0:
+                if reserve_space and room <= 0:
                     room = self._room(size + (written if count < _UNPACKED_BELOW else 0))
                 if content is None:
                     stream.write(b"D %b\n" % _quoted(path))
@@ -189,24 +189,24 @@ class Store:
             stream.write(b'\nls :1 ""\ndone\n')
             stream.close()
             answer = output.read()
-        return Written(answer.split()[2].decode(), ref)
+        return WrittenTree(answer.split()[2].decode(), ref)
 
     def _room(self, needed: int) -> int:
-        """How many more bytes may be written before the next look."""
+        """How many more bytes may be written before free space is checked again."""
         if (room := shutil.disk_usage(self.folder).free - RESERVE_BYTES - needed) < 0:
             raise UserError(f"The disk of {self.folder} is nearly full. Free some space.")
         return room // 4
 
-    def sweep(self) -> None:
-        """Removes what a failed or killed git left. It needs the store alone, as the files may be a live one's."""
-        for pattern in _DEBRIS:
+    def remove_leftovers(self) -> None:
+        """Removes what a failed or killed git left. Needs the exclusive lock: a running git has such files too."""
+        for pattern in _LEFTOVERS:
             for path in self.repository.glob(pattern):
                 path.unlink()
 
     def require(self, trees: Iterable[str]) -> None:
         wanted = set(trees)
         if all(re.fullmatch("[0-9a-f]{40}", tree) for tree in wanted):
-            found = self.run("cat-file", "--batch-check", given="".join(f"{tree}\n" for tree in wanted).encode())
+            found = self.run("cat-file", "--batch-check", input="".join(f"{tree}\n" for tree in wanted).encode())
             if found.count(b" tree ") == len(wanted):
                 return
         raise UserError(
@@ -215,9 +215,9 @@ class Store:
 
     def compare(self, pairs: Sequence[tuple[str, str]]) -> list[list[tuple[str, str | None, str | None]]]:
         """For each pair of trees, the entries that differ, with their old and new blobs."""
-        given = "".join(f"{old} {new}\n" for old, new in pairs).encode()
+        input = "".join(f"{old} {new}\n" for old, new in pairs).encode()
         differences: list[list[tuple[str, str | None, str | None]]] = []
-        for found in _RAW_DIFF.finditer(self.run("diff-tree", "--stdin", "-r", "-z", "--no-renames", given=given)):
+        for found in _RAW_DIFF.finditer(self.run("diff-tree", "--stdin", "-r", "-z", "--no-renames", input=input)):
             if found[3] is None:
                 differences.append([])
             else:

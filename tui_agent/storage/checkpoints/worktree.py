@@ -7,13 +7,13 @@ import os
 from pathlib import Path
 
 from tui_agent.storage import in_place
-from tui_agent.storage.checkpoints.layout import ABSENT, LINK, MAX_FILE_BYTES, UNREADABLE, State, kind_of
+from tui_agent.storage.checkpoints.layout import ABSENT, LINK, MAX_FILE_BYTES, UNREADABLE, PathState, kind_of
 from tui_agent.storage.checkpoints.store import blob_id
 from tui_agent.system import atomic
 from tui_agent.system.reading import read_regular
 
 
-def content_of(path: str | Path, kind: str) -> bytes | None:
+def read_content(path: str | Path, kind: str) -> bytes | None:
     """None if the path is no longer of that kind, or cannot be read whole."""
     if kind == LINK:
         with contextlib.suppress(OSError):
@@ -23,44 +23,44 @@ def content_of(path: str | Path, kind: str) -> bytes | None:
     return content if content is not None and len(content) <= MAX_FILE_BYTES else None
 
 
-def _behind_a_link(path: Path) -> bool:
+def _has_symlink_parent(path: Path) -> bool:
     return any(map(os.path.islink, path.parents))
 
 
-def look(path: Path) -> tuple[State, bytes]:
+def read(path: Path) -> tuple[PathState, bytes]:
     try:
-        if _behind_a_link(path):
+        if _has_symlink_parent(path):
             return ABSENT, b""
         kind = kind_of(path.lstat())
     except (FileNotFoundError, NotADirectoryError):
         return ABSENT, b""
     except OSError:
-        return State(UNREADABLE), b""
-    content = content_of(path, kind)
-    return (State(UNREADABLE), b"") if content is None else (State(kind, blob_id(content)), content)
+        return PathState(UNREADABLE), b""
+    content = read_content(path, kind)
+    return (PathState(UNREADABLE), b"") if content is None else (PathState(kind, blob_id(content)), content)
 
 
-def remove(path: Path, expected: State) -> bool:
+def remove(path: Path, expected: PathState) -> bool:
     """True if it is gone. A folder goes only if it is empty."""
     with contextlib.suppress(OSError):
-        if (found := look(path)[0]) == expected:
+        if (found := read(path)[0]) == expected:
             (os.rmdir if expected.is_folder else os.unlink)(path)
         return found in (expected, ABSENT)
     return False
 
 
-def put(path: Path, expected: State, wanted: State, content: bytes, unlink: bool = False) -> bool:
-    """Makes `path` what is `wanted`, if it is still as `expected`. A folder's mode is left for later.
+def write(path: Path, expected: PathState, wanted: PathState, content: bytes, *, unlink: bool = False) -> bool:
+    """Sets `path` to the `wanted` state if it is still in the `expected` one. The caller sets a folder's mode.
 
-    A file with other names is written in place, unless it is to `unlink` from them.
+    A file with hard links is written in place, unless `unlink` asks for a separate file.
     """
-    if _behind_a_link(path):
+    if _has_symlink_parent(path):
         return False
     # The same name each time, so that a restore which is repeated after a crash clears it away.
     temporary = path.with_name(f".tui-agent-{blob_id(os.fsencode(path))[:12]}.tmp")
     try:
         temporary.unlink(missing_ok=True)
-        found, old = look(path)
+        found, old = read(path)
         if found == wanted or (found.is_folder and wanted.is_folder):
             return True
         if found != expected:
@@ -75,14 +75,14 @@ def put(path: Path, expected: State, wanted: State, content: bytes, unlink: bool
             return True
         with atomic.replacing(path, temporary):
             _create(temporary, wanted, content, owner_of=path.parent if expected == ABSENT else path)
-            if look(path)[0] != expected:
+            if read(path)[0] != expected:
                 raise FileExistsError(path)  # it changed while the new content was being written
     except OSError:
         return False
     return True
 
 
-def _create(path: Path, state: State, content: bytes, owner_of: Path) -> None:
+def _create(path: Path, state: PathState, content: bytes, owner_of: Path) -> None:
     if state.kind == LINK:
         os.symlink(content, path)
         return

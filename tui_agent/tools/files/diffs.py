@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from tui_agent.tools.files.document import shared_ends, split_lines
+from tui_agent.tools.files.document import common_prefix_and_suffix, split_lines
 
 CONTEXT_LINES = 3
 MAX_ALIGNED_PAIRS = 250_000  # difflib is quadratic or worse
@@ -19,7 +19,7 @@ MAX_EXCERPT_COLUMNS = 300
 Change = tuple[int, int, int, int]  # old[a:b] became new[c:d]
 
 
-def unified(name: str, before: str | None, after: str) -> tuple[str, str]:
+def unified_diff(name: str, before: str | None, after: str) -> tuple[str, str]:
     """The diff, and its size as "+3 -1". `before` is None for a new file."""
     old, new = split_lines(before or ""), split_lines(after)
     hunks: list[list[Change]] = []
@@ -40,7 +40,7 @@ def unified(name: str, before: str | None, after: str) -> tuple[str, str]:
 
 def _hunk(old: list[str], new: list[str], changes: list[Change]) -> Iterator[str]:
     def extent(start: int, end: int) -> str:
-        return f"{start + (end > start)},{end - start}"
+        return f"{start + 1 if end > start else start},{end - start}"
 
     (first, _, new_first, _), (_, last, _, new_last) = changes[0], changes[-1]
     lead, trail = min(CONTEXT_LINES, first), min(CONTEXT_LINES, len(old) - last)
@@ -82,7 +82,7 @@ def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
 
 
 def _align(old: list[str], new: list[str]) -> Iterator[Change]:
-    head, tail = shared_ends(old, new)
+    head, tail = common_prefix_and_suffix(old, new)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     if len(old) * len(new) <= MAX_ALIGNED_PAIRS:
         for tag, a, b, c, d in difflib.SequenceMatcher(None, old, new).get_opcodes():
@@ -101,14 +101,14 @@ def _numbered(lines: Sequence[str], indexes: Sequence[int]) -> str:
     return "\n".join(f"{index + 1}\t{lines[index][:MAX_EXCERPT_COLUMNS]}" for index in indexes[:MAX_EXCERPT_LINES])
 
 
-def around(text: str, starts: Sequence[int]) -> str:
+def match_excerpts(text: str, starts: Sequence[int]) -> str:
     """The first few matches, each with a line on either side."""
     lines = text.split("\n")
     places = dict.fromkeys(text.count("\n", 0, start) for start in starts[:6])
     return "\n--\n".join(_numbered(lines, range(max(0, at - 1), min(len(lines), at + 2))) for at in places)
 
 
-def nearest(text: str, wanted: str) -> str:
+def closest_excerpt(text: str, wanted: str) -> str:
     """The lines of `text` that most resemble `wanted`."""
     lines, sought = text.removesuffix("\n").split("\n"), wanted.split("\n")
     offsets = {"".join(line.split()): offset for offset, line in enumerate(sought) if line.strip()}
@@ -120,11 +120,11 @@ def nearest(text: str, wanted: str) -> str:
         start = votes.most_common(1)[0][0]
     else:
         longest = max(sought, key=len)
-        start = _most_alike(lines, longest.strip()[:MAX_EXCERPT_COLUMNS]) - sought.index(longest)
+        start = _most_similar_line(lines, longest.strip()[:MAX_EXCERPT_COLUMNS]) - sought.index(longest)
     return _numbered(lines, range(max(0, start - 1), min(len(lines), start + len(sought) + 1)))
 
 
-def _most_alike(lines: list[str], wanted: str) -> int:
+def _most_similar_line(lines: list[str], wanted: str) -> int:
     pieces = [wanted[at : at + 3] for at in range(0, min(len(wanted), 40), 2)]
     likely = heapq.nlargest(50, range(min(len(lines), 100_000)), lambda at: sum(part in lines[at] for part in pieces))
     return max(likely, key=lambda at: difflib.SequenceMatcher(None, lines[at][:MAX_EXCERPT_COLUMNS], wanted).ratio())

@@ -18,8 +18,8 @@ MAX_FILE_BYTES = 16_000_000
 _SPECIAL = {stat.S_IFDIR: "folder; list it with glob", stat.S_IFIFO: "named pipe", stat.S_IFSOCK: "socket"}
 
 
-class Stored(NamedTuple):
-    """A file at one moment."""
+class FileContent(NamedTuple):
+    """A file's bytes and status when it was read."""
 
     data: bytes = b""
     status: os.stat_result | None = None  # None: there is no such file
@@ -35,7 +35,7 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def load(path: Path, name: str, limit: int = MAX_FILE_BYTES) -> Stored:
+def load(path: Path, name: str, limit: int = MAX_FILE_BYTES) -> FileContent:
     try:
         # Checked before opening, because opening a pipe or a device has effects of its own.
         _require_regular(os.stat(path), name, limit)
@@ -45,9 +45,9 @@ def load(path: Path, name: str, limit: int = MAX_FILE_BYTES) -> Stored:
             data = file.read(status.st_size + 1) or b""
             if len(data) > status.st_size:  # it is growing, or like those in /proc it states no size
                 data += file.read(MAX_FILE_BYTES) or b""
-            return Stored(data, status)
+            return FileContent(data, status)
     except FileNotFoundError:
-        return Stored()
+        return FileContent()
     except OSError as error:
         raise ToolError(f"Cannot open {name}: {error.strerror}.") from None
 
@@ -56,15 +56,15 @@ def _require_regular(status: os.stat_result, name: str, limit: int) -> None:
     if not stat.S_ISREG(status.st_mode):
         raise ToolError(f"{name} is not a regular file but a {_SPECIAL.get(stat.S_IFMT(status.st_mode), 'device')}.")
     if status.st_size > limit:
-        cure = "Use grep, or head, tail or sed through bash." if limit == MAX_FILE_BYTES else "Make a smaller copy."
-        raise ToolError(f"{name} is too large: {status.st_size:,} bytes, and the limit is {limit:,}. {cure}")
+        advice = "Use grep, or head, tail or sed through bash." if limit == MAX_FILE_BYTES else "Make a smaller copy."
+        raise ToolError(f"{name} is too large: {status.st_size:,} bytes, and the limit is {limit:,}. {advice}")
 
 
-def stale(name: str) -> ToolError:
+def stale_error(name: str) -> ToolError:
     return ToolError(f"{name} has changed since you last saw it, so nothing was written. Read it again, then retry.")
 
 
-async def save(path: Path, name: str, old: Stored, data: bytes) -> None:
+async def save(path: Path, name: str, old: FileContent, data: bytes) -> None:
     """Replaces `old` with `data`. Nothing is awaited once the file changes, so a cancelled save did not happen."""
     try:
         temporary = atomic.temporary_path(next(parent for parent in path.parents if parent.exists()))
@@ -82,9 +82,9 @@ async def save(path: Path, name: str, old: Stored, data: bytes) -> None:
         raise ToolError(f"Cannot write {name}: {error.strerror}. Nothing was changed.") from None
 
 
-def _require_unchanged(path: Path, name: str, old: Stored) -> None:
+def _require_unchanged(path: Path, name: str, old: FileContent) -> None:
     if _signature(_status(path)) != _signature(old.status) or Path(os.path.realpath(path)) != path:
-        raise stale(name)
+        raise stale_error(name)
 
 
 def _status(path: Path) -> os.stat_result | None:

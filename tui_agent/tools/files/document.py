@@ -23,7 +23,7 @@ def split_lines(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
-def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+def common_prefix_and_suffix(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
     """How many items the two have in common at the start, and of the rest at the end."""
 
     def common_length(left: Sequence[str], right: Sequence[str]) -> int:
@@ -90,7 +90,7 @@ class Document:
 
     def replaced(self, starts: Sequence[int], old: str, new: str) -> Document:
         """With `new` in place of the `old` at each of `starts`. What the two share at either end is not touched."""
-        head, tail = shared_ends(old, new)
+        head, tail = common_prefix_and_suffix(old, new)
         added = new[head : len(new) - tail]
         pieces: list[str] = []
         endings: list[str] = []

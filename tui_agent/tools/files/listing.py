@@ -24,7 +24,7 @@ class Listing(NamedTuple):
 
     @property
     def note(self) -> str:
-        return "" if self.complete else "[The folder is too large to go through in full. Give a narrower path.]"
+        return "" if self.complete else "[The folder is too large to list in full. Give a narrower path.]"
 
 
 def _walk(root: Path, depth: int | None, wanted: Callable[[str], bool], stop: threading.Event) -> Listing:

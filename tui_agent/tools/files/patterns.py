@@ -1,4 +1,4 @@
-"""The braces of a glob."""
+"""Brace expansion for globs, as in *.{ts,tsx}."""
 
 from __future__ import annotations
 

@@ -30,7 +30,7 @@ class Workspace:
         self.project = Path(os.path.realpath(project))
         self.hidden = hidden
         self.seen: dict[tuple[str, str], Seen] = {}  # by subagent, if any, and real path
-        self.known: Callable[[str], FileSeen | None] | None = None  # to the conversation, which an undo takes back
+        self.known: Callable[[str], FileSeen | None] | None = None  # asks the conversation, which undo can rewind
         self.on_seen: Callable[[str, str, bool], None] = lambda path, digest, whole: None
 
     def resolve(self, path: str) -> Path:
@@ -46,7 +46,7 @@ class Workspace:
         return self.pin(call, self.resolve(call.arguments.get("path") or "."))
 
     def pin(self, call: Call, real: Path) -> Path:
-        """Holds a call to the path on which it was judged, whatever happens to links afterwards."""
+        """Raises if a symlink changed after the permission check, so that the call now leads elsewhere."""
         if call.notes.setdefault("real_path", real) != real:
             raise ToolError("The path now leads somewhere else, so nothing was done. Read it again, then retry.")
         return real
@@ -55,7 +55,7 @@ class Workspace:
         """A path as the model should write it."""
         return clean(str(path.relative_to(self.project) if path.is_relative_to(self.project) else path))
 
-    def recall(self, call: Call, path: Path) -> Seen | None:
+    def last_seen(self, call: Call, path: Path) -> Seen | None:
         seen = self.seen.get((call.asker, str(path)))
         if call.asker or not self.known:
             return seen
@@ -64,7 +64,7 @@ class Workspace:
         current = seen and (seen.digest, not seen.unread) == (known.digest, known.whole)
         return seen if current else Seen(known.digest, () if known.whole else UNREAD)
 
-    def remember(self, call: Call, path: Path, seen: Seen) -> None:
+    def mark_seen(self, call: Call, path: Path, seen: Seen) -> None:
         self.seen[call.asker, str(path)] = seen
         if not call.asker:
             self.on_seen(str(path), seen.digest, not seen.unread)

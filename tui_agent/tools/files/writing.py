@@ -59,22 +59,22 @@ class WritingTool(FileTool):
         name = self.workspace.name(path)
         current = await asyncio.to_thread(disk.load, path, name)
         if current.digest != prepared.old_digest:
-            raise disk.stale(name)
+            raise disk.stale_error(name)
         if prepared.seen.digest != prepared.old_digest:
             await disk.save(path, name, current, prepared.data)
-        self.workspace.remember(call, path, prepared.seen)
+        self.workspace.mark_seen(call, path, prepared.seen)
         return prepared.result
 
     def _prepare(self, path: Path, call: Call) -> _Prepared:
-        from tui_agent.tools.files.diffs import unified
+        from tui_agent.tools.files.diffs import unified_diff
 
         name = self.workspace.name(path)
         old = disk.load(path, name)
         exists, old_digest = old.status is not None, old.digest
-        # A file that has gone holds nobody's work, so it may be written afresh.
-        seen = self.workspace.recall(call, path) or Seen(old_digest, UNREAD)
+        # A file that was deleted since it was read has no content to lose, so it may be written.
+        seen = self.workspace.last_seen(call, path) or Seen(old_digest, UNREAD)
         if exists and seen.digest != old_digest:
-            raise disk.stale(name)
+            raise disk.stale_error(name)
         codec = Codec.for_file(old.data, call.arguments.get("encoding"))
         before = Document.parse(old.data, codec) if exists else None
         after, verb = self.revise(clean_json(call.arguments), Original(name, exists, codec, before))
@@ -88,7 +88,7 @@ class WritingTool(FileTool):
         if self.replaces_whole_file and unread and data != old.data:
             raise _unread_error(name, unread)
         binary = f"(binary content, {len(old.data):,} bytes)\n" if exists else None
-        diff, size = unified(name, before.text if before else binary, after.text)
+        diff, size = unified_diff(name, before.text if before else binary, after.text)
         text = f"{verb} {name} ({size})."
         if old.status and not old.status.st_mode & 0o200:
             text += " The file is marked read-only, and stays so."
