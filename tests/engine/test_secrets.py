@@ -13,8 +13,8 @@ from tests.support.model import call
 from tests.support.sessions import BYPASS, does, says
 from tui_agent.cli.main import main
 from tui_agent.engine import events as ev
-from tui_agent.jobs import workspace
-from tui_agent.jobs.secret_files import SecretFiles
+from tui_agent.jobs.workspace.secret_files import SecretFiles
+from tui_agent.jobs.workspace.snapshot import take_snapshot, write_pack
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Flags
 from tui_agent.storage import input_history
@@ -103,8 +103,8 @@ async def test_no_secret_leaves_unless_the_user_approves(rig, planted, seed, mod
 async def test_a_remote_copy_holds_no_secret(planted, tmp_path):
     withheld = SecretFiles(load_settings(planted, Flags(disallowed_tools=RULES)))
     (folder := tmp_path / "job").mkdir()
-    _, tree, head = await workspace.snapshot(planted, folder, (), withheld)
-    pack = await workspace.pack(folder, tree, head)
+    snapshot = await take_snapshot(planted, folder, (), withheld)
+    pack = await write_pack(folder, snapshot)
     sh(tmp_path, f"git init -q far && git -C far unpack-objects < {pack}")
     arrived = subprocess.check_output(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=tmp_path / "far")
     assert b"user = 'postgres'" in arrived and MARK.encode() not in arrived

@@ -10,11 +10,11 @@ from tui_agent.jobs import E2BSandbox, LocalSandbox, SSHSandbox
 
 
 @pytest.fixture
-def far(tmp_path, monkeypatch):
-    """The environment of the far side, which for a local sandbox shares the temp folder."""
+def remote_env(tmp_path, monkeypatch):
+    """The environment of the remote, which for a local sandbox shares the temp folder."""
     env = {
-        "HOME": str(tmp_path / "far-home"),
-        "TMPDIR": str(tmp_path / "far-tmp"),
+        "HOME": str(tmp_path / "remote-home"),
+        "TMPDIR": str(tmp_path / "remote-tmp"),
         "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin",
         "PIP_NO_INDEX": "1",
         "UV_OFFLINE": "1",
@@ -26,25 +26,25 @@ def far(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def sshd(tmp_path_factory, far, monkeypatch):
+def sshd(tmp_path_factory, remote_env, monkeypatch):
     if not SSHD:
         assert os.environ.get("CI") != "true", "CI must install openssh-server"
         pytest.skip("sshd is not installed")
-    with Sshd(tmp_path_factory.mktemp("sshd"), far) as server:
+    with Sshd(tmp_path_factory.mktemp("sshd"), remote_env) as server:
         monkeypatch.setenv("PATH", f"{server.bin}:{os.environ['PATH']}")
         yield server
 
 
 @pytest.fixture
-def e2b(far, monkeypatch):
-    with E2BStandIn(far) as server:
+def e2b(remote_env, monkeypatch):
+    with E2BStandIn(remote_env) as server:
         for name, value in server.client_env.items():
             monkeypatch.setenv(name, value)
         yield server
 
 
 @pytest.fixture(params=["local", "ssh", "e2b"])
-async def sandbox(request, far):
+async def sandbox(request, remote_env):
     if request.param == "ssh":
         made = SSHSandbox(request.getfixturevalue("sshd").url)
     elif request.param == "e2b":
@@ -57,6 +57,6 @@ async def sandbox(request, far):
 
 
 @pytest.fixture
-async def local(far):
+async def local(remote_env):
     async with LocalSandbox() as made:
         yield made

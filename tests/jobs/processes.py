@@ -20,7 +20,7 @@ def tree(stubborn=False):
 
 
 def noted(folder):
-    """The pids so far. On a slow machine a short budget may be spent before the tree has grown."""
+    """The pids so remote_env. On a slow machine a short budget may be spent before the tree has grown."""
     file = folder / "pids"
     return [int(pid) for pid in file.read_text().split()] if file.exists() else []
 

@@ -20,9 +20,12 @@ from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
 from tui_agent.cli.job import main
 from tui_agent.errors import UserError
-from tui_agent.jobs import LocalSandbox, SSHSandbox, far_side, hosts, records, workspace
-from tui_agent.jobs.detached import Link
+from tui_agent.jobs import LocalSandbox, SSHSandbox, hosts, records
 from tui_agent.jobs.manager import JobManager
+from tui_agent.jobs.sandboxes import scripts
+from tui_agent.jobs.sandboxes.client import SandboxClient
+from tui_agent.jobs.workspace.checkout import check_out
+from tui_agent.jobs.workspace.snapshot import take_snapshot
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Flags
 from tui_agent.system.paths import config_dir, state_dir
@@ -50,7 +53,7 @@ def obey(request):
 
 
 @pytest.fixture
-async def model(project, far, monkeypatch):
+async def model(project, remote_env, monkeypatch):
     monkeypatch.chdir(project)
     with Model(*[obey] * 100) as server:
         write(config_dir(), {".env": f"ANTHROPIC_BASE_URL={server.url}\nANTHROPIC_API_KEY={KEY}\nMODEL_ID=scripted\n"})
@@ -69,7 +72,7 @@ async def no_job_outlives_its_test(home):
     yield
     for path in records.jobs_dir().glob("*/job.json"):
         if mark := path.stat().st_size and json.loads(path.read_text()).get("mark"):
-            await LocalSandbox(keep=True).exec(far_side.call("end_family", "", mark, 0))
+            await LocalSandbox(keep=True).exec(scripts.call("kill_tree", "", mark, 0))
 
 
 async def ended(manager, job_id):
@@ -131,13 +134,15 @@ async def test_from_a_shell(model, project):
     assert (events[0]["subtype"], events[-1]["type"]) == ("init", "result")
     assert (await shell("diff", job_id))[1] == Path(listed["diff"]).read_text()
     write(project, {"new": "mine\n"})
-    code, _, complaint = await shell("apply", job_id)
-    assert code == 1 and "1 conflict: new" in complaint and not (project / "unasked").exists()
+    code, _, stderr = await shell("apply", job_id)
+    assert code == 1 and "1 conflict: new" in stderr and not (project / "unasked").exists()
     assert "completed, applied" in (await shell("list"))[1]
     assert await shell("rm", job_id) == (0, "", "") and not records.job_ids()
 
 
-async def test_over_ssh_cut_during_the_start_and_in_mid_run(jobs, model, project, sshd, far, tmp_path, monkeypatch):
+async def test_over_ssh_cut_during_the_start_and_in_mid_run(
+    jobs, model, project, sshd, remote_env, tmp_path, monkeypatch
+):
     commit(project, {"old": "history\n"})
     commit(project, {"image": b"\0one", "private/plan": "hidden"})
     write(project, {"image": b"\0two", ".env": f"ANTHROPIC_API_KEY={KEY}\n"})
@@ -162,7 +167,7 @@ async def test_over_ssh_cut_during_the_start_and_in_mid_run(jobs, model, project
     job = await jobs().start(prompt(*calls), BYPASS, sshd.url)
     await grown(tmp_path, 1)
     assert starts and KEY not in command_lines()
-    assert not files_holding(KEY, far["HOME"], far["TMPDIR"], state_dir())
+    assert not files_holding(KEY, remote_env["HOME"], remote_env["TMPDIR"], state_dir())
     assert (await jobs().info(job.id)).step.startswith(("bash(echo", "read_file("))
 
     sshd.down = True
@@ -184,8 +189,9 @@ async def test_over_ssh_cut_during_the_start_and_in_mid_run(jobs, model, project
     assert await jobs().apply(job.id) == f"Applied 1 file from {job.id}."
     assert (project / "copied").read_bytes() == b"\0two"
     await jobs().remove(job.id)
-    assert not contents(Path(far["HOME"], ".local")) and not list(Path(far["TMPDIR"]).glob("tui-agent-*-*/*/holder"))
-    assert len(list(Path(far["HOME"]).glob(".cache/tui-agent/*/lib/*/site-packages/tui_agent/styles/app.tcss"))) == 1
+    remote_home, remote_tmp = Path(remote_env["HOME"]), Path(remote_env["TMPDIR"])
+    assert not contents(remote_home / ".local") and not list(remote_tmp.glob("tui-agent-*-*/*/holder"))
+    assert len(list(remote_home.glob(".cache/tui-agent/*/lib/*/site-packages/tui_agent/styles/app.tcss"))) == 1
 
 
 async def test_changes_arrive_over_a_link_that_is_cut_again_and_again(jobs, project, tmp_path, monkeypatch):
@@ -207,13 +213,13 @@ async def test_changes_arrive_over_a_link_that_is_cut_again_and_again(jobs, proj
     monkeypatch.setattr(hosts, "SSHSandbox", lambda *_, **__: CutOften(keep=True))
     folder, content = tmp_path / "remote", secrets.token_hex(4000)
     (folder / "runs/agent").mkdir(parents=True)
-    snapshot = await workspace.snapshot(project, folder, ())
-    await workspace.check_out(folder, snapshot.tree, snapshot.head)
-    record = records.Record("job_abc123", "", str(project), "ssh://stand-in", 0.0, far_side.new_mark(str(folder)))
-    record.tree, record.far_folder, record.python = snapshot.tree, str(folder), str(tmp_path / "python")
+    snapshot = await take_snapshot(project, folder, ())
+    await check_out(folder, snapshot.tree, snapshot.head)
+    record = records.JobRecord("job_abc123", "", str(project), "ssh://stand-in", 0.0, scripts.new_mark(str(folder)))
+    record.tree, record.host_folder, record.python = snapshot.tree, str(folder), str(tmp_path / "python")
     record.save()
-    run = hosts.Host(record, Link(LocalSandbox(keep=True))).run
-    await run.start(f"echo {content} > large", {}, str(folder / "copy"), str(folder / "stderr.log"))
+    agent = hosts.RemoteHost(record, SandboxClient(LocalSandbox(keep=True))).agent
+    await agent.start(f"echo {content} > large", env={}, workdir=f"{folder}/copy", out_file=f"{folder}/stderr.log")
     assert (await ended(jobs(), record.id)).exit_code == 0
     assert f"+{content}\n" in await jobs().diff(record.id)
 
@@ -236,6 +242,9 @@ async def test_a_spent_budget_leaves_no_process(jobs, tmp_path):
     job = await jobs().start(bash(f"cd {tmp_path}; {tree()}"), [*BYPASS, "--time-budget", "2"])
     assert (await shell("wait", job.id))[0] == 124
     assert not alive(noted(tmp_path)) and job.id not in command_lines()
+    assert "--continue" in (records.folder_of(job.id) / "stderr.log").read_text(), "advice that is wrong for a job"
+    log = await jobs().log(job.id)
+    assert log.endswith("Ended: Spent its time budget. Raise --time-budget.") and "--continue" not in log
 
 
 async def test_a_job_whose_launcher_dies_is_lost_and_keeps_its_work(jobs):
@@ -248,11 +257,11 @@ async def test_a_job_whose_launcher_dies_is_lost_and_keeps_its_work(jobs):
     assert sys.platform != "linux" or job.id not in command_lines()
 
 
-async def test_a_start_that_fails_names_the_cause_and_leaves_nothing(jobs, e2b, far, tmp_path):
+async def test_a_start_that_fails_names_the_cause_and_leaves_nothing(jobs, e2b, remote_env, tmp_path):
     (tmp_path / "tools").mkdir()
     for name in ("git", "sh"):
         (tmp_path / "tools" / name).symlink_to(shutil.which(name))
-    far["PATH"] = str(tmp_path / "tools")
+    remote_env["PATH"] = str(tmp_path / "tools")
     for arguments, message in [
         (("  ",), "needs a prompt"),
         (("x", ["--continue"]), "--continue"),

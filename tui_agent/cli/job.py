@@ -15,9 +15,11 @@ from pathlib import Path
 
 from tui_agent.cli.arguments import current_project, main_parser
 from tui_agent.errors import UserError
-from tui_agent.jobs import handover, manager, records, trajectory
-from tui_agent.jobs.changes import Conflict
-from tui_agent.jobs.records import DIFF, TRAJECTORY, Record
+from tui_agent.jobs import handover, lifecycle, logs, records
+from tui_agent.jobs.hosts import HostUnreachable
+from tui_agent.jobs.launch import start_job
+from tui_agent.jobs.records import DIFF, OPTIONS, PROMPT, TRAJECTORY, JobRecord
+from tui_agent.jobs.workspace.merge import MergeConflict
 from tui_agent.protocol.values import JobInfo
 from tui_agent.settings.endpoint import is_loopback
 from tui_agent.settings.flags import Parser, add_agent_options, settings_flags
@@ -27,7 +29,7 @@ from tui_agent.system.signals import cancel_on_signals
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import one_line, plain, visible
 
-_LOOKS_AT_ONCE = 8  # sshd turns away the eleventh login that is under way
+_MAX_CONCURRENT_POLLS = 8  # sshd refuses more than ten logins at once
 
 
 def _parser() -> Parser:
@@ -51,34 +53,34 @@ def _parser() -> Parser:
     }
     for action in by_id.values():
         action.add_argument("id", metavar="ID")
-    by_id["logs"].add_argument("-f", "--follow", action="store_true", help="go on until the job ends")
+    by_id["logs"].add_argument("-f", "--follow", action="store_true", help="follow until the job ends")
     by_id["logs"].add_argument("--json", action="store_true", help="print the trajectory as it is")
-    by_id["rm"].add_argument("-f", "--force", action="store_true", help="unasked, even if it runs or cannot be reached")
+    by_id["rm"].add_argument("-f", "--force", action="store_true", help="do not ask, even if it runs or is unreachable")
     return parser
 
 
 def main(argv: list[str]) -> int:
     if argv[:1] == ["run"] and handover.VARIABLE in os.environ:
-        return _be_the_job(Path(argv[1]), guest=argv[2] == "guest")
+        return _run_agent(Path(argv[1]), remote=argv[2] == "remote")
     options = _parser().parse_args(["list", *argv] if argv in ([], ["--json"]) else argv)
     if options.action == "start" and options.prompt == "-":
         options.prompt = sys.stdin.buffer.read().decode("utf-8", "replace") if sys.stdin else ""
-    return asyncio.run(_act_until_signalled(options))
+    return asyncio.run(_run_until_signalled(options))
 
 
-async def _act_until_signalled(options: argparse.Namespace) -> int:
-    """A signal cancels, so that a start that is cut short takes back what it made. asyncio.run sees to SIGINT."""
-    acting = spawn(_act(options))
-    received = cancel_on_signals(acting, (signal.SIGTERM, signal.SIGHUP))
+async def _run_until_signalled(options: argparse.Namespace) -> int:
+    """A signal cancels, so that an interrupted start cleans up. asyncio.run handles SIGINT."""
+    action = spawn(_run_action(options))
+    received = cancel_on_signals(action, (signal.SIGTERM, signal.SIGHUP))
     try:
-        return await acting
+        return await action
     except asyncio.CancelledError:
         if not received:
             raise
         return 128 + received[0]
 
 
-def _be_the_job(folder: Path, guest: bool) -> int:
+def _run_agent(folder: Path, remote: bool) -> int:
     """What a job's launcher runs: an ordinary headless run, with the settings that were handed over."""
     from tui_agent.bootstrap import Bootstrap
     from tui_agent.frontends.headless import run
@@ -86,29 +88,29 @@ def _be_the_job(folder: Path, guest: bool) -> int:
 
     handed_over = os.environ.pop(handover.VARIABLE)
     options = main_parser().parse_args(["--print", "--output-format", "stream-json"])
-    vars(options).update(json.loads((folder / handover.OPTIONS).read_bytes()))
-    options.prompt = (folder / handover.PROMPT).read_bytes().decode()
+    vars(options).update(json.loads((folder / OPTIONS).read_bytes()))
+    options.prompt = (folder / PROMPT).read_bytes().decode()
     settings = handover.unpack(handed_over, Path.cwd())
     host = Bootstrap(settings.project, Flags(), run_options(options), handed_over=settings)
-    if guest:  # on a remote, its journal and task logs go when the job's folder does
+    if remote:  # its journal and task logs are then deleted with the job's folder
         os.environ["XDG_STATE_HOME"] = str(folder / "state")
     return run(host, options)
 
 
-async def _act(options: argparse.Namespace) -> int:
+async def _run_action(options: argparse.Namespace) -> int:
     match options.action:
         case "start":
             await _start(options)
         case "wait":
             return await _wait(options.id)
         case "logs":
-            await _logs(options.id, options.follow, options.json)
+            await _print_logs(options.id, follow=options.follow, raw=options.json)
         case "diff":
-            _print_diff(await manager.diff_file(options.id))
+            _print_diff(await lifecycle.diff_file(options.id))
         case "apply":
             return await _apply(options.id)
         case "stop":
-            _print(f"{options.id}: {_state(manager.describe(await manager.stop(options.id)))}")
+            _print(f"{options.id}: {_status_text(logs.describe(await lifecycle.stop(options.id)))}")
         case "rm":
             await _remove(options.id, options.force)
         case _:
@@ -121,51 +123,53 @@ def _print(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
-def _note(text: object) -> None:
+def _warn(text: object) -> None:
     print(f"tui-agent: {plain(str(text))}", file=sys.stderr)
 
 
-def _state(job: JobInfo) -> str:
+def _status_text(job: JobInfo) -> str:
     return f"failed (exit {job.exit_code})" if job.status == "failed" and job.exit_code else job.status
 
 
 async def _start(options: argparse.Namespace) -> None:
     settings = load_settings(current_project(), settings_flags(options))
     for notice in settings.notices:
-        _note(notice)
+        _warn(notice)
     if settings.untrusted:
-        _note(f"The job goes without what this project asks for; --trust accepts it: {'; '.join(settings.untrusted)}")
-    record = await manager.start(settings, options.prompt, options, options.on)
+        ignored = "; ".join(settings.untrusted)
+        _warn(f"This project is not trusted, so the job ignores these (--trust accepts them): {ignored}")
+    record = await start_job(settings, options.prompt, options, options.on)
     if record.remote and is_loopback(settings.endpoint.base_url):
-        _note(f"The job will look for {settings.endpoint.base_url} on the remote, not on this machine.")
+        _warn(f"The job will look for {settings.endpoint.base_url} on the remote, not on this machine.")
     _print(record.id)
 
 
-async def _watch(job_id: str) -> AsyncIterator[Record]:
-    """Yields the record after each look, until the job has ended. An outage is sat out."""
+async def _watch(job_id: str) -> AsyncIterator[JobRecord]:
+    """Yields the record after each poll, until the job has ended. It retries during an outage."""
     record, warned = records.load(job_id), False
     while True:
         try:
-            record, warned = await manager.refresh(job_id), False
-        except manager.Unreachable as error:
+            record, warned = await lifecycle.refresh(job_id), False
+        except HostUnreachable as error:
             if not warned:
-                _note(str(error).replace("Try again later", "Still trying"))
+                _warn(f"{error.problem}. Still trying.")
             warned = True
         yield record
         if record.status != "running":
             return
-        await asyncio.sleep(manager.look_interval(record))
+        await asyncio.sleep(lifecycle.poll_interval(record))
 
 
 async def _wait(job_id: str) -> int:
     async for record in _watch(job_id):
-        job = manager.describe(record)
+        job = logs.describe(record)
     if job.exit_code != 0:
-        _note(f"{job.id} {_state(job)}{job.step and ': '}{job.step}")
+        status = f"{job.id} {_status_text(job)}"
+        _warn(f"{status}: {job.step}" if job.step else status)
     return 1 if job.exit_code is None else job.exit_code
 
 
-async def _logs(job_id: str, follow: bool, raw: bool) -> None:
+async def _print_logs(job_id: str, *, follow: bool, raw: bool) -> None:
     position = 0
     async for record in _watch(job_id):
         if (path := record.folder / TRAJECTORY).exists():
@@ -175,13 +179,14 @@ async def _logs(job_id: str, follow: bool, raw: bool) -> None:
                     position += len(line)
                     if raw:
                         sys.stdout.buffer.write(line)
-                    for step in () if raw else trajectory.steps(line):
-                        _print(step)
+                    else:
+                        for step in logs.steps(line):
+                            _print(step)
             sys.stdout.buffer.flush()
         if not follow:
             break
-    if complaints := manager.complaints(record.folder):
-        print(complaints, file=sys.stderr)
+    if stderr := logs.read_stderr(record.folder):
+        print(stderr, file=sys.stderr)
 
 
 def _print_diff(path: Path) -> None:
@@ -195,29 +200,29 @@ def _print_diff(path: Path) -> None:
 
 async def _apply(job_id: str) -> int:
     try:
-        _print(await manager.apply(job_id))
-    except Conflict as conflict:
-        _note(conflict)
+        _print(await lifecycle.apply(job_id))
+    except MergeConflict as conflict:
+        _warn(conflict)
         return 1
     return 0
 
 
 async def _remove(job_id: str, force: bool) -> None:
     try:
-        running = not force and (await manager.refresh(job_id)).status == "running"
-    except manager.Unreachable as error:
+        running = not force and (await lifecycle.refresh(job_id)).status == "running"
+    except HostUnreachable as error:
         raise UserError(f"{error} `job rm --force` forgets the job here and leaves it there.") from None
     if running:
         raise UserError(f"{job_id} is still running; stop it first, or pass --force.")
-    if not force and os.isatty(0) and os.isatty(2) and (names := await manager.unapplied(job_id)):
-        _note(f"{job_id} has work that was never applied: {one_line(', '.join(names), 300)}")
+    if not force and os.isatty(0) and os.isatty(2) and (names := await lifecycle.unapplied(job_id)):
+        _warn(f"{job_id} has work that was never applied: {one_line(', '.join(names), 300)}")
         print("Delete it? [y/N] ", end="", file=sys.stderr, flush=True)
-        if (await _typed_line()).strip().lower() not in ("y", "yes"):
-            raise UserError(f"{job_id} stays. `tui-agent job apply {job_id}` brings its work.")
-    await manager.remove(job_id, force)
+        if (await _read_line()).strip().lower() not in ("y", "yes"):
+            raise UserError(f"{job_id} was kept. `tui-agent job apply {job_id}` applies its work.")
+    await lifecycle.remove(job_id, force)
 
 
-async def _typed_line() -> str:
+async def _read_line() -> str:
     """Not in a thread, which Ctrl-C could not end."""
     loop, typed = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(0, typed.set)
@@ -229,31 +234,36 @@ async def _typed_line() -> str:
 
 
 async def _list(as_json: bool) -> None:
-    turns = asyncio.Semaphore(_LOOKS_AT_ONCE)
+    slots = asyncio.Semaphore(_MAX_CONCURRENT_POLLS)
 
-    async def look(job_id: str) -> tuple[Record, JobInfo] | None:
+    async def poll(job_id: str) -> tuple[JobRecord, JobInfo] | None:
         try:
-            async with turns:
-                record, trouble = await manager.glance(job_id)
+            async with slots:
+                record, poll_error = await lifecycle.try_refresh(job_id)
         except UserError as error:
-            _note(error)
+            _warn(error)
             return None
-        return record, manager.describe(record, trouble)
+        return record, logs.describe(record, poll_error)
 
-    found = sorted(filter(None, await asyncio.gather(*map(look, records.job_ids()))), key=lambda job: job[0].started)
+    found = sorted(filter(None, await asyncio.gather(*map(poll, records.job_ids()))), key=lambda job: job[0].started)
     if as_json:
-        _print(json.dumps([_fields(*job) for job in found], indent=2))
-    for record, job in () if as_json else found:
-        started = time.strftime("%Y-%m-%d %H:%M", time.localtime(job.started))
-        state = _state(job) + ", applied" * bool(record.merged)
-        _print(f"{job.id}  {state:<18}  {started}  {one_line(job.where)}  {one_line(record.project)}")
-        for line in filter(None, (job.prompt, job.step)):
-            _print(f"    {one_line(line, 100)}")
-    if not found and not as_json:
+        _print(json.dumps([_as_json(record, job) for record, job in found], indent=2))
+    elif not found:
         _print("No jobs.")
+    else:
+        for record, job in found:
+            _print_job(record, job)
 
 
-def _fields(record: Record, job: JobInfo) -> dict[str, object]:
+def _print_job(record: JobRecord, job: JobInfo) -> None:
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(job.started))
+    status = f"{_status_text(job)}, applied" if record.merged else _status_text(job)
+    _print(f"{job.id}  {status:<18}  {started}  {one_line(job.where)}  {one_line(record.project)}")
+    for line in filter(None, (job.prompt, job.step)):
+        _print(f"    {one_line(line, 100)}")
+
+
+def _as_json(record: JobRecord, job: JobInfo) -> dict[str, object]:
     files = {"trajectory": record.folder / TRAJECTORY, "diff": record.folder / DIFF}
     paths = {name: str(path) for name, path in files.items()}
     return {**job._asdict(), "project": record.project, "applied": bool(record.merged), **paths}

@@ -31,7 +31,7 @@ def make_bundle(with_mcp: bool) -> Bundle:
         for path in sorted(folder.rglob("*"))
         if path.is_file() and not re.search(r"(^|/)(\.|__pycache__)", str(path.relative_to(folder)))
     }
-    files["needs.json"] = json.dumps(_needs(with_mcp)).encode()
+    files["needs.json"] = json.dumps(_dependencies(with_mcp)).encode()
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
         for name, content in files.items():
@@ -39,7 +39,7 @@ def make_bundle(with_mcp: bool) -> Bundle:
     return Bundle(f"{tui_agent.__version__}-{hashlib.sha256(data.getvalue()).hexdigest()[:12]}", data.getvalue())
 
 
-def _needs(with_mcp: bool) -> dict[str, object]:
+def _dependencies(with_mcp: bool) -> dict[str, object]:
     try:
         listed = metadata.requires("tui-agent") or []
     except metadata.PackageNotFoundError:

@@ -24,8 +24,7 @@ from tui_agent.system.paths import config_dir
 
 VARIABLE = "TUI_AGENT_JOB_SETTINGS"  # they hold secrets, so they travel in the environment and never in a file
 MAX_BYTES = 120_000  # Linux takes 128 KiB in one variable
-PROMPT, OPTIONS = "prompt.txt", "options.json"
-_AS_THEY_ARE = (
+_COPIED_SETTINGS = (
     *("model", "effort", "context_window", "max_tokens", "idle_timeout"),
     *("mode", "wake", "sandbox", "sandbox_network", "mcp_servers"),
 )
@@ -36,7 +35,7 @@ _RUN_OPTIONS = (
 
 
 def with_flags(settings: Settings, options: argparse.Namespace) -> Settings:
-    """`settings`, which may owe something to the app's own flags, with a job's flags on top."""
+    """`settings`, which may reflect the app's own flags, with a job's flags on top."""
     flags = settings_flags(options)
     if flags._replace(permission_mode=None) == Flags():
         return settings
@@ -62,7 +61,7 @@ def run_options(options: argparse.Namespace) -> bytes:
     return json.dumps({name: getattr(options, name) for name in _RUN_OPTIONS}).encode()
 
 
-def pack(settings: Settings, root: Path, copy: Path, remote: bool) -> str:
+def pack(settings: Settings, root: Path, copy: Path, *, remote: bool) -> str:
     """`root` is the folder that was copied to `copy`. Other paths of this machine mean nothing on a remote."""
     writable = [
         copy / folder.relative_to(root) if folder.is_relative_to(root) else folder
@@ -71,10 +70,10 @@ def pack(settings: Settings, root: Path, copy: Path, remote: bool) -> str:
     ]
     text = json.dumps(
         {
-            **{name: getattr(settings, name) for name in _AS_THEY_ARE},
+            **{name: getattr(settings, name) for name in _COPIED_SETTINGS},
             "endpoint": dataclasses.asdict(settings.endpoint),
             "rules": list(dict.fromkeys(moved for rule in settings.rules for moved in move_rule(rule, root, copy))),
-            "hooks": [hook._replace(folder=_moved(hook.folder, root, copy)) for hook in settings.hooks],
+            "hooks": [hook._replace(folder=_move_folder(hook.folder, root, copy)) for hook in settings.hooks],
             "sandbox_writable": writable,
             "credential_files": [] if remote else settings.credential_files,
             "origin": settings.project,
@@ -82,7 +81,7 @@ def pack(settings: Settings, root: Path, copy: Path, remote: bool) -> str:
         default=str,
     )
     if len(text) > MAX_BYTES:
-        raise UserError(f"Rules, hooks and MCP servers come to over {MAX_BYTES // 1000} KB; a job takes no more.")
+        raise UserError(f"Rules, hooks and MCP servers are over a job's limit of {MAX_BYTES // 1000} KB.")
     return text
 
 
@@ -99,11 +98,11 @@ def unpack(text: str, project: Path) -> Settings:
             dict.fromkeys((project / ".env", config_dir() / ".env", *map(Path, fields["credential_files"])))
         ),
         command_env=command_env(os.environ, Path(fields["origin"]), endpoint),
-        **{name: fields[name] for name in _AS_THEY_ARE},
+        **{name: fields[name] for name in _COPIED_SETTINGS},
     )
 
 
-def _moved(folder: str, root: Path, copy: Path) -> str:
+def _move_folder(folder: str, root: Path, copy: Path) -> str:
     return str(copy / Path(folder).relative_to(root)) if folder and Path(folder).is_relative_to(root) else folder
 
 
@@ -111,24 +110,27 @@ def move_rule(rule: Rule, root: Path, copy: Path) -> list[Rule]:
     """A rule that names the project by its full path must cover the copy, and one that allows, the copy alone."""
     if rule.unclear_for:
         return [rule]
-    rule = rule._replace(base=_moved(rule.base, root, copy))
+    rule = rule._replace(base=_move_folder(rule.base, root, copy))
     tool, pattern, foreign = parse_rule(rule.text)
-    there = (escape_command if tool == "bash" else escape_path)(str(copy))
+    escaped_copy = (escape_command if tool == "bash" else escape_path)(str(copy))
     if tool == "bash":
-        patterns = [re.sub(rf"(?<![\w/.-]){re.escape(str(root))}(?![\w.-])", lambda _: there, pattern)]
+        patterns = [re.sub(rf"(?<![\w/.-]){re.escape(str(root))}(?![\w.-])", lambda _: escaped_copy, pattern)]
     elif pattern.startswith(("~/", "//" if foreign and rule.decision == "allow" else "/")):
         parts = [part for part in os.path.expanduser(pattern).split("/") if part]
-        patterns = ["/".join([there, *rest]) for rest in _below(parts, root.parts[1:])]
+        patterns = ["/".join([escaped_copy, *rest]) for rest in _pattern_suffixes(parts, root.parts[1:])]
     else:
         patterns = []
     moved = [rule._replace(text=f"{tool}({new})") for new in dict.fromkeys(patterns) if new != pattern]
     return moved if moved and rule.decision == "allow" else [rule, *moved]
 
 
-def _below(pattern: Sequence[str], folder: Sequence[str]) -> list[Sequence[str]]:
+def _pattern_suffixes(pattern: Sequence[str], folder: Sequence[str]) -> list[Sequence[str]]:
     """What is left of a path pattern for each way in which it can match its way down to `folder`."""
     if not folder or not pattern:
         return [pattern]
     if pattern[0] == "**":
-        return [*(_below(pattern[1:], folder) if pattern[1:] else ()), *_below(pattern, folder[1:])]
-    return _below(pattern[1:], folder[1:]) if fnmatchcase(folder[0], pattern[0]) else []
+        return [
+            *(_pattern_suffixes(pattern[1:], folder) if pattern[1:] else ()),
+            *_pattern_suffixes(pattern, folder[1:]),
+        ]
+    return _pattern_suffixes(pattern[1:], folder[1:]) if fnmatchcase(folder[0], pattern[0]) else []

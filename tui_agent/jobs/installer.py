@@ -1,4 +1,4 @@
-"""Installs tui-agent on a remote, unless this very build is there.
+"""Installs tui-agent on a remote, unless the same build is already there.
 
 It is sent there as a file and run by whatever Python 3.11+ the remote has, so it uses the standard library alone.
 """
@@ -17,7 +17,7 @@ from importlib import metadata
 from pathlib import Path
 
 
-def _has(versions: dict[str, str]) -> bool:
+def _is_installed(versions: dict[str, str]) -> bool:
     try:
         return all(metadata.version(name) == version for name, version in versions.items())
     except metadata.PackageNotFoundError:
@@ -46,7 +46,7 @@ def main(bundle: Path, target: Path) -> None:
             packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(target)}))
             archive.extractall(packages, [name for name in archive.namelist() if name.startswith("tui_agent/")])
             needs = json.loads(archive.read("needs.json"))
-            if _has(needs["versions"]):
+            if _is_installed(needs["versions"]):
                 shared = [folder for folder in sys.path if folder.endswith("-packages")]
                 (packages / "shared.pth").write_text("".join(f"{folder}\n" for folder in shared))
             else:

@@ -1,4 +1,4 @@
-"""What is kept about each job, in a folder of its own."""
+"""Each job's folder and its record, job.json."""
 
 from __future__ import annotations
 
@@ -20,22 +20,30 @@ from tui_agent.system.paths import state_dir, write_private
 from tui_agent.system.text import one_line
 
 VERSION = 1
-TRAJECTORY, STDERR, DIFF, ARCHIVE = "trajectory.jsonl", "stderr.log", "changes.diff", "changes.zip"
+# Files in a job's folder
+PROMPT = "prompt.txt"
+OPTIONS = "options.json"
+TRAJECTORY = "trajectory.jsonl"
+STDERR = "stderr.log"
+DIFF = "changes.diff"
+
 _ID = re.compile(r"job_[0-9a-f]{6}")
 
 
 @dataclass
-class Record:
+class JobRecord:
+    """The content of job.json. The field names are its keys, except that `host_folder` is stored as `far_folder`."""
+
     id: str
     prompt: str  # its beginning; the whole is in prompt.txt
     project: str
-    where: str
+    where: str  # the value of --on
     started: float
-    mark: int
+    mark: int  # labels its processes
     root: str = ""  # the folder that was copied: the project, or the top of its repository
     tree: str = ""  # the snapshot of it
     sandbox_id: str = ""
-    far_folder: str = ""  # empty until there is something to release, and again once it has been
+    host_folder: str = ""  # its folder on the host; empty before provisioning and after release
     python: str = ""
     keep_tasks: bool = False
     status: TaskStatus = "running"
@@ -55,10 +63,11 @@ class Record:
     @property
     def workdir(self) -> Path:
         """The project's place in the copy."""
-        return Path(self.far_folder, "copy", Path(self.project).relative_to(self.root))
+        return Path(self.host_folder, "copy", Path(self.project).relative_to(self.root))
 
     def save(self) -> None:
         fields = {"version": VERSION, **dataclasses.asdict(self)}
+        fields["far_folder"] = fields.pop("host_folder")
         write_private(self.folder / "job.json", json.dumps(fields, indent=2).encode() + b"\n")
 
 
@@ -77,17 +86,18 @@ def folder_of(job_id: str) -> Path:
 
 
 class NewerRecord(UserError):
-    pass
+    """The job was started by a later release, and must be left alone."""
 
 
-def load(job_id: str) -> Record:
+def load(job_id: str) -> JobRecord:
     path = folder_of(job_id) / "job.json"
     try:
         fields = json.loads(path.read_bytes())
         if fields.pop("version") > VERSION:
             raise NewerRecord(f"{job_id} was started by a newer tui-agent; upgrade to use it.")
-        record = Record(**{**fields, "id": job_id})
-        for name, kind in _KINDS.items():
+        fields["host_folder"] = fields.pop("far_folder", "")
+        record = JobRecord(**{**fields, "id": job_id})
+        for name, kind in _FIELD_TYPES.items():
             value = getattr(record, name)
             if not (value in get_args(kind) if name == "status" else isinstance(value, kind)):
                 raise ValueError(name)
@@ -96,17 +106,17 @@ def load(job_id: str) -> Record:
     return record
 
 
-_KINDS = get_type_hints(Record) | {"merged": dict}
+_FIELD_TYPES = get_type_hints(JobRecord) | {"merged": dict}
 
 
 @asynccontextmanager
 async def locked(job_id: str, wait: bool = True) -> AsyncIterator[bool]:
-    """One process at a time works on a job. Yields whether the lock was had."""
+    """One process at a time works on a job. Yields whether the lock was acquired."""
     descriptor = os.open(folder_of(job_id), os.O_RDONLY)
     try:
-        while not (had := _try_lock(descriptor)) and wait:
+        while not (acquired := _try_lock(descriptor)) and wait:
             await asyncio.sleep(0.02)
-        yield had
+        yield acquired
     finally:
         os.close(descriptor)
 

@@ -14,8 +14,9 @@ import pytest
 
 from tests.jobs.processes import alive, command_lines, grown, noted, tree
 from tests.support.waiting import eventually
-from tui_agent.jobs import E2BSandbox, LocalSandbox, SandboxError, SSHSandbox, exec_and_wait, far_side
-from tui_agent.jobs.sandbox import pauses
+from tui_agent.jobs import E2BSandbox, LocalSandbox, SandboxError, SSHSandbox, exec_and_wait
+from tui_agent.jobs.sandboxes import scripts
+from tui_agent.jobs.sandboxes.retry import backoff_delays
 
 
 async def run(sandbox, cmd, **options):
@@ -28,7 +29,7 @@ def test_importing_the_package_loads_no_back_end():
 
 
 def test_polls_start_in_milliseconds_and_back_off_to_five_seconds():
-    waits = list(islice(pauses(), 50))
+    waits = list(islice(backoff_delays(), 50))
     assert waits == sorted(waits) and waits[0] < 0.01 and waits[-1] == 5
 
 
@@ -49,11 +50,11 @@ async def test_the_marker_survives_any_ending(local, cmd, code):
     assert (await run(local, cmd))[0] == code
 
 
-async def test_a_finished_run_leaves_no_watchdog_or_file(local, far):
+async def test_a_finished_run_leaves_no_watchdog_or_file(local, remote_env):
     code, pids = await run(local, "ps -A -o pid= -o pgid= | awk -v group=$PPID '$2 == group { print $1 }'")
     assert code == 0 and len(pids.split()) > 2
     await eventually(lambda: not alive(map(int, pids.split())), "the launcher's group to end")
-    assert not [path for path in Path(far["TMPDIR"]).rglob("*") if path.is_file()]
+    assert not [path for path in Path(remote_env["TMPDIR"]).rglob("*") if path.is_file()]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,7 @@ async def test_a_cancel_counts_even_if_the_transport_swallows_it(local, project,
     assert running.cancelled() and not alive(noted(project))
 
 
-async def test_the_budget_holds_when_the_caller_is_killed(project, far):
+async def test_the_budget_holds_when_the_caller_is_killed(project, remote_env):
     code = (
         "import asyncio, sys; from tui_agent.jobs import *\n"
         "asyncio.run(exec_and_wait(LocalSandbox(), cmd=sys.argv[1], time_budget_sec=1, tag='t'))"
@@ -114,14 +115,14 @@ async def test_the_budget_holds_when_the_caller_is_killed(project, far):
     await eventually(lambda: not alive(noted(project)), "the watchdog to end the tree")
 
 
-async def test_a_far_side_without_setsid_bash_or_proc(project, far, tmp_path, monkeypatch):
+async def test_a_remote_without_setsid_bash_or_proc(project, remote_env, tmp_path, monkeypatch):
     tools = tmp_path / "tools"
     tools.mkdir()
     for name in "sh awk cat date dirname find grep id mkdir mv perl ps rm sed sleep tail wc".split():  # noqa: SIM905
         (tools / name).symlink_to(shutil.which(name))
     monkeypatch.setenv("PATH", str(tools))
-    functions = far_side.functions().replace("/proc/", "/no-proc/")
-    monkeypatch.setattr(far_side, "functions", lambda: functions)
+    functions = scripts.functions().replace("/proc/", "/no-proc/")
+    monkeypatch.setattr(scripts, "functions", lambda: functions)
     async with LocalSandbox() as sandbox:
         assert await run(sandbox, "echo ${BASH:-plain}; exit 3") == (3, "plain\n")
         running = asyncio.ensure_future(run(sandbox, tree().replace("env -i", ""), workdir=str(project)))
@@ -137,28 +138,28 @@ async def test_a_far_side_without_setsid_bash_or_proc(project, far, tmp_path, mo
 
 
 @pytest.mark.parametrize("kind", ["local", "ssh"])
-async def test_leaving_the_context_releases_what_it_made_and_nothing_else(kind, request, local, project, far):
+async def test_leaving_the_context_releases_what_it_made_and_nothing_else(kind, request, local, project, remote_env):
     leave_behind = "sleep 600 & echo $!"
     bystander = int((await local.exec(leave_behind))[1])
     async with LocalSandbox() if kind == "local" else SSHSandbox(request.getfixturevalue("sshd").url) as sandbox:
         pids = [int((await sandbox.exec(leave_behind))[1]), int((await run(sandbox, leave_behind))[1])]
         assert alive(pids) == pids
     assert alive([*pids, bystander]) == [bystander]
-    assert not os.listdir(far["TMPDIR"])
+    assert not os.listdir(remote_env["TMPDIR"])
     if kind == "ssh":
         servers = [server for _, server in request.getfixturevalue("sshd").connections]
         await eventually(lambda: all(server.poll() is not None for server in servers), "the connection to close")
 
 
-async def test_ssh_reads_the_users_config_shares_a_connection_and_ignores_banners(sshd, far):
-    Path(far["HOME"], ".bashrc").write_text("echo welcome; echo mind the gap >&2\n")
+async def test_ssh_reads_the_users_config_shares_a_connection_and_ignores_banners(sshd, remote_env):
+    Path(remote_env["HOME"], ".bashrc").write_text("echo welcome; echo mind the gap >&2\n")
     async with SSHSandbox("buildbox") as sandbox:
         assert await sandbox.exec("echo out") == (0, "out\n", "")
         assert await run(sandbox, "echo out") == (0, "out\n")
     assert len(sshd.connections) == 1
 
 
-async def test_ssh_sits_out_a_cut(sshd, project):
+async def test_ssh_reconnects_after_a_cut(sshd, project):
     async with SSHSandbox(sshd.url) as sandbox:
         cmd = "echo $$ >> pids; until [ -f go ]; do sleep 0.02; done; echo done; exit 255"
         running = asyncio.ensure_future(run(sandbox, cmd, workdir=str(project)))
@@ -178,7 +179,7 @@ async def test_ssh_refusals_name_the_cause(sshd):
         await SSHSandbox(sshd.url).__aenter__()
     sshd.down = True
     with pytest.raises(ConnectionError):
-        await SSHSandbox(sshd.url, patience=0).__aenter__()
+        await SSHSandbox(sshd.url, retry_for=0).__aenter__()
 
 
 async def test_e2b_keeps_a_sandbox_alive_and_destroys_only_its_own(e2b):

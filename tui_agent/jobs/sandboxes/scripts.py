@@ -9,13 +9,14 @@ import shlex
 from functools import cache
 from pathlib import Path
 
-# A mark is a number of bytes: nine digits for its sandbox, then ten of its own.
-_OWN_PART = 10**10
+# A mark is a number of bytes: nine digits for its sandbox, then ten for its command.
+_COMMAND_PART = 10**10
 
 
 @cache
 def functions() -> str:
-    text = Path(__file__).with_name("far_side.sh").read_text(encoding="utf-8")
+    """functions.sh, without comments and indentation."""
+    text = Path(__file__).with_name("functions.sh").read_text(encoding="utf-8")
     return re.sub(r"(?m)^\s*(#.*\n)*\s*", "", text)
 
 
@@ -36,9 +37,10 @@ def _sandbox_part(sandbox_id: str) -> int:
 
 
 def new_mark(sandbox_id: str) -> int:
-    """A label for one command's processes: see `mark` in far_side.sh, which takes it in KiB."""
-    return _sandbox_part(sandbox_id) * _OWN_PART + 1024 * secrets.randbelow(_OWN_PART // 1024)
+    """A label for one command's processes: see `set_mark` in functions.sh, which takes it in KiB."""
+    return _sandbox_part(sandbox_id) * _COMMAND_PART + 1024 * secrets.randbelow(_COMMAND_PART // 1024)
 
 
-def any_mark(sandbox_id: str) -> str:
+def mark_pattern(sandbox_id: str) -> str:
+    """A regex for the mark of any command in the sandbox."""
     return f"{_sandbox_part(sandbox_id)}[0-9]{{10}}"

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from tests.jobs.repositories import commit, git, write
-from tui_agent.jobs import workspace
-from tui_agent.jobs.secret_files import SecretFiles
+from tui_agent.jobs.workspace.secret_files import SecretFiles
+from tui_agent.jobs.workspace.snapshot import take_snapshot, write_pack
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Flags
 
@@ -23,10 +23,10 @@ def send(project, tmp_path):
     async def send(**flags):
         (folder := tmp_path / "job").mkdir()
         secrets = SecretFiles(load_settings(project, Flags(**flags)))
-        _, tree, head = await workspace.snapshot(project, folder, (), secrets)
-        await workspace.pack(folder, tree, head)
+        snapshot = await take_snapshot(project, folder, (), secrets)
+        await write_pack(folder, snapshot)
         (folder / "store").rename(tmp_path / "store-at-home")
-        unpack = [sys.executable, "-m", "tui_agent.jobs.workspace", "unpack", folder, tree, head]
+        unpack = [sys.executable, "-m", "tui_agent.jobs.workspace", "unpack", folder, snapshot.tree, snapshot.head]
         await asyncio.to_thread(subprocess.run, unpack, check=True)
         objects = subprocess.check_output(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=folder / "copy")
         return git(folder / "copy", "log", "--format=%s"), objects.decode(errors="replace")

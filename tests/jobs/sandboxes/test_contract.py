@@ -75,14 +75,14 @@ async def test_every_path_and_value_is_quoted(sandbox, project):
     assert (folder / AWKWARD).read_text() == result[1]
 
 
-async def test_a_live_run_hides_secrets_holds_its_tag_and_dies_on_cancel(sandbox, project, far):
+async def test_a_live_run_hides_secrets_holds_its_tag_and_dies_on_cancel(sandbox, project, remote_env):
     secret = secrets.token_hex(8)
     options = {"time_budget_sec": 60, "tag": "work", "workdir": str(project)}
     cmd = f'[ "$KEY" = {secret} ] || exit; {tree()}'
     running = asyncio.ensure_future(exec_and_wait(sandbox, cmd=cmd, env={"KEY": secret}, **options))
     pids = await grown(project)
     assert secret not in command_lines()
-    assert not files_holding(secret, far["TMPDIR"], far["HOME"])
+    assert not files_holding(secret, remote_env["TMPDIR"], remote_env["HOME"])
 
     class AnotherHandle:
         def __getattr__(self, name):
@@ -98,12 +98,12 @@ async def test_a_live_run_hides_secrets_holds_its_tag_and_dies_on_cancel(sandbox
     assert await exec_and_wait(sandbox, cmd="true", **options) == (0, "")
 
 
-async def test_a_spent_budget_leaves_no_process(sandbox, project, far):
+async def test_a_spent_budget_leaves_no_process(sandbox, project, remote_env):
     cmd = f"echo begun; {tree()}"
     code, tail = await exec_and_wait(sandbox, cmd=cmd, workdir=str(project), time_budget_sec=0.4, tag="slow")
     assert code == -1 and (tail.startswith("begun\n") or not noted(project))
     assert not alive(noted(project))
-    assert far["TMPDIR"] not in command_lines()
+    assert remote_env["TMPDIR"] not in command_lines()
 
 
 async def test_a_dead_launcher_is_noticed(sandbox, project):

@@ -6,7 +6,7 @@ import asyncio
 import os
 from pathlib import Path
 
-from tui_agent.jobs.workspace import git
+from tui_agent.jobs.workspace.repository import Repository
 from tui_agent.permissions import credentials
 from tui_agent.permissions.files import is_fixture, may_hold_credential, secret_name
 from tui_agent.permissions.policy import RulePolicy
@@ -26,16 +26,18 @@ class SecretFiles:
     def on_disk(self, path: Path) -> bool:
         return path in self._key_files or (self._policy.hidden(path) and not self._is_fixture(path))
 
-    async def in_commit(self, root: Path, commit: str) -> bool:
+    async def in_commit(self, store: Repository, commit: str, root: Path) -> bool:
         """Judges the committed content too, since the file on disk may have been cleaned or deleted since."""
-        listing = os.fsdecode(await git(root, "ls-tree", "-rz", commit))
+        listing = os.fsdecode(await store.run("ls-tree", "-rz", commit))
         entries = (entry.split("\t", 1) for entry in listing.split("\0") if entry)
         blobs = {name: fields.split()[2] for fields, name in entries if " blob " in fields}
         if await asyncio.to_thread(any, (self._is_secret_path(root / name) for name in blobs)):
             return True
         for name, blob in blobs.items():
             if may_hold_credential(name):
-                content = (await git(root, "cat-file", "blob", blob))[: credentials.MAX_BYTES]
+                # --batch does not fail on a blob that a partial clone lacks, and which is not sent either.
+                output = await store.run("cat-file", "--batch", input=f"{blob}\n".encode())
+                content = output.partition(b"\n")[2][: credentials.MAX_BYTES]
                 if await asyncio.to_thread(credentials.values_in, content.decode("utf-8-sig", "replace")):
                     return True
         return False

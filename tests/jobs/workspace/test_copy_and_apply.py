@@ -10,7 +10,11 @@ from hypothesis import strategies as st
 
 from tests.jobs.repositories import commit, contents, git, write
 from tui_agent.errors import UserError
-from tui_agent.jobs import changes, workspace
+from tui_agent.jobs.workspace.archive import FILE, Extras, extract_diff, write_archive
+from tui_agent.jobs.workspace.checkout import check_out, copy_refs_and_config
+from tui_agent.jobs.workspace.collect import collect_changes
+from tui_agent.jobs.workspace.merge import MergeConflict, apply_changes, unapplied_work
+from tui_agent.jobs.workspace.snapshot import take_snapshot
 
 JOB = "job_abc123"
 LINES = "".join(f"line {number}\n" for number in range(20))
@@ -21,15 +25,15 @@ class Copy:
         self.folder, self.path = folder, folder / "copy"
         self.merged = {}
 
-    async def make(self, project, left_out=()):
+    async def make(self, project, excluded=()):
         self.folder.mkdir()
-        self.snapshot = await workspace.snapshot(project, self.folder, left_out)
-        await workspace.check_out(self.folder, self.snapshot.tree, self.snapshot.head)
+        self.snapshot = await take_snapshot(project, self.folder, excluded)
+        await check_out(self.folder, self.snapshot.tree, self.snapshot.head)
         return self
 
     async def apply(self):
-        await workspace.collect(self.folder, self.snapshot.tree)
-        return changes.apply(self.folder / "changes.zip", self.snapshot.root, JOB, self.merged)
+        await collect_changes(self.folder, self.snapshot.tree)
+        return apply_changes(self.folder / "changes.zip", self.snapshot.root, JOB, self.merged)
 
 
 @pytest.fixture
@@ -70,7 +74,7 @@ async def test_a_local_copy_knows_the_repositorys_names(project, copy):
     write(project, {"a": "edited", ".git/info/exclude": "scratch\n"})
     before = contents(project, with_git=True)
     await copy.make(project)
-    await workspace.share_names(project, copy.folder)
+    await copy_refs_and_config(project, copy.folder)
     write(copy.path, {"scratch": ""})
     for command in ("log --decorate", "status -sb", "diff trunk", "diff origin/trunk...", "describe"):
         assert git(copy.path, *command.split()) == git(project, *command.split())
@@ -137,11 +141,11 @@ async def test_applying_again_spares_later_work_but_redoes_what_was_taken_back(p
     await copy.make(project)
     write(copy.path, dict.fromkeys(["edited", "resolved", "reverted"], LINES + "job\n"))
     write(project, {"resolved": LINES + "user\n", "reverted": "user\n" + LINES})
-    with pytest.raises(changes.Conflict, match="1 conflict"):
+    with pytest.raises(MergeConflict, match="1 conflict"):
         await copy.apply()
     later = {"edited": LINES + "job, improved\n", "resolved": LINES + "both\n"}
     write(project, later | {"reverted": "other\n" + LINES})
-    with pytest.raises(changes.Conflict, match=r"Applied 1 file.*edited \(you have changed it since"):
+    with pytest.raises(MergeConflict, match=r"Applied 1 file.*edited \(you have changed it since"):
         await copy.apply()
     assert {name: data.decode() for name, data in contents(project).items()} == later | {
         "reverted": f"other\n{LINES}job\n"
@@ -149,7 +153,7 @@ async def test_applying_again_spares_later_work_but_redoes_what_was_taken_back(p
 
 
 async def test_a_project_over_the_limit_is_refused(project, copy, monkeypatch):
-    monkeypatch.setattr(workspace, "MAX_FILES", 1)
+    monkeypatch.setattr("tui_agent.jobs.workspace.files.MAX_FILES", 1)
     write(project, {"a": "", "b": ""})
     with pytest.raises(UserError, match=r"\.gitignore"):
         await copy.make(project)
@@ -171,7 +175,7 @@ async def test_apply_merges_with_later_edits_and_its_diff_suits_git(project, cop
     assert os.access(project / "tool", os.X_OK) and (project / "text").stat().st_mode & 0o777 == 0o600
     assert "already has" in await copy.apply()
     assert git(project, "diff", "--cached") == ""
-    changes.extract_diff(copy.folder / "changes.zip", tmp_path / "diff")
+    extract_diff(copy.folder / "changes.zip", tmp_path / "diff")
     git(untouched, "apply", tmp_path / "diff")
     assert contents(untouched) == contents(copy.path)
 
@@ -189,7 +193,7 @@ async def test_conflicts_lose_nothing(project, copy, tmp_path):
     (project / "linked").symlink_to(tmp_path / "outside")
     marked = f"<<<<<<< yours\nuser\n=======\njob\n>>>>>>> {JOB}\n".encode()
     for _ in range(2):
-        with pytest.raises(changes.Conflict, match="6 conflicts"):
+        with pytest.raises(MergeConflict, match="6 conflicts"):
             await copy.apply()
         assert contents(project) == {
             "text": marked,
@@ -210,16 +214,16 @@ def archive(path, base, theirs):
     rows, blobs = [], b""
     for number, name in enumerate(name for name in {**base, **theirs} if base.get(name) != theirs.get(name)):
         sides = [(f"{side}{number}", files.get(name)) for side, files in (("a", base), ("b", theirs))]
-        rows.append([name, *("0" if data is None else changes.FILE for _, data in sides), *(key for key, _ in sides)])
+        rows.append([name, *("0" if data is None else FILE for _, data in sides), *(key for key, _ in sides)])
         blobs += b"".join(b"%s blob %d\n%s\n" % (key.encode(), len(data), data) for key, data in sides if data)
-    changes.write_archive(path, rows, io.BytesIO(), io.BytesIO(blobs), changes.Rest())
+    write_archive(path, rows, diff=io.BytesIO(), blobs=io.BytesIO(blobs), extras=Extras())
     return path
 
 
 @pytest.mark.parametrize("name", ["../outside", ".git/config", "sub/.GIT/config"])
 def test_apply_stays_among_the_projects_files(name, project, tmp_path):
     with pytest.raises(UserError, match="Nothing was applied"):
-        changes.apply(archive(tmp_path / "changes.zip", {}, {"fine": b"x", name: b"x"}), project, JOB, {})
+        apply_changes(archive(tmp_path / "changes.zip", {}, {"fine": b"x", name: b"x"}), project, JOB, {})
     assert not contents(project)
 
 
@@ -236,8 +240,8 @@ def test_no_merge_loses_what_either_side_wrote(tmp_path_factory, base, ours, the
     (folder / "project").mkdir()
     write(folder / "project", ours)
     try:
-        changes.apply(archive(folder / "changes.zip", base, theirs), folder / "project", JOB, {})
-    except changes.Conflict:
+        apply_changes(archive(folder / "changes.zip", base, theirs), folder / "project", JOB, {})
+    except MergeConflict:
         assert ours != base
     after = contents(folder / "project")
     for word, files in ((b"user", ours), (b"JOB", theirs)):
@@ -251,7 +255,7 @@ async def test_ignored_work_arrives_and_never_enters_an_ignored_file_of_the_user
     await copy.make(project)
     made = {"reports/audit.md": "found", ".env": "JOBS=1\n", "env/pyvenv.cfg": "", "node_modules/m/i.js": ""}
     write(copy.path, made | {".gitignore": "reports/\nenv/\nnode_modules/\n"})
-    with pytest.raises(changes.Conflict, match=rf"\.env\.{JOB}"):
+    with pytest.raises(MergeConflict, match=rf"\.env\.{JOB}"):
         await copy.apply()
     found = contents(project)
     del found[".gitignore"]
@@ -274,15 +278,15 @@ async def test_commits_on_another_branch_arrive_as_patches(project, copy):
     commit(project, {"a": "old\n"})
     git(project, "branch", "theirs")
     await copy.make(project)
-    await workspace.share_names(project, copy.folder)
+    await copy_refs_and_config(project, copy.folder)
     git(copy.path, "switch", "-qc", "fix")
     commit(copy.path, {"a": "fixed\n", "image": b"\0\xff"})
     git(copy.path, "switch", "-q", "-")
-    with pytest.raises(changes.Conflict, match=r"commits on fix\. `git am") as conflict:
+    with pytest.raises(MergeConflict, match=r"commits on fix\. `git am") as conflict:
         await copy.apply()
     git(project, *str(conflict.value).split("`")[1].split()[1:])
     assert contents(project) == {"a": b"fixed\n", "image": b"\0\xff"}
-    assert changes.names_in(copy.folder / "changes.zip") == ["commits on fix"]
+    assert unapplied_work(copy.folder / "changes.zip", copy.merged) == ["commits on fix"]
 
 
 async def test_what_a_sparse_checkout_leaves_out_is_not_deleted_in_the_copy(project, copy):

@@ -1,4 +1,4 @@
-"""A sandbox rented from E2B, through its official SDK."""
+"""A sandbox hosted by E2B, through its official SDK."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from tui_agent.jobs import far_side
-from tui_agent.jobs.sandbox import (
+from tui_agent.jobs.sandboxes import scripts
+from tui_agent.jobs.sandboxes.base import (
     TRANSFER_TIMEOUT,
     Content,
     ExecResult,
     SandboxError,
     check_command,
-    checked,
-    persistently,
+    check_result,
 )
+from tui_agent.jobs.sandboxes.retry import with_retries
 from tui_agent.system.text import one_line
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ class SandboxGone(SandboxError):
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
-    """Sorts the SDK's errors into those that last and those worth another try."""
+def _translate_errors() -> Iterator[None]:
+    """Raises SandboxError for the SDK's permanent errors, and ConnectionError for those worth a retry."""
     from e2b import exceptions as sdk
 
     try:
@@ -69,16 +69,16 @@ class E2BSandbox:
         lifetime: int = 3600,
         sandbox_id: str = "",
         keep: bool = False,
-        patience: float = 10,
+        retry_for: float = 10,
         **options: Any,
     ) -> None:
         self.sandbox_id = sandbox_id
         self._template = template
         self._lifetime = lifetime
         self._keep = keep or bool(sandbox_id)
-        self._patience = patience
+        self._retry_for = retry_for
         self._options = options
-        self._renewed = 0.0
+        self._renewed_at = 0.0
         self._sandbox: AsyncSandbox | None = None
 
     async def __aenter__(self) -> Self:
@@ -89,13 +89,13 @@ class E2BSandbox:
         options = {"idempotency_key": secrets.token_hex(16), **self._options}  # a repeated request makes one
 
         async def request() -> Any:
-            with _translated():
+            with _translate_errors():
                 if self.sandbox_id:
                     return await sdk.AsyncSandbox.connect(self.sandbox_id, timeout=self._lifetime, **self._options)
                 return await sdk.AsyncSandbox.create(self._template, timeout=self._lifetime, **options)
 
-        self._sandbox = sandbox = await persistently(request, self._patience)
-        self.sandbox_id, self._renewed = sandbox.sandbox_id, time.monotonic()
+        self._sandbox = sandbox = await with_retries(request, self._retry_for)
+        self.sandbox_id, self._renewed_at = sandbox.sandbox_id, time.monotonic()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -106,10 +106,10 @@ class E2BSandbox:
 
     async def destroy(self) -> None:
         async def request() -> None:
-            with _translated():
-                await self._entered().kill()
+            with _translate_errors():
+                await self._connected().kill()
 
-        await persistently(request, self._patience)
+        await with_retries(request, self._retry_for)
 
     async def exec(
         self,
@@ -123,10 +123,10 @@ class E2BSandbox:
         from e2b import CommandExitException
 
         check_command(cmd, env)
-        mark = far_side.new_mark(self.sandbox_id)
+        mark = scripts.new_mark(self.sandbox_id)
         result: Any
-        with _translated():
-            commands = (await self._in_use()).commands
+        with _translate_errors():
+            commands = (await self._keep_alive()).commands
             marked = f"ulimit -S -m {mark // 1024} 2>/dev/null; {cmd}"
             handle = await commands.run(marked, background=True, envs=env, user=user, timeout=0)
             try:
@@ -137,9 +137,9 @@ class E2BSandbox:
             except (TimeoutError, asyncio.CancelledError):
                 with suppress(Exception):
                     await handle.disconnect()
-                    await commands.run(far_side.call("end_family", "", mark, 0), user=user, timeout=10)
+                    await commands.run(scripts.call("kill_tree", "", mark, 0), user=user, timeout=10)
                 raise
-        return checked((result.exit_code, result.stdout, result.stderr), check)
+        return check_result((result.exit_code, result.stdout, result.stderr), check=check)
 
     async def write_file(self, path: str, content: Content, *, user: str | None = None) -> None:
         if isinstance(content, Path):
@@ -147,25 +147,25 @@ class E2BSandbox:
                 content = await asyncio.to_thread(content.read_bytes)
             except OSError as error:
                 raise SandboxError(f"Cannot send {error.filename}: {error.strerror}.") from None
-        data = far_side.encode(content) if isinstance(content, str) else content
-        with _translated():
-            files = (await self._in_use()).files
+        data = scripts.encode(content) if isinstance(content, str) else content
+        with _translate_errors():
+            files = (await self._keep_alive()).files
             await files.write(path, data, user=user, use_octet_stream=True, request_timeout=TRANSFER_TIMEOUT)
 
     async def read_file(self, path: str, *, user: str | None = None) -> str:
-        with _translated():
-            files = (await self._in_use()).files
+        with _translate_errors():
+            files = (await self._keep_alive()).files
             data = await files.read(path, format="bytes", user=user, request_timeout=TRANSFER_TIMEOUT)
         return data.decode("utf-8", "replace")
 
-    def _entered(self) -> AsyncSandbox:
+    def _connected(self) -> AsyncSandbox:
         if self._sandbox is None:
             raise SandboxError("Use an E2BSandbox inside `async with`.")
         return self._sandbox
 
-    async def _in_use(self) -> AsyncSandbox:
-        sandbox = self._entered()
-        if time.monotonic() - self._renewed > min(60, self._lifetime / 4):
+    async def _keep_alive(self) -> AsyncSandbox:
+        sandbox = self._connected()
+        if time.monotonic() - self._renewed_at > min(60, self._lifetime / 4):
             await sandbox.set_timeout(self._lifetime)
-            self._renewed = time.monotonic()
+            self._renewed_at = time.monotonic()
         return sandbox
