@@ -57,6 +57,13 @@ async def test_the_settings_at_the_root_hold_below_it_and_in_a_worktree(rig, pro
     assert await outcomes(rig, BYPASS, *calls) == ["denied", "denied", "denied", "ok"]
 
 
+async def test_a_deny_rule_stops_an_import_in_the_instructions(rig, project):
+    fill(project, {"AGENTS.md": "@notes.txt @style.txt", "notes.txt": "<private>", "style.txt": "<public>"})
+    claude(project, deny=["Read(notes.txt)"])
+    await rig.open().complete()
+    assert "<public>" in str(rig.last.body) and "<private>" not in str(rig.last.body)
+
+
 async def test_your_own_claude_code_rules_narrow_and_never_widen(rig, project, home):
     fill(project, {"customers.csv": "x", "asked": "x"})
     claude(home, deny=["Read(./customers.csv)"], ask=["Read(asked)"], allow=["Bash(touch:*)"])

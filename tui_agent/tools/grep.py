@@ -98,23 +98,23 @@ class _Search:
     async def run(self, pattern: str, files: list[str]) -> None:
         error = ""
         for command in _commands(pattern):
-            for batch in _batches(files):
-                searchable = await asyncio.to_thread(self._without_huge_lines, batch)
-                if searchable and (error := await self._collect([*command, *searchable])):
-                    break
-                if self.full:
-                    return
+            error = await self._run_batches(command, files)
             if not error or self.lines:
                 return
         raise ToolError(f"pattern is not a valid regex: {error}. Put a backslash before a literal ( [ or {{.")
 
-    def _without_huge_lines(self, files: list[str]) -> list[str]:
-        root = str(self._root)
-        huge = {file for file in files if _has_huge_line(f"{root}/{file}")}
-        for path in (self._root / file for file in huge):
-            if not self._hidden(path) and _is_text(path):
-                self.skipped.add(self._workspace.name(path))
-        return [file for file in files if file not in huge]
+    async def _run_batches(self, command: list[str], files: list[str]) -> str:
+        """Checks each batch for huge lines while the one before it is searched. Returns an error message, if any."""
+        loop = asyncio.get_running_loop()
+        checks = (loop.run_in_executor(None, _split_off_huge, self._root, batch) for batch in _batches(files))
+        check = next(checks, None)
+        while check and not self.full:
+            batch, huge = await check
+            check = next(checks, None)
+            self.skipped.update(self._workspace.name(path) for path in huge if self._may_show(path))
+            if batch and (error := await self._collect([*command, *batch])):
+                return error
+        return ""
 
     async def _collect(self, command: list[str]) -> str:
         """Runs one process, and returns its error message, if any."""
@@ -135,10 +135,13 @@ class _Search:
             _, errors = await process.communicate()
         return errors.decode(errors="replace").strip()[-300:]
 
+    def _may_show(self, path: Path) -> bool:
+        return not self._hidden(path) and _is_text(path)
+
     def _add(self, file: bytes, match: bytes) -> None:
         path = self._root / os.fsdecode(file)
         if file not in self._shown:
-            self._shown[file] = not self._hidden(path) and _is_text(path)
+            self._shown[file] = self._may_show(path)
         if not self._shown[file]:
             return
         number, _, text = match.decode(errors="replace").rstrip("\r\n").partition(":")
@@ -180,14 +183,22 @@ def _is_text(path: Path) -> bool:
     return sample is not None and not Codec.for_file(sample).is_binary(sample)
 
 
+def _split_off_huge(root: Path, files: list[str]) -> tuple[list[str], list[Path]]:
+    """The files that can be searched, and those with a huge line."""
+    prefix = os.path.join(root, "")
+    huge = {file for file in files if _has_huge_line(prefix + file)}
+    return [file for file in files if file not in huge], [root / file for file in huge]
+
+
 def _has_huge_line(path: str) -> bool:
     """Reads one line at intervals, which finds every line of twice the limit, and none below the limit."""
-    with contextlib.suppress(OSError):
-        if (size := os.stat(path).st_size) <= 2 * MAX_LINE_BYTES:
-            return False
-        with open(path, "rb") as file:
-            for offset in range(0, size, MAX_LINE_BYTES):
-                file.seek(offset)
-                if len(file.readline(MAX_LINE_BYTES)) == MAX_LINE_BYTES:
-                    return True
+    try:
+        if (size := os.stat(path).st_size) > 2 * MAX_LINE_BYTES:
+            with open(path, "rb") as file:
+                for offset in range(0, size, MAX_LINE_BYTES):
+                    file.seek(offset)
+                    if len(file.readline(MAX_LINE_BYTES)) == MAX_LINE_BYTES:
+                        return True
+    except OSError:
+        pass  # the searcher skips it too
     return False
