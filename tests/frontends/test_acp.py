@@ -19,7 +19,7 @@ from tui_agent.engine.options import RunOptions
 from tui_agent.frontends.acp.server import Server
 from tui_agent.frontends.acp.updates import edits
 from tui_agent.settings.values import Flags
-from tui_agent.tools.files.diffs import unified
+from tui_agent.tools.files.diffs import unified_diff
 
 
 def words(said):
@@ -113,7 +113,7 @@ LINES = st.lists(st.sampled_from(["a\n", "-- b\n", "+c\n", "\\ d\n", "@@ e\n", "
 
 @given(LINES, LINES, st.sampled_from(["", "end"]))
 def test_a_hunk_gives_back_both_texts(before, after, ending):
-    found = edits(Path("/a"), unified("a", before, after + ending)[0])
+    found = edits(Path("/a"), unified_diff("a", before, after + ending)[0])
     assert [(edit.old_text, edit.new_text) for edit in found] == [(before, after + ending)] * (before != after + ending)
 
 
