@@ -57,7 +57,7 @@ class Bootstrap:
                     f"That session talks to {url}, and no key is given for it. Give its --env-file or its key again, "
                     "or name another server in ANTHROPIC_BASE_URL."
                 )
-            if self.settings.sources["base_url"] == "the resumed session" and not flags.model and limits.model:
+            if self.settings.endpoint_resumed and not flags.model and limits.model:
                 self.settings = dataclasses.replace(self.settings, model=limits.model)
 
     def require_model(self, session_id: str | None = None) -> None:
@@ -130,7 +130,7 @@ class Bootstrap:
     def trust(self) -> None:
         from tui_agent.settings.trust import accept
 
-        accept(self.settings.project, self.settings.untrusted)
+        accept(self.settings.project, self.settings.trust_requests)
         self._reload()
 
     def start_tour(self) -> None:

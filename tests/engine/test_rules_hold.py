@@ -50,7 +50,7 @@ async def test_the_settings_at_the_root_hold_below_it_and_in_a_worktree(rig, pro
     claude(project, guard={"command": "sh guard.sh"}, deny=["Read(/apps/web/data)"])
     sh(project, f"git init -q && git add . && {GIT} commit -qm first && git worktree add -q ../worktree")
     claude(project, "settings.local.json", deny=["Bash(echo local)"])
-    accept(project, load_settings(project, Flags()).untrusted)
+    accept(project, load_settings(project, Flags()).trust_requests)
     rig.project = project.parent / start
     here = "" if "web" in start else "apps/web/"
     calls = read(f"{here}data"), bash("echo forbidden"), bash("echo local"), read(f"{here}open")

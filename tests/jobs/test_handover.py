@@ -61,7 +61,8 @@ def test_every_setting_is_carried_or_left_on_purpose():
     assert there == dataclasses.replace(here, command_env=there.command_env, **moved)
     defaults = vars(Settings(COPY))
     left = {name for name, value in vars(there).items() if value == defaults[name]} - set(moved)
-    assert left == {"needs_credential", "theme", "notify", "keys", "untrusted", "notices", "sources", "env_file"}
+    for_the_app = {"theme", "notify", "keys", "trust_requests", "notices", "sources"}
+    assert left == {"needs_credential", "endpoint_resumed", "env_file", *for_the_app}
 
 
 def test_a_jobs_flags_go_on_top_of_the_settings_in_force(project):

@@ -241,7 +241,7 @@ policy = RulePolicy(pathlib.Path.cwd(), [])
 print(policy.judge(Action("bash", "command", "make && ./a.out | tail"), "bypassPermissions").decision)
 policy.rules.append(Rule("deny", "bash(git push *)", "flag"))
 print(policy.judge(Action("bash", "command", "git push 'a b'"), "bypassPermissions").decision)
-print([name for name in ("tree_sitter", "pathspec", "difflib") if name in sys.modules])
+print([name for name in ("tree_sitter", "difflib") if name in sys.modules])
 """
     output = subprocess.check_output([sys.executable, "-c", script], cwd=project, text=True)
     assert output.split() == ["allow", "deny", "[]"]

@@ -21,7 +21,7 @@ def test_allow_rules_and_hooks_wait_for_trust(load, project):
     write(project / ".claude/settings.local.json", json.dumps(SETTINGS))
     before = load()
     assert ([rule.decision for rule in before.rules], before.hooks, len(before.untrusted)) == (["deny"], (), 2)
-    accept(project, before.untrusted)
+    accept(project, before.trust_requests)
     after = load()
     assert [rule.text for rule in after.rules] == ["Read(./private)", "Bash(touch:*)"]
     assert [(hook.matcher, hook.timeout) for hook in after.hooks] == [("Bash", 9)] and not after.untrusted

@@ -133,7 +133,7 @@ def test_a_project_widens_nothing_until_trusted(load, project):
     assert (wary.effort, wary.model, len(wary.untrusted)) == ("high", "claude-sonnet-5-6", 11)
     assert (trusting.model, list(trusting.mcp_servers), trusting.untrusted) == ("large-2", ["notes", "tracker"], ())
     assert load() == wary  # --trust was for that run only
-    accept(project, wary.untrusted)
+    accept(project, wary.trust_requests)
     assert load() == trusting
 
 
@@ -150,28 +150,11 @@ def test_a_project_may_narrow_but_not_loosen(load, project, user):
 )
 def test_a_change_after_it_was_shown_is_asked_about(load, project, old, new):
     write(project / PROJECT_CONFIG, CONFIG)
-    shown = load().untrusted
+    shown = load().trust_requests
     write(project / PROJECT_CONFIG, CONFIG.replace(old, new))
     accept(project, shown)
     (line,) = load().untrusted
     assert new in line
-
-
-def test_trust_version_1_opens_and_a_newer_one_is_left_alone(load, project, home):
-    write(project / ".env", "ANTHROPIC_BASE_URL=http://localhost:11434")
-    write(project / PROJECT_CONFIG, 'permissions.allow = ["bash(make *)"]\n[[hooks.Stop]]\ncommand = "make test"')
-    accept(project, [])
-    (record,) = home.glob(".local/state/tui-agent/trust/*")
-    another_projects = (SAMPLES / "trust-v1.json").read_text()
-    for text in ("{damaged", "[]", another_projects):
-        write(record, text)
-        assert len(load().untrusted) == 3
-    write(record, another_projects.replace("/projects/sample", str(project)))
-    assert load().untrusted == ()
-    write(record, '{"version": 2}')
-    with pytest.raises(UserError, match="newer"):
-        accept(project, ["x"])
-    assert record.read_text() == '{"version": 2}'
 
 
 def test_mcp_config_takes_a_file_or_json_and_needs_no_trust(load, project):

@@ -95,7 +95,7 @@ def test_the_path_that_the_sdk_adds_is_forgiven(load, tail):
         (f"{URL}=http://host:port", "not a valid URL"),
         (f"{URL}=http://[::1", "not a valid URL"),
         (f"{URL}=https://me:hunter2@host", "has a login"),
-        (f"{KEY}=“hunter2”", r"odd character \('\\u201c'\) at position 1"),
+        (f"{KEY}=“hunter2”", r"invalid character \('\\u201c'\) at position 1"),
         (f"{KEY}=hunter2 x", "position 8"),
         (f'{KEY}="hunter2', "line 3"),
         (f"{KEY}: hunter2", "line 3"),

@@ -42,7 +42,7 @@ def test_any_valid_key_replaces_a_damaged_line(load, user, key):
 
 
 def test_a_bad_key_saves_nothing(user):
-    with pytest.raises(UserError, match="odd character"):
+    with pytest.raises(UserError, match="invalid character"):
         save_credentials(None, "key\nANTHROPIC_BASE_URL=http://other", None)
     assert not user.exists()
 

@@ -48,7 +48,7 @@ def test_a_wrong_address_is_explained_and_set_up_goes_on(start, model):
     app.press("local" + ENTER)
     app.see("── Address")
     app.press(CTRL_U + "not a url" + ENTER)
-    app.see("The address has an odd character", "not a url")
+    app.see("The address has an invalid character", "not a url")
     app.press(CTRL_U + model.url.removeprefix("http://") + ENTER)
     app.see("The server lists no models")
     app.press(CTRL_D)

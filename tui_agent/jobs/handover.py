@@ -46,7 +46,7 @@ def with_flags(settings: Settings, options: argparse.Namespace) -> Settings:
         "sandbox": flags.sandbox or (settings.sandbox and not flags.no_sandbox),
         "rules": (*settings.rules, *(rule for rule in given.rules if flags.trust or rule.source == "flag")),
     }
-    if flags.env_file or (flags.trust and any(line.startswith("endpoint") for line in settings.untrusted)):
+    if flags.env_file or (flags.trust and any(request.kind == "endpoint" for request in settings.trust_requests)):
         changes |= {name: getattr(given, name) for name in ("endpoint", "needs_credential", "model")}
         changes["credential_files"] = (*settings.credential_files, *given.credential_files)
     if flags.mcp_config or flags.trust:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tui_agent.permissions import credentials
 from tui_agent.permissions.effects import Scan
+from tui_agent.system import gitignore
 from tui_agent.system.paths import config_dir, state_dir
 
 MAX_SCANNED_FILES = 50_000  # for one command
@@ -181,7 +182,7 @@ class Places:
                     os.path.isdir(entry) if entry.is_symlink() else entry.is_dir(),
                 )
                 included = any(fnmatchcase(name.lower(), glob.lower()) for glob in scan.include)
-                marked = entry.path + "/" * folder
+                marked = f"{entry.path}/" if folder else entry.path
                 skipped = not included and ((name[0] == "." and not scan.hidden) or ignored(marked))
                 if skipped and not (_matches(entry.path, unhidden) or _matches(marked, unhidden)):
                     continue
@@ -204,24 +205,18 @@ class Places:
 
     def _ignore_test(self, root: str) -> Callable[[str], bool]:
         """By the project's top .gitignore alone: to miss another only makes a scan wider."""
-        ignore_file = Path(self.project, ".gitignore")
-        if not (self.inside(root) and repository(self.project) and os.path.isfile(ignore_file)):
+        if not (self.inside(root) and repository(self.project)):
             return lambda path: False
-        import pathspec
-
-        try:
-            with ignore_file.open(errors="replace") as file:
-                spec = pathspec.GitIgnoreSpec.from_lines(file.read(_MAX_IGNORE_CHARACTERS).splitlines())
-        except (OSError, ValueError, re.error):
-            return lambda path: False
-        start = len(self.project) + 1
-        if root != self.project and spec.match_file(root[start:] + "/"):
+        if root != self.project and gitignore.is_ignored(Path(self.project), f"{self.shown(root)}/_"):
             return lambda path: False  # a folder that is named outright is searched all the same
+        ignores = gitignore.Ignores().enter(os.path.join(self.project, ""), [".gitignore"])
 
-        # Matching is slow, so plain files are spared it.
         def ignored(path: str) -> bool:
-            matters = path[-1] == "/" or secret_name(os.path.basename(path)) or may_hold_credential(path)
-            return matters and spec.match_file(path[start:])
+            folder, _, name = path.removesuffix("/").rpartition("/")
+            is_folder = path.endswith("/")
+            # Plain files are many, and counting them only makes a scan wider.
+            matters = is_folder or secret_name(name) or may_hold_credential(path)
+            return matters and ignores.covers(f"{folder}/", name, is_folder)
 
         return ignored
 

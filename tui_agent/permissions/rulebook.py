@@ -11,9 +11,12 @@ from tui_agent.permissions.files import Places
 from tui_agent.permissions.patterns import PathPattern, matches_text, matches_tool
 from tui_agent.permissions.rules import PATH_TOOLS, parse_rule
 from tui_agent.protocol.values import Rule
+from tui_agent.tools.specs import SPECS
 
-# A rule for the tool on the left also holds for those on the right.
-_ALSO = {"read_file": ("grep", "glob"), "edit_file": ("write_file",), "write_file": ("edit_file",)}
+
+def _covered_by(tool: str) -> tuple[str, ...]:
+    """The other tools for which a rule about this one holds."""
+    return SPECS[tool].covers if tool in SPECS else ()
 
 
 class Entry(NamedTuple):
@@ -40,7 +43,7 @@ class Rulebook:
     def unclear(self, tool: str) -> Rule | None:
         """A deny or ask rule for this tool that cannot be honoured."""
         for rule in self.rules:
-            if rule.unclear_for and (matches_tool(rule.unclear_for, tool) or tool in _ALSO.get(rule.unclear_for, ())):
+            if rule.unclear_for and (matches_tool(rule.unclear_for, tool) or tool in _covered_by(rule.unclear_for)):
                 return rule
         return None
 
@@ -73,9 +76,9 @@ class Rulebook:
         parsed = parse_rule(rule.text)
         # To forbid one tool outright leaves its siblings; a path that is out of bounds is so for all of them.
         shared = bool(parsed.pattern) or rule.decision == "allow" or parsed.tool == "edit_file"
-        also = _ALSO.get(parsed.tool, ())
+        also = _covered_by(parsed.tool)
         if (parsed.tool, rule.decision) == ("read_file", "deny") and parsed.foreign:  # as in Claude Code
-            also += ("edit_file", "write_file")
+            also += tuple(name for name, spec in SPECS.items() if spec.kind == "write")
         if not (matches_tool(parsed.tool, tool) or (shared and tool in also)):
             return None
         on_paths = parsed.pattern and parsed.tool in PATH_TOOLS

@@ -8,31 +8,14 @@ from typing import NamedTuple
 
 from tui_agent.errors import UserError
 from tui_agent.system.text import one_line
+from tui_agent.tools.specs import SPECS
 
 MAX_RULE_CHARACTERS = 4096
 MAX_PATH_WILDCARDS = 6
-PATH_TOOLS = ("read_file", "write_file", "edit_file", "glob", "grep")
+PATH_TOOLS = tuple(name for name, spec in SPECS.items() if spec.kind in ("read", "write"))
 
-_OTHER_NAMES = {
-    "bash": "",
-    "read_file": "Read",
-    "write_file": "Write",
-    "edit_file": "Edit MultiEdit",
-    "glob": "LS",
-    "grep": "",
-    "web_fetch": "",
-    "task_output": "BashOutput",
-    "task_stop": "KillShell KillBash",
-    "todo_write": "",
-    "ask_user": "AskUserQuestion",
-    "subagent": "Task Agent",
-    "skill": "",
-    "propose_plan": "ExitPlanMode",
-}
-_TOOLS = {
-    name.lower().replace("_", ""): tool for tool, others in _OTHER_NAMES.items() for name in (tool, *others.split())
-}
-_ONLY_THEIRS = ("WebSearch", "NotebookEdit", "NotebookRead", "SlashCommand")
+_TOOLS = {name.lower().replace("_", ""): spec.name for spec in SPECS.values() for name in (spec.name, *spec.aliases)}
+_ONLY_IN_CLAUDE_CODE = ("WebSearch", "NotebookEdit", "NotebookRead", "SlashCommand")
 _SHAPE = re.compile(r"([\w.-]+\*?)(?:\((.*)\))?", re.DOTALL)
 _HOST = re.compile(r"(\*\.)?[^\s/*@]+")
 
@@ -63,8 +46,8 @@ def parse_rule(text: str) -> Parsed:
         return Parsed(name, "", False)
     tool = _TOOLS.get(name.lower().replace("_", ""))
     if tool is None:
-        if cure := _cure_for_unknown(name):
-            raise malformed(f"names no tool: {cure}")
+        if hint := _hint_for_unknown(name):
+            raise malformed(f"names no tool: {hint}")
         tool = name
     if tool == "bash":
         pattern = re.sub(r":\*$", " *", pattern.lstrip())
@@ -87,8 +70,8 @@ def plain_host(host: str) -> str:
         return ""
 
 
-def _cure_for_unknown(name: str) -> str:
-    """Empty for what looks like a tool that only Claude Code has: scripts name those, and they match nothing."""
+def _hint_for_unknown(name: str) -> str:
+    """Empty for what looks like a tool that only Claude Code has. Scripts name those, and they match nothing."""
     from difflib import get_close_matches
 
     close = get_close_matches(name.lower().replace("_", ""), _TOOLS, 1, 0.8)
@@ -96,7 +79,7 @@ def _cure_for_unknown(name: str) -> str:
         return f"the nearest is {_TOOLS[close[0]]}"
     if name[0].isupper() and name.isalnum():
         return ""
-    return f"use one of {', '.join(_OTHER_NAMES)} or mcp__SERVER"
+    return f"use one of {', '.join(SPECS)} or mcp__SERVER"
 
 
 def looks_like_rules(text: str) -> bool:
@@ -104,7 +87,8 @@ def looks_like_rules(text: str) -> bool:
     shapes = [_SHAPE.fullmatch(rule) for rule in split_rules(text[:MAX_RULE_CHARACTERS])]
     names = [shape[1] if shape else "" for shape in shapes]
     known = all(
-        name.startswith("mcp__") or name.lower().replace("_", "") in _TOOLS or name in _ONLY_THEIRS for name in names
+        name.startswith("mcp__") or name.lower().replace("_", "") in _TOOLS or name in _ONLY_IN_CLAUDE_CODE
+        for name in names
     )
     return bool(names) and known
 

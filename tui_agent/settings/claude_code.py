@@ -1,6 +1,6 @@
 """The rules and hooks in Claude Code's settings. Someone who switches expects them to hold.
 
-The files are another program's, so a fault spoils only its own entry, and never in a way that lets more through.
+The files are another program's, so an error affects only its own entry, and never in a way that lets more through.
 """
 
 from __future__ import annotations
@@ -13,17 +13,17 @@ from typing import Any, cast, get_args
 
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import HookEvent, Rule
-from tui_agent.settings.config import DECISIONS, checked_hook, parse_json
+from tui_agent.settings.config import DECISIONS, checked_hook, checked_rule, parse_json
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.projects import in_main_checkout
-from tui_agent.settings.schema import HOOK, TABLE, TEXT, WORDS, Checker, Kind
+from tui_agent.settings.schema import HOOK, TABLE, TEXT, WORDS, Validator, ValueType
 from tui_agent.settings.values import Hook
 from tui_agent.system.text import Json, one_line
 
 _SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 _GUARD_EVENTS = {"PreToolUse": "So the calls that it guards ask.", "UserPromptSubmit": "So no prompt is sent."}
 _IGNORED_KEYS = ("once", "statusMessage", "description", "name", "comment", "_comment")
-_LIST = Kind(lambda value: isinstance(value, list), "a list in square brackets")
+_LIST = ValueType(lambda value: isinstance(value, list), "a list in square brackets")
 _LONGEST_TIMEOUT = 86_400
 
 
@@ -36,7 +36,7 @@ def claude_files(folders: Sequence[Path]) -> list[tuple[Path, Path | None]]:
     return list(({Path.home() / _SHARED: None} | found).items())
 
 
-def _usable(matcher: Any) -> str:
+def _valid_matcher(matcher: Any) -> str:
     """The matcher, or one for every tool if it cannot be read."""
     try:
         return str(re.compile(matcher).pattern)
@@ -52,7 +52,7 @@ class ClaudeSettings:
         disabled, project = False, folders[-1]
         for path, folder in claude_files(folders):
             name = str(path.relative_to(project)) if path.is_relative_to(project) else short(path)
-            self._check = Checker(name, notices)
+            self._check = Validator(name, notices)
             # What cannot be read may hold restrictions, so that stops the start.
             document = self._check.value("The content", parse_json(read_text(path) or "", name), TABLE)
             base = "" if folder in (None, project) else str(folder)
@@ -67,13 +67,6 @@ class ClaudeSettings:
             self.hooks.clear()
 
     @contextlib.contextmanager
-    def _forgiving(self, consequence: str) -> Iterator[None]:
-        try:
-            yield
-        except UserError as error:
-            self._tell(error, consequence)
-
-    @contextlib.contextmanager
     def _reading_hooks(self, event: str, content: Any, matcher: Any = "") -> Iterator[None]:
         """A guard that cannot be read gives way to one that lets nothing pass unasked."""
         try:
@@ -81,24 +74,24 @@ class ClaudeSettings:
         except UserError as error:
             is_async = isinstance(content, dict) and content.get("async")
             if event not in _GUARD_EVENTS or not content or is_async:
-                self._tell(error, "That hook does not run.")
+                self._notices.append(f"{error} That hook does not run.")
                 return
-            self._tell(error, _GUARD_EVENTS[event])
-            problem = f"A {event} hook cannot run here. {self._located(error)}"
-            self.hooks.append(Hook(cast(HookEvent, event), "", _usable(matcher), foreign=True, problem=problem))
-
-    def _located(self, error: UserError) -> str:
-        return str(error) if self._check.where in str(error) else f"{self._check.where}: {error}"
-
-    def _tell(self, error: UserError, consequence: str) -> None:
-        self._notices.append(f"{self._located(error)} {consequence}")
+            self._notices.append(f"{error} {_GUARD_EVENTS[event]}")
+            problem = f"A {event} hook cannot run here. {error}"
+            self.hooks.append(Hook(cast(HookEvent, event), "", _valid_matcher(matcher), foreign=True, problem=problem))
 
     def _read_rules(self, permissions: Any, base: str, decisions: Sequence[Any]) -> None:
         for decision in decisions:
             texts = self._check.value("permissions", permissions, TABLE).get(decision) or []
-            with self._forgiving("They do not hold.") if decision == "allow" else contextlib.nullcontext():
-                for text in self._check.value(f"permissions.{decision}", texts, _LIST):
-                    self._read_rule(Rule(decision, str(text), self._check.where, base))
+            try:
+                self._check.value(f"permissions.{decision}", texts, _LIST)
+            except UserError as error:
+                if decision != "allow":
+                    raise
+                self._notices.append(f"{error} They do not hold.")
+                continue
+            for text in texts:
+                self._read_rule(Rule(decision, str(text), self._check.where, base))
 
     def _read_rule(self, rule: Rule) -> None:
         from tui_agent.permissions.rules import check_foreign_rule, tool_of
@@ -107,9 +100,11 @@ class ClaudeSettings:
             check_foreign_rule(rule.text)
             self.rules.append(rule)
         except UserError as error:
-            tool = "" if rule.decision == "allow" else tool_of(rule.text)
-            self._tell(error, f"So every call of {tool} asks." if tool else "It does not hold.")
-            self.rules += [rule._replace(unclear_for=tool)] * bool(tool)
+            if rule.decision != "allow" and (tool := tool_of(rule.text)):
+                self._notices.append(f"{rule.source}: {error} So every call of {tool} asks.")
+                self.rules.append(rule._replace(unclear_for=tool))
+            else:
+                self._notices.append(f"{rule.source}: {error} It does not hold.")
 
     def _read_hooks(self, events: Any) -> None:
         check, ours = self._check, get_args(HookEvent)
@@ -129,8 +124,6 @@ class ClaudeSettings:
                     self.hooks.append(self._hook(event, matcher, check.value(key, entry, TABLE)))
 
     def _hook(self, event: str, matcher: Any, entry: Json) -> Hook:
-        from tui_agent.permissions.rules import check_rule
-
         check, key = self._check, f"hooks.{event}"
         known = {name: value for name, value in entry.items() if name in HOOK}
         if isinstance(known.get("timeout"), int | float):  # people write milliseconds
@@ -138,9 +131,9 @@ class ClaudeSettings:
         hook = checked_hook(event, known | {"matcher": matcher}, check)
         # Run without a key such as "async", it would do something else than its author meant.
         given = [name for name, value in entry.items() if value and (name, value) != ("shell", "bash")]
-        if odd := [name for name in given if name not in (*HOOK, "if", "args", *_IGNORED_KEYS)]:
-            raise check.fault(f"{key}.{odd[0]}", "is not supported")
+        if unsupported := [name for name in given if name not in (*HOOK, "if", "args", *_IGNORED_KEYS)]:
+            raise check.error(f"{key}.{unsupported[0]}", "is not supported")
         if condition := check.value(f"{key}.if", entry.get("if") or "", TEXT):
-            check_rule(condition)
+            checked_rule(Rule("deny", condition, check.where), f"{key}.if in {check.where}")
         arguments = tuple(map(str, check.value(f"{key}.args", entry["args"], WORDS))) if "args" in entry else None
         return hook._replace(foreign=True, condition=condition, arguments=arguments, folder=self._folder)

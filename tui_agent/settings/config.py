@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from tui_agent.errors import UserError
-from tui_agent.protocol.values import HookEvent
+from tui_agent.protocol.values import HookEvent, Rule
 from tui_agent.settings.files import read_text, short
-from tui_agent.settings.schema import COUNT, FILLED, HOOK, SECTIONS, SERVER, TABLE, WORD, Checker, Kind
+from tui_agent.settings.schema import COUNT, HOOK, NON_EMPTY_TEXT, SECTIONS, SERVER, TABLE, WORD, Validator, ValueType
 from tui_agent.settings.values import Hook
 from tui_agent.system.text import Json, one_line
 
@@ -37,33 +37,33 @@ def parse_toml(text: str, where: str) -> Json:
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{where} is not valid TOML: {one_line(str(error))}. {_syntax_cure(text)}") from None
-    if Checker(where, []).value("version", document.pop("version", VERSION), COUNT) > VERSION:
+        raise UserError(f"{where} is not valid TOML: {one_line(str(error))}. {_syntax_hint(text)}") from None
+    if Validator(where, []).value("version", document.pop("version", VERSION), COUNT) > VERSION:
         raise UserError(f"{where} is for a newer tui-agent than this one, which reads version {VERSION}. Upgrade.")
     return document
 
 
-def _syntax_cure(text: str) -> str:
+def _syntax_hint(text: str) -> str:
     if text.lstrip().startswith("```"):
         return "Delete the ``` lines that were copied with it."
     if re.search("[“”‘’]", text):
         return "Use straight quotes in place of curly ones."
     if re.search("[\u00a0\u200b\u3000]", text):
         return "Use plain spaces in place of non-breaking or invisible ones."
-    return "Mend the file there."
+    return "Fix the syntax error on that line."
 
 
 def read_config(path: Path, notices: list[str]) -> Config:
     config = Config(short(path))
     if not (text := read_text(path)):
         return config
-    check = Checker(config.where, notices)
+    check = Validator(config.where, notices)
     for section, table in parse_toml(text, config.where).items():
         if section == "hooks":
             config.hooks = _hooks(table, check)
         elif section == "keys":
             for action, keys in check.value(section, table, TABLE).items():
-                config.keys[action] = check.value(f"keys.{action}", keys, FILLED).replace(" ", "")
+                config.keys[action] = check.value(f"keys.{action}", keys, NON_EMPTY_TEXT).replace(" ", "")
         elif section in SECTIONS:
             known = check.table(section, table, SECTIONS[section])
             config.values |= {f"{section}.{key}": value for key, value in known.items()}
@@ -73,29 +73,39 @@ def read_config(path: Path, notices: list[str]) -> Config:
     return config
 
 
-def _hooks(table: Any, check: Checker) -> list[Hook]:
-    tables = Kind(lambda value: isinstance(value, list | dict), "a list of tables, each headed [[hooks.EVENT]]")
+def _hooks(table: Any, check: Validator) -> list[Hook]:
+    tables = ValueType(lambda value: isinstance(value, list | dict), "a list of tables, each headed [[hooks.EVENT]]")
     hooks = []
     for event, entries in check.table("hooks", table, dict.fromkeys(get_args(HookEvent), tables)).items():
         hooks += [checked_hook(event, entry, check) for entry in (entries if isinstance(entries, list) else [entries])]
     return hooks
 
 
-def checked_hook(event: str, entry: Any, check: Checker) -> Hook:
+def checked_rule(rule: Rule, origin: str) -> Rule:
+    from tui_agent.permissions.rules import check_rule
+
+    try:
+        check_rule(rule.text)
+    except UserError as error:
+        raise UserError(f"{origin}: {error}") from None
+    return rule
+
+
+def checked_hook(event: str, entry: Any, check: Validator) -> Hook:
     known = check.table(f"hooks.{event}", entry, HOOK)
     known.pop("type", None)
     if "command" not in known:
-        raise check.fault(f"hooks.{event}", 'has an entry without a command. Add command = "..."')
+        raise check.error(f"hooks.{event}", 'has an entry without a command. Add command = "..."')
     hook = Hook(event, **known)  # type: ignore[arg-type]
     try:
         re.compile("" if hook.matcher.strip() == "*" else hook.matcher)
     except (re.error, OverflowError, RecursionError) as error:
         problem = f'is not a regular expression ({error}). Write it like "edit_file|write_file"'
-        raise check.fault(f"hooks.{event}.matcher", problem) from None
+        raise check.error(f"hooks.{event}.matcher", problem) from None
     return hook
 
 
-def _servers(prefix: str, table: Any, check: Checker) -> dict[str, Json]:
+def _servers(prefix: str, table: Any, check: Validator) -> dict[str, Json]:
     servers = {}
     for name, entry in check.value(prefix, table, TABLE).items():
         key = f"{prefix}.{name}"
@@ -105,12 +115,12 @@ def _servers(prefix: str, table: Any, check: Checker) -> dict[str, Json]:
                 check.value(f"{key}.{pairs}.{inner}", value, WORD)
         needed = "command" if server.get("type", "http" if "url" in server else "stdio") == "stdio" else "url"
         if needed not in server and not server.get("disabled"):
-            raise check.fault(key, f"has no {needed}. Give it a command to run, or the url of a server")
+            raise check.error(key, f"has no {needed}. Give it a command to run, or the url of a server")
     return servers
 
 
 def parse_json(text: str, where: str) -> Any:
-    """Comments and trailing commas are forgiven."""
+    """Comments and trailing commas are accepted."""
     if not text:
         return {}
     for extra in (_JSON_EXTRAS, _JSON_LAST_COMMA):  # blanked, so that line and column stay right
@@ -118,7 +128,7 @@ def parse_json(text: str, where: str) -> Any:
     try:
         return json.loads(text) if text.strip() else {}
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{where} is not valid JSON: {one_line(str(error))}. {_syntax_cure(text)}") from None
+        raise UserError(f"{where} is not valid JSON: {one_line(str(error))}. {_syntax_hint(text)}") from None
 
 
 def read_servers(text: str, where: str, notices: list[str]) -> dict[str, Json]:
@@ -127,4 +137,4 @@ def read_servers(text: str, where: str, notices: list[str]) -> dict[str, Json]:
     if not isinstance(document, dict) or (document and not {"mcpServers", "servers"} & set(document)):
         raise UserError(f'{where} has no "mcpServers". Write it as {{"mcpServers": {{"NAME": {{"command": "..."}}}}}}.')
     key = "servers" if "mcpServers" not in document else "mcpServers"
-    return _servers(key, document.get(key, {}), Checker(where, notices))
+    return _servers(key, document.get(key, {}), Validator(where, notices))

@@ -1,8 +1,7 @@
-"""Which server gets which credential: the environment and the .env files, weighed."""
+"""Which server gets which credential: chosen from the environment and the .env files."""
 
 from __future__ import annotations
 
-import dataclasses
 import io
 import os
 import re
@@ -14,8 +13,8 @@ from urllib.parse import urlsplit
 from tui_agent.errors import UserError
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.saved_keys import keys_path, read_keys
-from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, Settings
-from tui_agent.system.text import one_line, visible
+from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, Settings, TrustRequest
+from tui_agent.system.text import one_line
 
 KEY, TOKEN, URL = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"
 MODEL, MODEL_ALIAS = "MODEL_ID", "ANTHROPIC_MODEL"
@@ -25,18 +24,19 @@ SETS_A_NAME = re.compile(rf"^[^\w#\n]*(?:(?:export|set|setx|env)[\s:]+)?({'|'.jo
 _KEY_HEADER = re.compile(r"^[ \t]*(?:authorization|x-api-key)[ \t]*:.*\n?", re.I | re.M)
 
 
-class Value(NamedTuple):
+class Variable(NamedTuple):
     text: str
     origin: str  # "ANTHROPIC_API_KEY in ~/.config/tui-agent/.env"
-    fault: str = ""  # its line could not be parsed, which matters only if the value is needed
+    name: str = ""  # "ANTHROPIC_API_KEY", if it is set under such a name
+    error: str = ""  # its line could not be parsed, which matters only if the value is needed
 
     def checked(self, check: Callable[[str, str], str]) -> str:
-        if self.fault:
-            raise UserError(self.fault)
+        if self.error:
+            raise UserError(self.error)
         return check(self.text, self.origin)
 
 
-Source = dict[str, Value]
+Source = dict[str, Variable]
 
 
 def check_word(text: str, origin: str) -> str:
@@ -44,9 +44,9 @@ def check_word(text: str, origin: str) -> str:
     text = text.strip()
     if "${" in text or text.startswith("$"):
         raise UserError(f"{origin} refers to a variable, and those are not expanded. Write the value itself.")
-    if odd := re.search(r"[^!-~]|[\"'`]", text):
+    if invalid := re.search(r"[^!-~]|[\"'`]", text):
         raise UserError(
-            f"{origin} has an odd character ({odd[0]!a}) at position {odd.start() + 1}. "
+            f"{origin} has an invalid character ({invalid[0]!a}) at position {invalid.start() + 1}. "
             "Paste the value again, on one line, without spaces or quotes."
         )
     return text
@@ -85,10 +85,14 @@ def is_loopback(url: str) -> bool:
 
 
 def environment_source(environ: Mapping[str, str]) -> Source:
-    return {name: Value(environ[name], f"{name} in the environment") for name in NAMES if environ.get(name, "").strip()}
+    return {
+        name: Variable(environ[name], f"{name} in the environment", name)
+        for name in NAMES
+        if environ.get(name, "").strip()
+    }
 
 
-def sets_another(key: str | None, value: str | None) -> bool:
+def sets_other_variable(key: str | None, value: str | None) -> bool:
     """Whether a parsed line is a sound setting of some other program, and no attempt at one of ours."""
     return key is not None and value is not None and key.isidentifier() and key.upper() not in NAMES
 
@@ -103,16 +107,16 @@ def file_source(path: Path, named: bool = False) -> Source:
     for binding in parse_stream(io.StringIO(text)):
         written = binding.original.string
         if binding.key in NAMES and binding.value is not None:
-            source[binding.key] = Value(binding.value, f"{binding.key} in {short(path)}")
-        elif not sets_another(binding.key, binding.value):
+            source[binding.key] = Variable(binding.value, f"{binding.key} in {short(path)}", binding.key)
+        elif not sets_other_variable(binding.key, binding.value):
             for found in SETS_A_NAME.finditer(written):
                 name, line = found[1].upper(), binding.original.line + written.count("\n", 0, found.start(1))
-                fault = f"Cannot read line {line} of {short(path)}. Write it as {name}=value, closing any quote."
-                source[name] = Value("", f"{name} in {short(path)}", fault)
-    return {name: value for name, value in source.items() if value.text.strip() or value.fault}
+                error = f"Cannot read line {line} of {short(path)}. Write it as {name}=value, closing any quote."
+                source[name] = Variable("", f"{name} in {short(path)}", name, error)
+    return {name: value for name, value in source.items() if value.text.strip() or value.error}
 
 
-def first(sources: list[Source], *names: str) -> Value | None:
+def first(sources: list[Source], *names: str) -> Variable | None:
     return next((source[name] for source in sources for name in names if name in source), None)
 
 
@@ -141,10 +145,10 @@ class EndpointSources:
         self._headers = environ.get(HEADERS, "")
         self._user = file_source(user_file)
         self._project: Source = {}
-        self._project_chose = False
+        self._url_from_project = False
         self._earlier: Source = {}
         self._withheld = ""
-        self.named = bool(first([self._named, self._environment], URL))
+        self.resumed = False  # the endpoint is the resumed session's
         if env_file and not self._named:
             self.notices.append(f"{short(env_file)} sets none of {', '.join(NAMES)}.")
         own = {os.path.realpath(path) for path in (env_file, user_file) if path}
@@ -156,23 +160,28 @@ class EndpointSources:
             except UserError as error:
                 self.notices.append(f"The project's .env is ignored. {error}")
 
-    def endpoint(self, granted: Callable[[str], bool], earlier: tuple[str, str]) -> tuple[Endpoint, str]:
+    def endpoint(self, granted: Callable[[TrustRequest], bool], earlier: tuple[str, str]) -> tuple[Endpoint, str]:
         """The endpoint, and where its URL came from. A resumed session stays with its `earlier` one."""
         url = first([self._named, self._environment], URL)
         if earlier[0] and not url:
-            url = Value(earlier[0], "the resumed session")
+            url, self.resumed = Variable(earlier[0], "the resumed session"), True
             self._earlier = file_source(Path(earlier[1])) if earlier[1] else {}
-            self._project_chose = URL in self._project and address_in(self._project) == url.text != self._usual()
+            self._url_from_project = URL in self._project and address_in(self._project) == url.text != self._saved_url()
         url = url or self._project_url(granted) or self._user.get(URL)
-        self._name_losers(url, URL)
+        self._report_overridden(url, URL)
         address = url.checked(check_url) if url else ANTHROPIC_URL
-        endpoint = Endpoint(address, headers=self._headers_for(address))
+        headers = self._headers_for(address)
         if credential := self._credential(address):
-            field = "api_key" if credential.origin.startswith(KEY) else "auth_token"
-            given = {field: credential.checked(check_word)}
-            endpoint = dataclasses.replace(endpoint, credential_source=credential.origin, **given)
-        elif self._withheld:
-            endpoint = dataclasses.replace(endpoint, withheld_key=self._withheld)
+            text = credential.checked(check_word)
+            endpoint = Endpoint(
+                address,
+                api_key=text if credential.name == KEY else None,
+                auth_token=text if credential.name == TOKEN else None,
+                credential_source=credential.origin,
+                headers=headers,
+            )
+        else:
+            endpoint = Endpoint(address, headers=headers, withheld_key=self._withheld)
         return endpoint, url.origin if url else "default"
 
     def _headers_for(self, address: str) -> str:
@@ -186,67 +195,69 @@ class EndpointSources:
         self.notices.append(f"The key in {HEADERS} is not sent to {address}. To send it there, export {URL} too.")
         return _KEY_HEADER.sub("", self._headers).strip()
 
-    def _usual(self) -> str:
+    def _saved_url(self) -> str:
         return address_in(self._user)
 
-    def _project_url(self, granted: Callable[[str], bool]) -> Value | None:
-        if not (url := self._project.get(URL)) or (address := url.checked(check_url)) == self._usual():
+    def _project_url(self, granted: Callable[[TrustRequest], bool]) -> Variable | None:
+        if not (url := self._project.get(URL)) or (address := url.checked(check_url)) == self._saved_url():
             return None
         if not first([self._project], KEY, TOKEN) and not is_loopback(address):
             self.notices.append(
                 f"{url.origin} is ignored: a project's endpoint never gets a key from elsewhere. "
                 f"Put {KEY} in the same file, or pass --env-file .env."
             )
-        elif granted(f"endpoint: send the conversation to {visible(address)}"):
-            self._project_chose = True
+        elif granted(TrustRequest("endpoint", "", address)):
+            self._url_from_project = True
             return url
         self._project = {}  # its key and model were meant for that endpoint
         return None
 
-    def _credential(self, address: str) -> Value | None:
+    def _credential(self, address: str) -> Variable | None:
         where = short(keys_path())
-        saved = {name: Value(text, f"{name} in {where}") for name, text in read_keys().get(address, {}).items()}
+        saved = {
+            name: Variable(text, f"{name} in {where}", name) for name, text in read_keys().get(address, {}).items()
+        }
         named = {name: value for name, value in self._environment.items() if name == URL} | self._named
-        sources = [named, self._earlier, self._environment, self._user, saved | {URL: Value(address, "")}]
+        sources = [named, self._earlier, self._environment, self._user, saved | {URL: Variable(address, "")}]
         # What a project has for the usual endpoint may well be meant for its own code.
-        sources.insert(0 if self._project_chose else len(sources), self._project)
-        held = [(value, source) for source in sources if (value := first([source], KEY, TOKEN))]
-        winner = next((value for value, source in held if _is_for(source, address)), None)
-        self._name_losers(winner, KEY, TOKEN)
-        self._withheld = held[0][0].origin if held and not winner else ""
+        sources.insert(0 if self._url_from_project else len(sources), self._project)
+        candidates = [(value, source) for source in sources if (value := first([source], KEY, TOKEN))]
+        chosen = next((value for value, source in candidates if _is_for(source, address)), None)
+        self._report_overridden(chosen, KEY, TOKEN)
+        self._withheld = candidates[0][0].origin if candidates and not chosen else ""
         if self._withheld and not is_loopback(address):  # a local server seldom needs one
-            cure = f"If it is meant for that server, put {URL} beside it"
-            self.notices.append(f"{held[0][0].origin} is not sent to {address}: it was not given for it. {cure}.")
-        return winner
+            fix = f"If it is meant for that server, put {URL} beside it"
+            self.notices.append(f"{candidates[0][0].origin} is not sent to {address}: it was not given for it. {fix}.")
+        return chosen
 
     def model(
-        self, flag: Value | None, project_config: Value | None, user_config: Value | None, address: str
-    ) -> Value | None:
+        self, address: str, *, flag: Variable | None, project_config: Variable | None, user_config: Variable | None
+    ) -> Variable | None:
         """Call it after `endpoint`, which may set the project's .env aside."""
         named, earlier, environment, project, user = (
             first([source], MODEL, MODEL_ALIAS)
             for source in (self._named, self._earlier, self._environment, self._project, self._user)
         )
-        users = project_config or user or user_config
-        winner = flag or named or earlier or environment
-        if project and not winner and (self._project_chose or not users):
+        configured = project_config or user or user_config
+        chosen = flag or named or earlier or environment
+        if project and not chosen and (self._url_from_project or not configured):
             try:  # MODEL_ID is a common name: it may be the project's own
                 if "claude" in project.checked(check_model).lower() or address != ANTHROPIC_URL:
-                    winner = project
+                    chosen = project
                 else:
                     self.notices.append(f"{project.origin} names no model of Anthropic's. It is ignored.")
             except UserError as error:
                 self.notices.append(f"{error} It is ignored.")
-        winner = winner or users
+        chosen = chosen or configured
         if not flag:
-            self._name_losers(winner, MODEL, MODEL_ALIAS)
-        return winner and Value(winner.checked(check_model), winner.origin)
+            self._report_overridden(chosen, MODEL, MODEL_ALIAS)
+        return chosen and Variable(chosen.checked(check_model), chosen.origin)
 
-    def _name_losers(self, winner: Value | None, *names: str) -> None:
+    def _report_overridden(self, chosen: Variable | None, *names: str) -> None:
         for source in (self._named, self._project, self._user):
-            loser = first([source], *names)
-            if winner and loser and loser.text.strip().rstrip("/") != winner.text.strip().rstrip("/"):
-                self.notices.append(f"{loser.origin} is not used: {winner.origin} wins.")
+            overridden = first([source], *names)
+            if chosen and overridden and overridden.text.strip().rstrip("/") != chosen.text.strip().rstrip("/"):
+                self.notices.append(f"{overridden.origin} is not used: {chosen.origin} wins.")
 
 
 def key_files(settings: Settings) -> list[Path]:

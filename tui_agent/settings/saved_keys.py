@@ -24,7 +24,7 @@ def read_keys() -> dict[str, dict[str, str]]:
             raise UserError(f"{short(keys_path())} was written by a newer tui-agent. Upgrade.")
         return {url: {name: str(text) for name, text in saved.items()} for url, saved in stored["endpoints"].items()}
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise UserError(f"{short(keys_path())} is damaged. Mend it, or delete it and use /login.") from None
+        raise UserError(f"{short(keys_path())} is damaged. Fix it, or delete it and use /login.") from None
 
 
 def with_keys(url: str, variables: dict[str, str]) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import Rule
 from tui_agent.settings import trust
-from tui_agent.settings.config import PROJECT_CONFIG, read_config
+from tui_agent.settings.config import PROJECT_CONFIG, checked_rule, read_config
 from tui_agent.settings.endpoint import (
     KEY,
     MODEL,
@@ -23,10 +23,9 @@ from tui_agent.settings.endpoint import (
     check_url,
     check_word,
     file_source,
-    sets_another,
+    sets_other_variable,
 )
 from tui_agent.settings.files import read_text, short
-from tui_agent.settings.load import checked_rule
 from tui_agent.settings.saved_keys import keys_path, with_keys
 from tui_agent.settings.values import ANTHROPIC_URL
 from tui_agent.system.paths import config_dir, write_private
@@ -71,7 +70,7 @@ def _without(text: str, names: set[str]) -> str:
     for binding in parse_stream(io.StringIO(text)):
         for line in binding.original.string.splitlines(keepends=True):
             found = SETS_A_NAME.match(line)
-            if sets_another(binding.key, binding.value) or not found or found[1].upper() not in names:
+            if sets_other_variable(binding.key, binding.value) or not found or found[1].upper() not in names:
                 kept.append(line)
     return "".join(kept)
 
@@ -83,13 +82,13 @@ def _quoted(value: str) -> str:
 def save_rule(project: Path, rule: Rule) -> None:
     _edit_rules(project, checked_rule(rule, "Cannot save the rule"), present=True)
     if rule.source == "project" and rule.decision == "allow":
-        trust.accept(project, [trust.describe_rule(rule.text)])
+        trust.accept(project, [trust.rule_request(rule.text)])
 
 
 def remove_rule(project: Path, rule: Rule) -> None:
     _edit_rules(project, rule, present=False)
     if rule.source == "project" and rule.decision == "allow":
-        trust.withdraw(project, trust.describe_rule(rule.text))
+        trust.withdraw(project, trust.rule_request(rule.text))
 
 
 def _edit_rules(project: Path, rule: Rule, present: bool) -> None:

@@ -10,13 +10,13 @@ from tui_agent.protocol.values import EFFORTS, Mode
 from tui_agent.system.text import Json, one_line
 
 
-class Kind(NamedTuple):
-    fits: Callable[[Any], bool]
-    wanted: str
+class ValueType(NamedTuple):
+    accepts: Callable[[Any], bool]
+    description: str
 
 
-def one_of(*choices: str) -> Kind:
-    return Kind(lambda value: value in choices, "one of " + ", ".join(f'"{choice}"' for choice in choices))
+def one_of(*choices: str) -> ValueType:
+    return ValueType(lambda value: value in choices, "one of " + ", ".join(f'"{choice}"' for choice in choices))
 
 
 def _is_text(value: Any) -> bool:
@@ -27,58 +27,68 @@ def _is_word(value: Any) -> bool:
     return _is_text(value) or type(value) is int
 
 
-TEXT = Kind(_is_text, "text in quotes")
-FILLED = Kind(lambda value: _is_text(value) and bool(value.strip()), "text in quotes, and not empty")
-SWITCH = Kind(lambda value: isinstance(value, bool), "true or false, without quotes")
-COUNT = Kind(lambda value: type(value) is int and value > 0, "a whole number above 0, without quotes")
-SECONDS = Kind(
+TEXT = ValueType(_is_text, "text in quotes")
+NON_EMPTY_TEXT = ValueType(lambda value: _is_text(value) and bool(value.strip()), "text in quotes, and not empty")
+BOOLEAN = ValueType(lambda value: isinstance(value, bool), "true or false, without quotes")
+COUNT = ValueType(lambda value: type(value) is int and value > 0, "a whole number above 0, without quotes")
+SECONDS = ValueType(
     lambda value: type(value) in (int, float) and 0 < value <= 86_400, "seconds, from above 0 to 86400, without quotes"
 )
-TEXTS = Kind(lambda value: isinstance(value, list) and all(map(FILLED.fits, value)), 'a list such as ["one", "two"]')
-WORDS = Kind(lambda value: isinstance(value, list) and all(map(_is_word, value)), 'a list such as ["-y", "server"]')
-WORD = Kind(_is_word, "text in quotes, without NUL characters")
-TABLE = Kind(lambda value: isinstance(value, dict), "a table of names and values")
+TEXTS = ValueType(
+    lambda value: isinstance(value, list) and all(map(NON_EMPTY_TEXT.accepts, value)), 'a list such as ["one", "two"]'
+)
+WORDS = ValueType(
+    lambda value: isinstance(value, list) and all(map(_is_word, value)), 'a list such as ["-y", "server"]'
+)
+WORD = ValueType(_is_word, "text in quotes, without NUL characters")
+TABLE = ValueType(lambda value: isinstance(value, dict), "a table of names and values")
 EFFORT = one_of(*EFFORTS)
 
-SECTIONS: dict[str, dict[str, Kind]] = {
-    "model": {"name": FILLED, "effort": EFFORT, "max_tokens": COUNT, "context_window": COUNT, "idle_timeout": SECONDS},
+SECTIONS: dict[str, dict[str, ValueType]] = {
+    "model": {
+        "name": NON_EMPTY_TEXT,
+        "effort": EFFORT,
+        "max_tokens": COUNT,
+        "context_window": COUNT,
+        "idle_timeout": SECONDS,
+    },
     "permissions": {"allow": TEXTS, "ask": TEXTS, "deny": TEXTS, "mode": one_of(*get_args(Mode))},
-    "sandbox": {"enabled": SWITCH, "writable": TEXTS, "network": SWITCH},
-    "tasks": {"wake": SWITCH},
+    "sandbox": {"enabled": BOOLEAN, "writable": TEXTS, "network": BOOLEAN},
+    "tasks": {"wake": BOOLEAN},
     "ui": {"theme": one_of("auto", "dark", "light"), "notify": one_of("bell", "desktop", "off")},
     "mcp": {"servers": TABLE},
 }
-HOOK = {"command": FILLED, "matcher": TEXT, "timeout": SECONDS, "type": one_of("command")}
+HOOK = {"command": NON_EMPTY_TEXT, "matcher": TEXT, "timeout": SECONDS, "type": one_of("command")}
 SERVER = {
     "type": one_of("stdio", "http", "streamable-http", "sse"),
-    "command": FILLED,
+    "command": NON_EMPTY_TEXT,
     "args": WORDS,
     "env": TABLE,
-    "cwd": FILLED,
-    "url": FILLED,
+    "cwd": NON_EMPTY_TEXT,
+    "url": NON_EMPTY_TEXT,
     "headers": TABLE,
-    "disabled": SWITCH,
+    "disabled": BOOLEAN,
 }
 
 
-class Checker:
+class Validator:
     """Checks the tables of one file."""
 
     def __init__(self, where: str, notices: list[str]) -> None:
         self.where = where
         self.notices = notices
 
-    def fault(self, key: str, problem: str) -> UserError:
+    def error(self, key: str, problem: str) -> UserError:
         return UserError(f"{one_line(key)} in {self.where} {problem}.")
 
-    def value(self, key: str, value: Any, kind: Kind) -> Any:
-        if not kind.fits(value):
-            raise self.fault(key, f"must be {kind.wanted}")
-        if _has_stray_bytes(value):
-            raise self.fault(key, "has characters that are not UTF-8. Save the file as UTF-8")
+    def value(self, key: str, value: Any, kind: ValueType) -> Any:
+        if not kind.accepts(value):
+            raise self.error(key, f"must be {kind.description}")
+        if _has_invalid_utf8(value):
+            raise self.error(key, "has characters that are not UTF-8. Save the file as UTF-8")
         return value
 
-    def table(self, prefix: str, table: Any, kinds: Mapping[str, Kind]) -> Json:
+    def table(self, prefix: str, table: Any, kinds: Mapping[str, ValueType]) -> Json:
         """The known keys of a table, checked."""
         known = {}
         for key, value in self.value(prefix, table, TABLE).items():
@@ -98,7 +108,7 @@ class Checker:
         self.notices.append(f"{one_line(key)} in {self.where} is not a setting, and is ignored. {hint}")
 
 
-def _has_stray_bytes(value: Any) -> bool:
-    """Looks no deeper than a table's own keys, so that the fault names the innermost key."""
+def _has_invalid_utf8(value: Any) -> bool:
+    """Looks no deeper than a table's own keys, so that the error names the innermost key."""
     texts = value if isinstance(value, list | dict) else [value]
     return any("\ud800" <= letter <= "\udfff" for text in texts if isinstance(text, str) for letter in text)

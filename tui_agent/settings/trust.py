@@ -1,4 +1,4 @@
-"""What the user has accepted of what a project asks for, remembered line by line as it was shown."""
+"""What a project asks for that needs the user's trust, and the record of what the user has accepted."""
 
 from __future__ import annotations
 
@@ -9,78 +9,83 @@ from pathlib import Path
 from tui_agent.errors import UserError
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.projects import in_main_checkout
-from tui_agent.settings.values import Hook
+from tui_agent.settings.values import Hook, TrustRequest
 from tui_agent.system.paths import project_key, state_dir, write_private
-from tui_agent.system.text import visible
 
-VERSION = 1
-ALLOW = "allow without asking"
+VERSION = 2
 
 
-def describe(what: str, value: object) -> str:
-    """One line in which nothing can hide, and which differs whenever the value does."""
-    return visible(f"{what}: {json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)}")
+def rule_request(text: str) -> TrustRequest:
+    return TrustRequest("allow_rule", "", text)
 
 
-def describe_rule(text: str) -> str:
-    return describe(ALLOW, text)
-
-
-def describe_hook(hook: Hook) -> str:
-    condition = {"if": hook.condition} if hook.condition else {}
-    condition |= {} if hook.arguments is None else {"args": json.dumps(hook.arguments)}
-    return describe(f"hook {hook.event}", {"command": hook.command, "matcher": hook.matcher, **condition})
+def hook_request(hook: Hook) -> TrustRequest:
+    value: dict[str, object] = {"command": hook.command, "matcher": hook.matcher}
+    if hook.condition:
+        value["if"] = hook.condition
+    if hook.arguments is not None:
+        value["args"] = list(hook.arguments)
+    return TrustRequest("hook", hook.event, value)
 
 
 class Trust:
     def __init__(self, project: Path, everything: bool = False) -> None:
         self._project = project
         self._everything = everything
-        self._accepted: dict[Path, list[str]] = {}
-        self.withheld: list[str] = []
+        self._accepted: dict[Path, list[TrustRequest]] = {}
+        self.pending: list[TrustRequest] = []  # asked for, and not granted
 
-    def granted(self, line: str, folder: str = "") -> bool:
+    def granted(self, request: TrustRequest, folder: str = "") -> bool:
         """`folder` is the project above ours that asks. What was accepted there, or in the main checkout, counts."""
-        own = [self._project, *([Path(folder)] if folder else [])]
-        for each in filter(None, (*own, *map(in_main_checkout, own))):
-            if each not in self._accepted:
-                self._accepted[each] = [] if self._everything else _read(each)
-            if self._everything or line in self._accepted[each]:
+        if self._everything:
+            return True
+        projects = [self._project, Path(folder)] if folder else [self._project]
+        for project in filter(None, (*projects, *map(in_main_checkout, projects))):
+            if project not in self._accepted:
+                self._accepted[project] = _read(project)
+            if request in self._accepted[project]:
                 return True
-        if line not in self.withheld:
-            self.withheld.append(line)
+        if request not in self.pending:
+            self.pending.append(request)
         return False
 
 
-def accept(project: Path, shown: Sequence[str]) -> None:
-    _write(project, list(dict.fromkeys([*_read(project), *shown])))
+def accept(project: Path, requests: Sequence[TrustRequest]) -> None:
+    accepted = _read(project)
+    _write(project, accepted + [request for request in requests if request not in accepted])
 
 
-def withdraw(project: Path, line: str) -> None:
-    if line in (accepted := _read(project)):
-        _write(project, [other for other in accepted if other != line])
+def withdraw(project: Path, request: TrustRequest) -> None:
+    if request in (accepted := _read(project)):
+        _write(project, [other for other in accepted if other != request])
 
 
-def _record(project: Path) -> Path:
+def _record_path(project: Path) -> Path:
     return state_dir() / "trust" / f"{project_key(project.resolve())}.json"
 
 
-def _read(project: Path) -> list[str]:
-    path = _record(project)
+def _read(project: Path) -> list[TrustRequest]:
+    path = _record_path(project)
     try:
         record = json.loads(read_text(path) or "{}")
         if record["version"] > VERSION:
             raise UserError(f"{short(path)} was written by a newer tui-agent. Upgrade, or delete the file.")
         # The file's name holds only a checksum of the path, which another folder could share.
-        return list(record["accepted"]) if record["project"] == str(project.resolve()) else []
+        if record["project"] != str(project.resolve()):
+            return []
+        if record["version"] == 1:
+            from tui_agent.settings.trust_v1 import migrate
+
+            return migrate(record["accepted"])
+        return [TrustRequest(**entry) for entry in record["accepted"]]
     except (ValueError, KeyError, TypeError):
         return []  # missing or damaged: the user is asked again
 
 
-def _write(project: Path, accepted: list[str]) -> None:
-    path = _record(project)
-    record = {"version": VERSION, "project": str(project.resolve()), "accepted": accepted}
+def _write(project: Path, accepted: list[TrustRequest]) -> None:
+    path = _record_path(project)
+    record = {"version": VERSION, "project": str(project.resolve()), "accepted": [each._asdict() for each in accepted]}
     try:
         write_private(path, json.dumps(record, indent=1).encode())
     except OSError as error:
-        raise UserError(f"Cannot write {short(path)}: {error.strerror}. Mend that, or pass --trust.") from None
+        raise UserError(f"Cannot write {short(path)}: {error.strerror}. Fix that, or pass --trust.") from None

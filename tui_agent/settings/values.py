@@ -1,12 +1,13 @@
-"""The settings of one run, after every source has been weighed."""
+"""The settings of one run, merged from every source."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tui_agent.protocol.values import HookEvent, Mode, Rule
-from tui_agent.system.text import Json
+from tui_agent.system.text import Json, visible
 
 ANTHROPIC_URL = "https://api.anthropic.com"
 DEFAULT_MODEL = "claude-opus-5-6"
@@ -52,10 +53,33 @@ class Hook(NamedTuple):
     problem: str = ""  # why there is no command
 
 
+class TrustRequest(NamedTuple):
+    """Something that a project asks for, which counts only once the user accepts it. Trust records store these."""
+
+    kind: Literal["endpoint", "allow_rule", "hook", "mcp_server", "key_binding", "writable_folder", "setting"]
+    name: str  # of the hook's event, the server, the action or the setting
+    value: Any  # as JSON holds it
+
+    def describe(self) -> str:
+        """One line in which nothing can hide, and which differs whenever the request does."""
+        if self.kind == "endpoint":
+            return visible(f"endpoint: send the conversation to {self.value}")
+        label, shown = {
+            "allow_rule": ("allow without asking", self.value),
+            "hook": (f"hook {self.name}", self.value),
+            "mcp_server": ("MCP server", {self.name: self.value}),
+            "key_binding": ("bind", {self.name: self.value}),
+            "writable_folder": ("sandbox may write in", self.value),
+            "setting": (f"set {self.name}", self.value),
+        }[self.kind]
+        return visible(f"{label}: {json.dumps(shown, ensure_ascii=False, sort_keys=True)}")
+
+
 @dataclass(frozen=True)
 class Settings:
     project: Path
     endpoint: Endpoint = field(default_factory=Endpoint)
+    endpoint_resumed: bool = False  # it is the resumed session's, and no flag or variable named it
     needs_credential: bool = False  # there is none, and the endpoint is not on this machine
     model: str | None = None  # None: the endpoint is not Anthropic's, so the user must pick one
     effort: str | None = None
@@ -76,6 +100,11 @@ class Settings:
     command_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # the whole environment of commands
     credential_files: tuple[Path, ...] = ()  # .env files that were consulted, which the sandbox hides
     env_file: str = ""  # that named the endpoint
-    untrusted: tuple[str, ...] = ()  # what the project asks for and has not been granted, a line each
+    trust_requests: tuple[TrustRequest, ...] = ()  # what the project asks for and has not been granted
     notices: tuple[str, ...] = ()
-    sources: Mapping[str, str] = field(default_factory=dict)  # setting name -> where its value came from
+    sources: Mapping[str, str] = field(default_factory=dict)  # name -> where its value came from, for display
+
+    @property
+    def untrusted(self) -> tuple[str, ...]:
+        """The trust requests as they are shown, a line each."""
+        return tuple(request.describe() for request in self.trust_requests)

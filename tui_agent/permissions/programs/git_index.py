@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import glob
 import os
-import subprocess
 from functools import lru_cache
+
+from tui_agent.system.git import Git, GitError
 
 MAX_INDEX_BYTES = 256_000_000
 _SECONDS = 5
@@ -21,7 +22,7 @@ def gitlinks(git_folder: str) -> list[str] | None:
             return None
         versions = tuple((index, each.st_ino, each.st_size, each.st_ctime_ns) for index, each in found.items())
         return list(_listed(git_folder, versions))
-    except (OSError, subprocess.SubprocessError):
+    except (OSError, GitError):
         return None
 
 
@@ -29,15 +30,8 @@ def gitlinks(git_folder: str) -> list[str] | None:
 def _listed(git_folder: str, versions: tuple[tuple[str, int, int, int], ...]) -> tuple[str, ...]:
     if not any(_may_hold_one(index) for index, *_ in versions):
         return ()
-    options = ["-C", git_folder, "-c", "core.fsmonitor=", "--git-dir=.", "--work-tree=."]
-    listing = subprocess.run(
-        ["git", *options, "ls-files", "--stage", "-z"],
-        env={"PATH": os.environ.get("PATH", os.defpath), "GIT_ALLOW_PROTOCOL": ""},  # a partial clone might fetch
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=_SECONDS,
-        check=True,
-    ).stdout
+    git = Git(git_folder, timeout=_SECONDS, isolated=True)
+    listing = git.run("--git-dir=.", "--work-tree=.", "ls-files", "--stage", "-z").stdout
     return tuple(os.fsdecode(row.partition(b"\t")[2]) for row in listing.split(b"\0") if row.startswith(b"160000 "))
 
 

@@ -7,17 +7,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from functools import lru_cache
 
 from tui_agent.permissions.programs.git_index import gitlinks
+from tui_agent.system.git import Git, GitError
+from tui_agent.system.reading import read_regular
 
 MAX_REPOSITORIES = 200  # the project's and those inside it
-_MAX_CHARACTERS = 1_000_000
-_QUOTED = r'"(?:[^"\\\n]|\\.)*+"?'
-_TOKEN = re.compile(
-    rf'[#;][^\n]*|\[([\w.-]*+)(?:\s++{_QUOTED})?|([\w-]++)(?:[^\S\n]*+=((?:{_QUOTED}|\\.|[^"\\\n#;])*+))?', re.A | re.S
-)
+_MAX_BYTES = 1_000_000
+_SECONDS = 3
 # By section and key, without the subsection between them.
 _RUNS = (
     *("core.fsmonitor", "diff.external", "diff.command", "diff.textconv", "hook.command"),
@@ -39,6 +37,13 @@ _ENTERS = "may run programs of past submodules"
 
 def reason_to_ask(top: str, options: str) -> str:
     """Why the repository at `top`, or one inside it, may run one. Empty if none can."""
+    try:
+        return _check_repositories(top, options)
+    except GitError:
+        return "cannot check git's config"
+
+
+def _check_repositories(top: str, options: str) -> str:
     if _ENTERING_OPTION.search(options):
         return _ENTERS
     waiting, seen = [top], set()
@@ -50,12 +55,9 @@ def reason_to_ask(top: str, options: str) -> str:
         if len(seen) > MAX_REPOSITORIES:
             return "has too many submodules to check"
         where = f" in {os.path.relpath(folder, top)}" if len(seen) > 1 else ""
-        own = os.path.join(folder, _read(f"{folder}/.git").removeprefix("gitdir: ").rstrip("\r\n") or ".git")
-        shared = os.path.join(own, _read(f"{own}/commondir").rstrip("\r\n"))
-        texts = [_read(f"{shared}/config"), _read(f"{own}/config.worktree")]
-        if max(map(len, texts)) > _MAX_CHARACTERS:
-            return f"cannot check an oversized git config{where}"
-        settings = [setting for text in texts for setting in _settings(text)]
+        own = os.path.join(folder, _read_pointer(f"{folder}/.git") or ".git")
+        shared = os.path.join(own, _read_pointer(f"{own}/commondir"))
+        settings = [*_settings(f"{shared}/config"), *_settings(f"{own}/config.worktree")]
         if found := _in_repository(folder, shared, settings, asked_for):
             return f"may run git's {found}{where}"
         for key, value in settings:
@@ -63,7 +65,7 @@ def reason_to_ask(top: str, options: str) -> str:
                 return f"{_ENTERS} ({key}{where})"
         if (nested := gitlinks(own)) is None:
             return f"cannot check git's index{where}"
-        nested += [path for key, path in _settings(_read(f"{folder}/.gitmodules")) if key == "submodule.path"]
+        nested += [path for key, path in _settings(f"{folder}/.gitmodules") if key == "submodule.path"]
         trees = [folder, *(os.path.join(own, value) for key, value in settings if key == "core.worktree")]
         places = (os.path.join(tree, path) for tree in trees for path in nested)
         waiting += [place for place in places if os.path.lexists(f"{place}/.git")]
@@ -72,13 +74,19 @@ def reason_to_ask(top: str, options: str) -> str:
 
 def enters_submodules() -> bool:
     """By the user's own settings."""
-    return any(_ENTERING_SETTINGS.get(key, value) != value for key, value in _users_settings())
+    try:
+        return any(_ENTERING_SETTINGS.get(key, value) != value for key, value in _users_settings())
+    except GitError:
+        return True
 
 
 def _in_repository(top: str, shared: str, settings: list[tuple[str, str]], asked_for: str) -> str:
     said = f"{asked_for}\n{_as_text(settings)}"
-    runs = _RUNS + _RUNS_TO_FETCH * bool(_PARTIAL_CLONE.search(said))
-    runs += ("gpg.program",) * bool(_CHECKS_SIGNATURES.search(said))
+    runs = list(_RUNS)
+    if _PARTIAL_CLONE.search(said):
+        runs += _RUNS_TO_FETCH
+    if _CHECKS_SIGNATURES.search(said):
+        runs.append("gpg.program")
     hook_folders = [f"{shared}/hooks"]
     for key, value in settings:
         if (key in runs and not _NO_PROGRAM.fullmatch(value)) or (key == "core.hookspath" and "%" in value):
@@ -95,24 +103,32 @@ def _as_text(settings: list[tuple[str, str]]) -> str:
 def _users_settings() -> list[tuple[str, str]]:
     """They name no program of the repository's, but can make git run one."""
     paths = ("/etc/gitconfig", "~/.gitconfig", f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/config")
-    return [setting for path in paths for setting in _settings(_read(os.path.expanduser(path)))]
+    return [setting for path in paths for setting in _settings(os.path.expanduser(path))]
 
 
-def _settings(text: str) -> Iterator[tuple[str, str]]:
-    section = ""
-    for token in _TOKEN.finditer(text.replace("\r\n", "\n")):
-        if token[1] is not None:
-            section = token[1].partition(".")[0]
-        elif token[2]:
-            yield f"{section}.{token[2]}".lower(), re.sub(r'"|\\(.)', _unescaped, (token[3] or "").strip(), flags=re.S)
+def _settings(path: str) -> tuple[tuple[str, str], ...]:
+    """The keys and values of one config file, without those of the files that it includes."""
+    if not os.path.isfile(path):  # a pipe would never open
+        return ()
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ()
+    if status.st_size > _MAX_BYTES:
+        raise GitError(f"{path} is too large to check.")
+    return _list_settings(path, (status.st_ino, status.st_size, status.st_ctime_ns))
 
 
-def _unescaped(found: re.Match[str]) -> str:
-    return {"n": "\n", "t": "\t", "b": "\b", "\n": ""}.get(found[1], found[1] or "")
+@lru_cache(maxsize=4 * MAX_REPOSITORIES)
+def _list_settings(path: str, version: tuple[int, ...]) -> tuple[tuple[str, str], ...]:
+    """`version` only renews the cache. A file that git cannot parse stops the command too, so that is no error."""
+    git = Git("/", timeout=_SECONDS, isolated=True)
+    listing = git.run("config", "--file", path, "--no-includes", "--list", "-z", check=False).stdout
+    entries = (entry.partition("\n") for entry in os.fsdecode(listing).split("\0") if entry)
+    return tuple((f"{key.partition('.')[0]}.{key.rpartition('.')[2]}", value) for key, _, value in entries)
 
 
-def _read(path: str) -> str:
-    if os.path.isfile(path):  # a pipe would never open
-        with suppress(OSError), open(path, encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-            return file.read(_MAX_CHARACTERS + 1).replace("\0", "\1")
-    return ""
+def _read_pointer(path: str) -> str:
+    """The path that a file such as `.git` or `commondir` holds."""
+    text = os.fsdecode(read_regular(os.path.realpath(path), _MAX_BYTES) or b"")
+    return text.replace("\0", "\1").removeprefix("gitdir: ").rstrip("\r\n")
