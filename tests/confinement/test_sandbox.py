@@ -130,7 +130,7 @@ def test_missing_settings_cannot_be_created_even_when_another_command_ends_meanw
 
 
 @pytest.mark.parametrize("then", ["another command", "the end of the session"])
-def test_stand_ins_left_by_a_kill_go_later_and_the_users_own_folder_stays(project, then):
+def test_placeholders_left_by_a_kill_go_later_and_the_users_own_folder_stays(project, then):
     (project / ".tui-agent").mkdir()
     box = Box(project)
     task = box.start("echo ready; read")
@@ -204,7 +204,7 @@ def test_the_network_is_off_unless_enabled_and_unix_sockets_always(project, monk
             )
         )
         assert [subprocess.run(command, shell=True, check=False).returncode for command in unix] == [0, 0]
-        assert Box(project, network=network).succeeding(pair, tcp, *unix) == [pair, *[tcp] * network]
+        assert Box(project, network=network).succeeding(pair, tcp, *unix) == ([pair, tcp] if network else [pair])
 
 
 def test_a_stopped_command_gets_to_clean_up(project):
@@ -233,7 +233,7 @@ def test_odd_names_stay_names(tmp_path):
     assert os.listdir(project) == ["a"]
 
 
-def test_a_missing_or_failing_bubblewrap_is_an_error_with_a_cure(project, tmp_path, monkeypatch):
+def test_a_missing_or_failing_bubblewrap_is_an_error_with_a_fix(project, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     with pytest.raises(UserError, match="Install the bubblewrap package"):
         Box(project).sandbox.check()

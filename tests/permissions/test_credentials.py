@@ -41,6 +41,7 @@ def test_a_file_with_a_credential_is_secret_and_the_value_is_masked(project, nam
         ("prod.tfvars", 'key_name = "web-server"\nami = "ami-0abc123def4567890"\npartition_key = "user_id"'),
         ("secret.yaml", "name: db-credentials\nkey: db-url\npassword: {{ .Values.password }}\ntoken: $TOKEN"),
         ("secrets.yaml", f"password: ENC[AES256_GCM,data:{VALUE}]\nrecipient: age1{VALUE}"),
+        ("external-secret.yaml", "- secretKey: database-url\n  remoteRef:\n    key: prod/api/database"),
         ("secrets.toml", 'password = "/run/secrets/db"'),
         (".git/config", "[credential]\nhelper = store\n[user]\nsigningkey = 3AA5C34371567BD2"),
     ],

@@ -69,7 +69,7 @@ def test_a_confined_program_beside_git_asks_only_if_a_file_cannot_be_hidden(judg
     [
         ("mkdir lib && git mv app.py lib && echo x > a && git commit -am x | tail -1", "allow"),
         ("git log --oneline && python3 report.py", "allow"),
-        ("git reset app.py && git reset HEAD", "allow"),
+        ("git reset app.py && git reset HEAD && git reset --soft HEAD~1", "allow"),
         ("git reset HEAD~1", "ask"),
         ("git switch --force-create feature main", "ask"),
     ],

@@ -12,7 +12,7 @@ import weakref
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tui_agent.confinement.layout import KEPT_IF_MISSING, Layout, real
+from tui_agent.confinement.layout import RESERVED_NAMES, Layout, real_paths
 from tui_agent.confinement.seccomp import socket_filter
 from tui_agent.errors import UserError
 
@@ -49,9 +49,9 @@ exit $status"""
 
 class Bubblewrap:
     def __init__(self, project: Path, writable: list[Path]) -> None:
-        weakref.finalize(self, _remove_stand_ins, project)
+        weakref.finalize(self, _remove_placeholders, project)
         # These run outside the sandbox, so none may come from a folder that commands inside can write.
-        folders = real(Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder))
+        folders = real_paths(Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder))
         trusted = [str(folder) for folder in folders if not any(folder.is_relative_to(root) for root in writable)]
         self._on_path = folders
         self._bwrap = _find("bwrap", trusted, "bubblewrap")
@@ -68,8 +68,8 @@ class Bubblewrap:
         seccomp = scratch / "filter"
         if not seccomp.exists():
             seccomp.write_bytes(socket_filter())
-            (scratch / "stand-in").mkdir()
-            (scratch / "stand-in/.gitignore").write_text("*\n")  # or `git stash -u` fails as it tries to remove them
+            (scratch / "placeholder").mkdir()
+            (scratch / "placeholder/.gitignore").write_text("*\n")  # or `git stash -u` fails as it tries to remove them
         project = layout.project
         can_create = os.access(project, os.W_OK) or project.stat().st_uid == os.getuid()
         reserved = [path for path in layout.reserved if can_create or path.exists()]
@@ -79,8 +79,9 @@ class Bubblewrap:
             reserved=shlex.join(map(str, reserved)),
             **{name: shlex.quote(str(value)) for name, value in {**paths, **self._tools}.items()},
         )
+        share_network = ["--share-net"] if network else []
         return [
-            *("/bin/sh", "-c", launch, "sandbox", self._bwrap, "--unshare-all", *["--share-net"] * network),
+            *("/bin/sh", "-c", launch, "sandbox", self._bwrap, "--unshare-all", *share_network),
             *("--die-with-parent", "--as-pid-1", "--cap-drop", "ALL", "--seccomp", "8", "--setenv", "TMPDIR", "/tmp"),
             *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
             *self._mounts(layout._replace(reserved=reserved), scratch),
@@ -89,59 +90,61 @@ class Bubblewrap:
 
     def _mounts(self, layout: Layout, scratch: Path) -> list[str]:
         host_temp = Path("/tmp").resolve()
-        guarded = [*layout.reserved, *layout.read_only, *layout.hidden]
+        protected = [*layout.reserved, *layout.read_only, *layout.hidden]
         kinds = {host_temp: "temp"}
         # The private /tmp would cover the project's neighbours, the home or the programs, if they are in the host's.
-        for path in (*layout.writable, *real([Path.home()]), *self._on_path):
+        for path in (*layout.writable, *real_paths([Path.home()]), *self._on_path):
             if host_temp in path.parents and os.path.exists(path):
                 kinds[host_temp / path.relative_to(host_temp).parts[0]] = "read"
         kinds |= dict.fromkeys(layout.writable, "write")
         kinds |= dict.fromkeys([*layout.reserved, *layout.read_only], "read")
         kinds |= dict.fromkeys(layout.hidden, "hide")
 
-        def surrounding(path: Path) -> str:
+        def parent_kind(path: Path) -> str:
             return next((kinds[parent] for parent in path.parents if parent in kinds), "read")
 
         # A mount point cannot be renamed, so this keeps what is guarded from being moved aside with its folder.
-        for path in (*guarded, *layout.writable):
+        for path in (*protected, *layout.writable):
             kinds |= {
-                parent: "write" for parent in path.parents if parent not in kinds and surrounding(parent) == "write"
+                parent: "write" for parent in path.parents if parent not in kinds and parent_kind(parent) == "write"
             }
-        sources = {path: scratch / "stand-in" for path in layout.reserved if _is_stand_in(path) or not path.exists()}
+        sources = {
+            path: scratch / "placeholder" for path in layout.reserved if _is_placeholder(path) or not path.exists()
+        }
         if kinds[host_temp] == "temp":
             sources[host_temp] = scratch / "tmp"
         options: list[str] = []
-        sealed: list[str] = []
+        remounts: list[str] = []
         for path in sorted(kinds):
             kind, name = kinds[path], str(path)
             if kind != "hide":
                 options += ["--ro-bind" if kind == "read" else "--bind", str(sources.get(path, path)), name]
-            elif surrounding(path) in ("hide", "temp"):
+            elif parent_kind(path) in ("hide", "temp"):
                 continue
             elif path.is_dir():
                 options += ["--tmpfs", name]
-                sealed += ["--remount-ro", name]
+                remounts += ["--remount-ro", name]
             else:
                 options += ["--ro-bind", os.devnull, name]
-        return options + sealed
+        return options + remounts
 
 
-def _is_stand_in(path: Path) -> bool:
+def _is_placeholder(path: Path) -> bool:
     try:
         return bool(path.lstat().st_mode & stat.S_ISVTX) and not os.listdir(path)
     except OSError:
         return False
 
 
-def _remove_stand_ins(project: Path) -> None:
+def _remove_placeholders(project: Path) -> None:
     """At the end of a session, for a last command that was killed before it could tidy up."""
     with suppress(OSError), ExitStack() as stack:
         lock = os.open(project, os.O_RDONLY)
         stack.callback(os.close, lock)
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        for name in KEPT_IF_MISSING:
+        for name in RESERVED_NAMES:
             with suppress(OSError):
-                if _is_stand_in(project / name):
+                if _is_placeholder(project / name):
                     (project / name).rmdir()
 
 

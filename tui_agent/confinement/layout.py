@@ -14,7 +14,7 @@ from tui_agent.permissions.files import CREDENTIAL_STORES, SETTINGS
 from tui_agent.system.paths import config_dir, make_private, state_dir
 
 MAX_HIDDEN_PATHS = 500
-KEPT_IF_MISSING = (".git", ".tui-agent", ".mcp.json")
+RESERVED_NAMES = (".git", ".tui-agent", ".mcp.json")
 _IN_GIT = ("config.worktree", "worktrees", "modules/*/config", "modules/*/hooks")
 
 
@@ -26,17 +26,17 @@ class Layout(NamedTuple):
     hidden: list[Path]
 
 
-def real(paths: Iterable[Path]) -> list[Path]:
+def real_paths(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
 
 
-def lay_out(
+def build_layout(
     project: Path, writable: Sequence[Path], hidden_files: Sequence[Path], scripts: Sequence[Path] = ()
 ) -> Layout:
-    roots = [path for path in real([project, *writable]) if os.path.exists(path)]
+    roots = [path for path in real_paths([project, *writable]) if os.path.exists(path)]
     if not os.path.isdir(project):
         raise UserError(f"The sandbox cannot find the project, {project}. Restore the folder.")
-    reserved = [project / name for name in KEPT_IF_MISSING]
+    reserved = [project / name for name in RESERVED_NAMES]
     read_only = [project / name for name in SETTINGS] + [project / ".tui-agent/config.toml"]
     read_only += [path for path in scripts if any(path.is_relative_to(root) for root in roots)]
     for path in reserved:
@@ -51,11 +51,11 @@ def lay_out(
         read_only += [path for pattern in _IN_GIT for path in git.glob(pattern)]
     else:
         read_only += [git / "hooks", git / "config"]
-    for folder in real([config_dir(), state_dir()]):
+    for folder in real_paths([config_dir(), state_dir()]):
         if any(folder.is_relative_to(root) for root in roots):
             make_private(folder)  # or a command could create it, with settings of its own
     hidden = [
-        *_within_limit(real(hidden_files), project),
+        *_within_limit(real_paths(hidden_files), project),
         *(config_dir(), config_dir() / ".env", state_dir()),
         *(Path.home() / store for store in CREDENTIAL_STORES),
         *(Path("/run/secrets"), Path(f"/run/user/{os.getuid()}")),
@@ -64,8 +64,8 @@ def lay_out(
         project,
         roots,
         reserved,
-        [path for path in real(read_only) if os.path.exists(path) and path not in reserved],
-        [path for path in real(hidden) if (os.path.isfile(path) or os.path.isdir(path)) and path not in roots],
+        [path for path in real_paths(read_only) if os.path.exists(path) and path not in reserved],
+        [path for path in real_paths(hidden) if (os.path.isfile(path) or os.path.isdir(path)) and path not in roots],
     )
 
 

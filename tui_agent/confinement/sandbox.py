@@ -56,23 +56,23 @@ class Confinement:
             cause = one_line(done.stderr.decode(errors="replace")) or f"exit status {done.returncode}"
         except (OSError, subprocess.TimeoutExpired) as error:
             cause = getattr(error, "strerror", None) or f"no answer in {CHECK_SECONDS} s"
-        cure = "Let bubblewrap create user namespaces" if sys.platform == "linux" else "Start outside other sandboxes"
-        raise UserError(f"The sandbox does not start here ({cause.rstrip('.')}). {cure}, or run without the sandbox.")
+        fix = "Let bubblewrap create user namespaces" if sys.platform == "linux" else "Start outside other sandboxes"
+        raise UserError(f"The sandbox does not start here ({cause.rstrip('.')}). {fix}, or run without the sandbox.")
 
     def wrap(self, argv: list[str], secrets: Sequence[Path] = ()) -> list[str]:
         """The command line that runs `argv` confined. Raises UserError rather than confine it less."""
-        from tui_agent.confinement.layout import lay_out
+        from tui_agent.confinement.layout import build_layout
 
         self._last_secrets = secrets
         try:
             key_files = [path for path in self._hidden_files if path.is_file()]  # a folder called .env is a virtualenv
-            layout = lay_out(self._project.resolve(), self._writable, [*key_files, *secrets], self._scripts)
+            layout = build_layout(self._project.resolve(), self._writable, [*key_files, *secrets], self._scripts)
             return self._backend(argv, layout, self._scratch_folder(), self._network)
         except OSError as error:
-            raise UserError(f"The sandbox cannot be set up ({error}). Mend that, or run without the sandbox.") from None
+            raise UserError(f"The sandbox cannot be set up ({error}). Fix that, or run without the sandbox.") from None
 
     def explain_block(self, output: str) -> str:
-        """A note for the model, if the output of a failed command looks like the sandbox's doing."""
+        """A note for the model, if the output of a failed command suggests that the sandbox blocked it."""
         ends = f"{output[:20_000]}\n{output[-20_000:]}"
         names = set(re.split(r"""[\s/'"`:,]+""", ends))
         hidden = next((path for path in self._last_secrets if path.name in names), None)
@@ -98,7 +98,7 @@ class Confinement:
 
         system: str = sys.platform
         if system == "linux":
-            return bubblewrap.Bubblewrap(self._project, layout.real([self._project, *self._writable])).wrap
+            return bubblewrap.Bubblewrap(self._project, layout.real_paths([self._project, *self._writable])).wrap
         if system == "darwin":
             return seatbelt.wrap
         raise UserError(f"There is no sandbox for {system}. Run without it, in a container.")

@@ -22,7 +22,8 @@ _NETWORK = """\
 
 
 def wrap(argv: list[str], layout: Layout, scratch: Path, network: bool) -> list[str]:
-    profile, parameters = [_ALWAYS, *[_NETWORK] * network], list[str]()
+    profile = [_ALWAYS, _NETWORK] if network else [_ALWAYS]
+    parameters: list[str] = []
 
     def rule(action: str, reach: str, paths: Iterable[Path]) -> None:
         for path in paths:  # as parameters, so that no name needs quoting
@@ -30,15 +31,15 @@ def wrap(argv: list[str], layout: Layout, scratch: Path, network: bool) -> list[
             parameters.extend(["-D", f"{name}={path}"])
             profile.append(f'({action} ({reach} (param "{name}")))')
 
-    guarded = [*layout.reserved, *layout.read_only, layout.project / ".git/commondir"]
+    protected = [*layout.reserved, *layout.read_only, layout.project / ".git/commondir"]
     roots = [*layout.writable, scratch / "tmp"]
-    for path in sorted({*roots, *guarded, *layout.hidden}):
+    for path in sorted({*roots, *protected, *layout.hidden}):
         if path in layout.hidden:
             rule("deny file-read-data file-write*", "subpath", [path])
         else:
             rule("allow file-read-data", "subpath", [path])
-            rule("deny file-write*" if path in guarded else "allow file-write*", "subpath", [path])
-    folders = {parent for path in (*guarded, *layout.hidden) for parent in path.parents}
+            rule("deny file-write*" if path in protected else "allow file-write*", "subpath", [path])
+    folders = {parent for path in (*protected, *layout.hidden) for parent in path.parents}
     rule("deny file-write-unlink", "literal", sorted(folders))
     return [
         "/usr/bin/sandbox-exec",

@@ -65,11 +65,15 @@ class CommandHooks:
         arguments = payload.get("tool_input")
         if isinstance(arguments, dict) and (spec := SPECS.get(payload.get("tool_name", ""))):
             # The added names win, or the model could show a hook one path and act on another.
-            added = {f"{age}_string": arguments[f"{age}_text"] for age in ("old", "new") if f"{age}_text" in arguments}
+            added = {
+                f"{which}_string": arguments[f"{which}_text"]
+                for which in ("old", "new")
+                if f"{which}_text" in arguments
+            }
             if isinstance(path := arguments.get("path"), str):
                 added["file_path"] = os.path.normpath(self._project / os.path.expanduser(path))
             fields["tool_input"] = arguments | added
-            if hook.foreign:
+            if hook.from_claude_code:
                 fields["tool_name"] = spec.aliases[0]
         return fields
 
@@ -83,7 +87,7 @@ class CommandHooks:
         try:
             captured = await self._tasks.capture(command_line(hook, folder), stdin, hook.timeout, env, str(folder))
         except (UserError, OSError) as error:
-            return _unstarted(hook, HookResult(hook.command, None), str(error))
+            return _failed_to_start(hook, HookResult(hook.command, None), str(error))
         return _interpret(hook, captured)
 
 
@@ -105,13 +109,13 @@ def _title(hook: Hook) -> str:
     return f"The {hook.event} hook `{one_line(hook.command, 80)}`"
 
 
-def _unanswered(hook: Hook, result: HookResult, why: str) -> HookResult:
+def _no_answer(hook: Hook, result: HookResult, why: str) -> HookResult:
     """A guard that gave no answer has not let the call through."""
     message = f"{_title(hook)} {why}."
     return result._replace(message=message, block=message if hook.event == "PreToolUse" else "")
 
 
-def _unstarted(hook: Hook, result: HookResult, why: str) -> HookResult:
+def _failed_to_start(hook: Hook, result: HookResult, why: str) -> HookResult:
     message = f"{_title(hook)} could not be run ({one_line(why, 400)})."
     if hook.event == "UserPromptSubmit":
         return result._replace(block=message)
@@ -121,17 +125,19 @@ def _unstarted(hook: Hook, result: HookResult, why: str) -> HookResult:
 def _interpret(hook: Hook, captured: Captured) -> HookResult:
     result = HookResult(hook.command, captured.exit_code, _text(captured.stdout), _text(captured.stderr))
     if result.exit_code is None:
-        result = _unanswered(hook, result, f"timed out after {hook.timeout:g} s")
+        result = _no_answer(hook, result, f"timed out after {hook.timeout:g} s")
         return result._replace(block=result.message) if hook.event == "UserPromptSubmit" else result
     if result.exit_code == 2:
-        return result._replace(block=result.stderr or result.stdout or f"{_title(hook)} objected, giving no reason.")
+        return result._replace(
+            block=result.stderr or result.stdout or f"{_title(hook)} blocked this, giving no reason."
+        )
     answered = _read_answer(hook, result, captured.stdout)
     if not result.exit_code or answered.block or answered.halt or answered.permission == "ask":
         return answered
-    if result.exit_code in (126, 127):  # the shell's word for it
-        return _unstarted(hook, result, result.stderr)
-    said = one_line(result.stderr or result.stdout, 400)
-    return result._replace(message=f"{_title(hook)} failed with exit {result.exit_code}. {said}".strip())
+    if result.exit_code in (126, 127):  # not executable, or not found
+        return _failed_to_start(hook, result, result.stderr)
+    output = one_line(result.stderr or result.stdout, 400)
+    return result._replace(message=f"{_title(hook)} failed with exit {result.exit_code}. {output}".strip())
 
 
 def _read_answer(hook: Hook, result: HookResult, output: str) -> HookResult:
@@ -140,18 +146,18 @@ def _read_answer(hook: Hook, result: HookResult, output: str) -> HookResult:
     try:
         answer = json.loads(output.lstrip("\ufeff"))
     except (ValueError, RecursionError) as error:
-        return result if result.exit_code else _unanswered(hook, result, f"printed JSON that cannot be read ({error})")
-    return _obey(hook, result, answer)
+        return result if result.exit_code else _no_answer(hook, result, f"printed JSON that cannot be read ({error})")
+    return _apply_answer(hook, result, answer)
 
 
-def _obey(hook: Hook, result: HookResult, answer: Json) -> HookResult:
+def _apply_answer(hook: Hook, result: HookResult, answer: Json) -> HookResult:
     specific = answer["hookSpecificOutput"] if isinstance(answer.get("hookSpecificOutput"), dict) else {}
     decisions = (specific.get("permissionDecision"), answer.get("decision"))
     reason = _text(specific.get("permissionDecisionReason")) or _text(answer.get("reason"))
     message, block = _text(answer.get("systemMessage")), ""
     permission: Literal["", "allow", "ask"] = ""
     if "deny" in decisions or "block" in decisions:
-        block = reason or f"{_title(hook)} objected, giving no reason."
+        block = reason or f"{_title(hook)} blocked this, giving no reason."
     elif hook.event == "PreToolUse":
         if "updatedInput" in specific:  # what it would allow is not what would run
             permission, message = "ask", f"{_title(hook)} tried to rewrite the call, which is not supported."

@@ -7,17 +7,26 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from tui_agent.permissions.effects import Argument, Part, Scan, harmless_output, literal
-from tui_agent.permissions.files import MAX_SCANNED_FILES, Budget, Places, repository, resolve
+from tui_agent.permissions.effects import EXACT_COMMAND, Argument, Part, Scan, harmless_output, literal
+from tui_agent.permissions.files import MAX_SCANNED_FILES, Budget, ProjectPaths, repository, resolve
 from tui_agent.permissions.invocation import ASSIGNMENT, Input, Invocation
 from tui_agent.permissions.programs.options import read_options
 from tui_agent.permissions.programs.readers import secret_variable
 from tui_agent.permissions.programs.writers import refuse_devices
 from tui_agent.permissions.shell.expansion import PIPE, expand, value
 from tui_agent.permissions.shell.lexer import REPOSITORY
-from tui_agent.permissions.shell.nodes import ForEach, Group, Node, Redirect, Simple, Unclear, Unparsed, Word
+from tui_agent.permissions.shell.nodes import (
+    ForEach,
+    Group,
+    Node,
+    Redirect,
+    Simple,
+    Unparsed,
+    UnsupportedSyntaxError,
+    Word,
+)
 from tui_agent.permissions.shell.parser import parse
-from tui_agent.permissions.shell.salvage import MAX_SALVAGED_CHARACTERS, salvage
+from tui_agent.permissions.shell.recovery import MAX_RECOVERED_CHARACTERS, guess_commands
 
 MAX_WORDS = 5000  # in all parts, after expansion, with loops unrolled
 MAX_LOOP_VALUES = 200
@@ -26,7 +35,7 @@ MAX_SCRIPT_DEPTH = 4
 
 Folders = tuple[str | None, ...]
 
-# Names that bash or programs give a meaning to are in capitals, but for a few. These capitals are scripts' favourites.
+# With few exceptions, names that matter to bash or to programs are in capitals. Scripts often use the capitals here.
 _OWN_VARIABLE = re.compile(r"(?!npm_|.*_proxy$|histchars|auto_resume)[a-z][a-z0-9_]*|[A-Z]|(?:FILE|DIR|NAME|SRC|OUT)S?")
 # These only drop or reorder lines, so a list of files stays one.
 _KEEPS_LINES = re.compile(
@@ -34,20 +43,20 @@ _KEEPS_LINES = re.compile(
 )
 
 
-def analyse(command: str, places: Places) -> list[Part]:
-    walk = _Walk(places, MAX_WORDS)
+def analyse(command: str, places: ProjectPaths) -> list[Part]:
+    walk = _Analyzer(places, MAX_WORDS)
     try:
         walk.run(parse(command), None)
-    except Unclear:
-        guess = _Walk(places, 2 * MAX_SALVAGED_CHARACTERS)
-        with suppress(Unclear):
+    except UnsupportedSyntaxError:
+        guess = _Analyzer(places, 2 * MAX_RECOVERED_CHARACTERS)
+        with suppress(UnsupportedSyntaxError):
             guess.run(Unparsed(command), None)
         return walk.parts + guess.parts
     return walk.parts
 
 
-class _Walk:
-    def __init__(self, places: Places, words: int) -> None:
+class _Analyzer:
+    def __init__(self, places: ProjectPaths, words: int) -> None:
         self.parts: list[Part] = []
         self._places = places
         self._folders: Folders = (places.project,)
@@ -74,25 +83,25 @@ class _Walk:
 
     def _spend(self, amount: int) -> None:
         if not self._words.spend(amount):
-            raise Unclear
+            raise UnsupportedSyntaxError
 
     def _part(self, text: str = "") -> Part:
         self.parts.append(Part(self._folders, self._outer, [text] if text else [], git_changes=self._git_changes))
         return self.parts[-1]
 
-    def _also(self, folders: Folders) -> None:
+    def _add_folders(self, folders: Folders) -> None:
         merged = (*(folder for folder in self._folders if folder not in folders), *folders)
         self._folders = merged if len(merged) <= MAX_FOLDERS else (None, merged[-1])
 
     @contextmanager
-    def _perhaps(self) -> Iterator[None]:
+    def _conditional(self) -> Iterator[None]:
         """For code that may not run: what it assigns is unknown afterwards."""
         before = dict(self._variables)
         yield
         self._variables = {name: box if before.get(name) is box else [None] for name, box in self._variables.items()}
 
     @contextmanager
-    def _apart(self) -> Iterator[None]:
+    def _subshell(self) -> Iterator[None]:
         before = self._folders, dict(self._variables)
         yield
         self._folders, self._variables = before
@@ -100,10 +109,10 @@ class _Walk:
     def _unparsed(self, text: str) -> None:
         part = self._part()
         part.self_contained = False
-        part.ask("cannot be parsed with certainty", "\0")
-        for simple in salvage(text):
+        part.ask("cannot be parsed with certainty", EXACT_COMMAND)
+        for simple in guess_commands(text):
             self._spend(1)
-            with suppress(Unclear):
+            with suppress(UnsupportedSyntaxError):
                 self._simple(simple, Input())
 
     def _group(self, group: Group, stdin: Input | None) -> None:
@@ -115,8 +124,8 @@ class _Walk:
             self._pipeline(group.children, stdin)
         elif group.kind == "and":
             self._and(group.children, stdin)
-        elif group.kind == "apart":
-            with self._apart():
+        elif group.kind == "subshell":
+            with self._subshell():
                 self._group(Group("sequence", group.children), stdin)
         elif group.kind == "sequence":
             for child in group.children:
@@ -127,26 +136,26 @@ class _Walk:
     def _branches(self, group: Group, stdin: Input | None) -> None:
         folders, variables = self._folders, self._variables.copy()
         for child in group.children:
-            with self._perhaps():
+            with self._conditional():
                 self.run(child, stdin)
         if group.kind == "loop" and (self._folders != folders or self._variables != variables):
             if self._folders != folders:
-                self._also((None,))
+                self._add_folders((None,))
             self._branches(group._replace(kind="branches"), stdin)  # the next round starts from what this one left
 
     def _and(self, children: Sequence[Node], stdin: Input | None) -> None:
         succeeded = self.run(children[0], stdin)
-        with self._perhaps():
+        with self._conditional():
             for child in children[1:]:
                 stopped, self._folders = self._folders, succeeded
                 succeeded = self.run(child, stdin)
                 reached, self._folders = self._folders, stopped
-                self._also(reached)
+                self._add_folders(reached)
 
     def _pipeline(self, stages: Sequence[Node], stdin: Input | None) -> None:
         for stage in stages:
             first = len(self.parts)
-            with self._apart():
+            with self._subshell():
                 self.run(stage, stdin)
             if isinstance(stage, Simple) and len(self.parts) == first + 1:
                 stdin = self._output(stage, self.parts[-1], stdin)
@@ -169,15 +178,15 @@ class _Walk:
         part = self._part()
         part.self_contained = False
         values = self._expand(part, loop.values)
-        part.touch("list", [each for each in values if each.several])
+        part.record_access("list", [each for each in values if each.several])
         known = all(each.known for each in values) and 0 < len(values) <= MAX_LOOP_VALUES
         folders = self._folders
         for text in [each.text for each in values] if known else [None, None]:
-            with self._perhaps():
+            with self._conditional():
                 self._assign(part, loop.name, text)
                 self.run(loop.body, stdin)
         if self._folders != folders and not known:
-            part.ask("changes folder in a loop", "\0")
+            part.ask("changes folder in a loop", EXACT_COMMAND)
 
     def _lookup(self, name: str) -> str | None:
         if name in ("PWD", REPOSITORY):
@@ -193,7 +202,7 @@ class _Walk:
     def _substitute(self, part: Part, word: Word) -> None:
         """Judges the commands inside a word, and the variables that it shows."""
         for command in word.commands:
-            with self._apart():
+            with self._subshell():
                 self.run(command, Input())
         for kind, name in word.pieces:
             if kind not in ("bare", "quoted"):
@@ -230,14 +239,14 @@ class _Walk:
                 part.ask("rearranges file descriptors", operator, word.raw)  # /dev/stdout could then be any file
             elif kind == "<":
                 stdin = Input()
-                part.touch("read", targets, Scan())
+                part.record_access("read", targets, Scan())
                 if any(not target.known or target.text.startswith(("/dev/tcp", "/dev/udp")) for target in targets):
                     part.ask("may use the network", operator, word.raw)
             elif all(harmless_output(each) or (each.text == PIPE and word.commands) for each in targets):
                 continue
             else:
                 part.ask("writes a file", operator, word.raw, only_writes=True)
-                part.touch("write", targets)
+                part.record_access("write", targets)
                 refuse_devices(part, targets)
             text += f" {operator} {word.raw}"
         return stdin, text
@@ -293,7 +302,7 @@ class _Walk:
 
     def _change_folder(self, part: Part, arguments: Sequence[Argument]) -> Folders:
         target = arguments[-1] if arguments else Argument(self._places.home, "cd")
-        part.touch("list", [target])
+        part.record_access("list", [target])
         if not target.known or len(arguments) > 1 or target.text.startswith(("-", "+")):
             part.ask("changes to a folder that is not known", target.raw, changes=False)
             folders: Folders = (None,)
@@ -304,18 +313,18 @@ class _Walk:
             real = [start and resolve(os.path.join(start, target.text)) for start in starts]
             others = [path for path, usual in zip(real, logical, strict=True) if usual and path != resolve(usual)]
             folders = tuple(dict.fromkeys([*others, *logical]))
-            part.touch("list", [literal(folder, target) for folder in folders if folder])
-        self._also(folders)
+            part.record_access("list", [literal(folder, target) for folder in folders if folder])
+        self._add_folders(folders)
         return folders
 
     def _script(self, outer: Part, text: str, stdin: Input | None) -> None:
         if self._depth >= MAX_SCRIPT_DEPTH:
-            raise Unclear
+            raise UnsupportedSyntaxError
         self._spend(len(text) // 100)
         before = self._outer
         self._outer, self._depth = outer, self._depth + 1
         try:
-            with self._apart():
+            with self._subshell():
                 self._variables = {name: box if name == "HOME" else [None] for name, box in self._variables.items()}
                 self.run(parse(text, self._depth * 8), stdin and Input())
         finally:

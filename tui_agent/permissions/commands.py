@@ -1,4 +1,4 @@
-"""Weighs the parts of one command against the rules."""
+"""Checks the parts of one command against the rules."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from tui_agent.permissions.analysis import analyse
-from tui_agent.permissions.effects import Access, Concern, Part
-from tui_agent.permissions.files import MAX_SCANNED_FILES, Budget, Places, Unscannable, resolve
+from tui_agent.permissions.effects import EXACT_COMMAND, Access, Concern, Part
+from tui_agent.permissions.files import MAX_SCANNED_FILES, Budget, ProjectPaths, ScanError, resolve
 from tui_agent.permissions.patterns import escape_command, literals, matches_text, spells_out
 from tui_agent.permissions.rulebook import Rulebook
 from tui_agent.system.text import one_line
@@ -17,21 +17,21 @@ from tui_agent.system.text import one_line
 MAX_GRANT_CHARACTERS = 300
 
 
-class Command:
-    def __init__(self, text: str, places: Places, rules: Rulebook) -> None:
+class ShellCommand:
+    def __init__(self, text: str, places: ProjectPaths, rules: Rulebook) -> None:
         self._text, self._places, self._rules = text.strip(" \t\n"), places, rules
         self._parts = analyse(text, places)
         self._budget = Budget(MAX_SCANNED_FILES)
         self._by_path_rule = False
-        self._reach: dict[Access, tuple[list[str], str]] = {}
+        self._reached: dict[Access, tuple[list[str], str]] = {}
 
     def refusal(self) -> str:
         return next((part.refusal for part in self._parts if part.refusal), "")
 
-    def rule(self, decision: str) -> str:
+    def matching_rule(self, decision: str) -> str:
         """The first deny or ask rule that matches any part, or a file that any part opens."""
         for entry in self._rules.entries(decision, "bash"):
-            texts = (text for part in self._parts for text in (*part.spellings, *part.disguises))
+            texts = (text for part in self._parts for text in (*part.spellings, *part.deny_spellings))
             if not entry.pattern or any(matches_text(entry.pattern, text) for text in (self._text, *texts)):
                 return entry.text
         for tool, kinds in (("read_file", ("read", "show", "mention")), ("write_file", ("write",))):
@@ -43,33 +43,36 @@ class Command:
 
     def _paths(self, access: Access) -> tuple[list[str], str]:
         """The files that an access reaches, the named one first, and why there may be others."""
-        if access not in self._reach:
-            real, doubt = resolve(access.path), ""
+        if access not in self._reached:
+            real, scan_error = resolve(access.path), ""
             paths = [real]
             if access.kind == "mention" and not os.path.exists(real):
                 paths = []
             elif access.scan and self._places.readable(real):
                 try:
-                    paths.extend(self._places.reached(real, access.scan, self._budget))
-                except Unscannable as error:
-                    doubt = str(error)
-            self._reach[access] = paths, doubt
-        return self._reach[access]
+                    paths.extend(self._places.files_under(real, access.scan, self._budget))
+                except ScanError as error:
+                    scan_error = str(error)
+            self._reached[access] = paths, scan_error
+        return self._reached[access]
 
     @cached_property
     def _concerns(self) -> list[tuple[Part, list[Concern]]]:
-        return [
-            (part, [*part.concerns, *(found for each in dict.fromkeys(part.accesses) for found in self._weigh(each))])
-            for part in self._parts
-        ]
+        found = []
+        for part in self._parts:
+            about_files = [each for access in dict.fromkeys(part.accesses) for each in self._concerns_about(access)]
+            found.append((part, part.concerns + about_files))
+        return found
 
-    def _weigh(self, access: Access) -> Iterator[Concern]:
+    def _concerns_about(self, access: Access) -> Iterator[Concern]:
         places, words, writes = self._places, (access.word,), access.kind == "write"
-        paths, doubt = self._paths(access)
-        if doubt:
-            yield Concern(doubt, words, changes=writes)
-        if writes and (protection := places.protection(paths[0]) or places.protection(os.path.normpath(access.path))):
-            yield Concern(protection, always=True)
+        paths, scan_error = self._paths(access)
+        if scan_error:
+            yield Concern(scan_error, words, changes=writes)
+        if writes:
+            reason = places.write_protection(paths[0]) or places.write_protection(os.path.normpath(access.path))
+            if reason:
+                yield Concern(reason, always=True)
         for index, path in enumerate(paths):
             named = os.path.normpath(access.path) if index == 0 else path
             shows_content = access.kind != "list" and not access.is_harmless
@@ -82,14 +85,18 @@ class Command:
             self._by_path_rule |= bool(allowed and secret)
             if (secret or outside) and not allowed:
                 verb = "changes" if writes else "may read" if index or access.kind == "mention" else "reads"
-                name = one_line(places.shown(path), 60)
+                name = one_line(places.display_path(path), 60)
                 reason = f"{verb} a secret file ({name})" if secret else f"leaves the project ({name})"
-                # The exact command settles a secret that a glob or a search reaches; naming the folder does not.
-                unsaid = secret and (index or "*" in access.word)
+                # The exact command allows a secret that a glob or a search reaches; naming the folder does not.
+                unnamed = secret and (index or "*" in access.word)
                 # The sandbox hides the project's secrets from a search, but not from git.
                 named_secret = secret and (not index or not places.inside(path))
                 yield Concern(
-                    reason, ("\0",) if unsaid else words, changes=writes, unconfined=named_secret, secret=secret
+                    reason,
+                    (EXACT_COMMAND,) if unnamed else words,
+                    changes=writes,
+                    unconfined=named_secret,
+                    secret=secret,
                 )
                 if secret or index:
                     return
@@ -98,8 +105,8 @@ class Command:
         """How git can do without the denied files that it would print."""
         entries = [entry for entry in self._rules.entries("deny", "read_file") if entry.paths]
         for part in self._parts:
-            shown = (access.path for access in part.accesses if access.kind == "show")
-            if path := next((path for path in shown if any(entry.covers(path) for entry in entries)), ""):
+            printed = (access.path for access in part.accesses if access.kind == "show")
+            if path := next((path for path in printed if any(entry.covers(path) for entry in entries)), ""):
                 if part.prints_after_change:
                     return "Run git's changes in a call of their own, so that it is known what git would print"
                 excluded = shlex.quote(":!" + os.path.relpath(path, part.folders[-1] or self._places.project))
@@ -110,36 +117,36 @@ class Command:
         """Whether git needs files that the sandbox would hide, while another part could read them unseen."""
         return any(part.uses_work_tree for part in self._parts) and any(
             not part.is_plain_git and not all(concern.only_writes for concern in concerns)
-            for part, concerns in self.unsettled(patterns)
+            for part, concerns in self.unresolved(patterns)
         )
 
     def needs_a_rule(self) -> bool:
-        return bool(self.unsettled([])) or self._by_path_rule
+        return bool(self.unresolved([])) or self._by_path_rule
 
-    def change(self) -> str:
+    def reason_it_changes(self) -> str:
         """Why the command could change something, whatever the rules allow."""
         return next((each.reason for _, concerns in self._concerns for each in concerns if each.changes), "")
 
-    def unsettled(self, patterns: list[str]) -> list[tuple[Part, list[Concern]]]:
+    def unresolved(self, patterns: list[str]) -> list[tuple[Part, list[Concern]]]:
         """The concerns that the allow patterns leave, by part."""
         everything = any(not pattern or literals(pattern) == (self._text,) for pattern in patterns)
         left = [
-            (part, [each for each in concerns if each.always or not (everything or _settled(each, part, patterns))])
+            (part, [each for each in concerns if each.always or not (everything or _is_resolved(each, part, patterns))])
             for part, concerns in self._concerns
         ]
         return [(part, concerns) for part, concerns in left if concerns]
 
     def grants(self, patterns: list[str]) -> tuple[str, ...]:
         """The narrowest patterns with which the command would pass; none if there are none that fit a card."""
-        by_part = list(dict.fromkeys(_grant(part, concerns) for part, concerns in self.unsettled(patterns)))
+        by_part = list(dict.fromkeys(_grant(part, concerns) for part, concerns in self.unresolved(patterns)))
         for added in (by_part, [escape_command(self._text)]):
             fits = all(each.strip() and each.isprintable() and len(each) <= MAX_GRANT_CHARACTERS for each in added)
-            if fits and not self.unsettled([*patterns, *added]):
+            if fits and not self.unresolved([*patterns, *added]):
                 return tuple(f"bash({pattern})" for pattern in added)
         return ()
 
 
-def _settled(concern: Concern, part: Part | None, patterns: list[str]) -> bool:
+def _is_resolved(concern: Concern, part: Part | None, patterns: list[str]) -> bool:
     while part:
         for pattern in patterns:
             if any(matches_text(pattern, text) for text in part.spellings) and (

@@ -6,6 +6,7 @@ import os
 import re
 from functools import lru_cache
 
+from tui_agent.system.decoding import decode
 from tui_agent.system.reading import read_regular
 
 MAX_BYTES = 2_000_000  # of a file that are searched
@@ -62,8 +63,8 @@ def _is_real(value: str) -> bool:
 
 def is_credential(name: str, value: str, any_name: bool = False) -> bool:
     """With `any_name`, a random value counts whatever it is called."""
-    if _PUBLIC_NAME.search(name):
-        return False
+    if _PUBLIC_NAME.search(name) or (name == "secretKey" and re.fullmatch(r"[a-z_.-]+|[A-Z_]+", value)):
+        return False  # the latter is how Kubernetes refers to one
     if _CREDENTIAL_NAME.search(name):
         return _is_real(value)
     is_token = bool(re.fullmatch(r"[\w+/=.$-]+", value)) and _looks_random(value)
@@ -115,7 +116,7 @@ def values_in_file(path: str, any_name: bool = False) -> frozenset[str]:
 
 
 def _read_text(path: str) -> str:
-    return (read_regular(os.path.realpath(path), MAX_BYTES) or b"").decode("utf-8-sig", "replace")
+    return decode(read_regular(os.path.realpath(path), MAX_BYTES) or b"")
 
 
 @lru_cache(1024)

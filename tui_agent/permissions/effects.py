@@ -1,4 +1,4 @@
-"""What one part of a command would do. Programs fill this in, and the policy weighs it against the rules."""
+"""What one part of a command would do. Programs fill this in, and the policy checks it against the rules."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+EXACT_COMMAND = "\0"  # a word that no rule can spell out, so only a rule for the exact command resolves its concern
 _HARMLESS_TO_WRITE = ("/dev/null", "/dev/stdout", "/dev/stderr")
 _HARMLESS_TO_READ = ("/dev/null", "/dev/stdin", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/fd/63", "-", "")
 
@@ -34,13 +35,13 @@ class Argument(NamedTuple):
 
 
 class Concern(NamedTuple):
-    """A reason to ask. A rule with a wildcard settles it only if the rule spells out each of `words`."""
+    """A reason to ask. A rule with a wildcard resolves it only if the rule spells out each of `words`."""
 
     reason: str
     words: tuple[str, ...] = ()
     changes: bool = True
     warning: str = ""
-    always: bool = False  # no rule settles it
+    always: bool = False  # no rule resolves it
     unconfined: bool = False  # the sandbox does not stop it
     secret: bool = False  # it would show or change one
     only_writes: bool = False  # it could not show a file
@@ -61,7 +62,7 @@ class Part:
     folders: tuple[str | None, ...]  # where it may run, the likeliest last; None is a folder that is not known
     outer: Part | None = None  # the `sh -c` or the like that holds it
     spellings: list[str] = field(default_factory=list)  # what allow rules match; the first is as typed
-    disguises: list[str] = field(default_factory=list)  # what deny and ask rules match besides
+    deny_spellings: list[str] = field(default_factory=list)  # what deny and ask rules match besides
     prefix: str = ""  # the narrow start of it that may be granted
     self_contained: bool = True  # its text alone says what it does, so an exact rule for it means something
     concerns: list[Concern] = field(default_factory=list)
@@ -76,7 +77,8 @@ class Part:
     def ask(self, reason: str, *words: str, changes: bool = True, warning: str = "", only_writes: bool = False) -> None:
         self.concerns.append(Concern(reason, words, changes, warning, only_writes=only_writes))
 
-    def touch(self, kind: str, arguments: Iterable[Argument], scan: Scan | None = None) -> None:
+    def record_access(self, kind: str, arguments: Iterable[Argument], scan: Scan | None = None) -> None:
+        """Records that the part reads, writes, lists or mentions the paths in `arguments`."""
         for argument in arguments:
             if argument.text in (_HARMLESS_TO_WRITE if kind == "write" else _HARMLESS_TO_READ):
                 continue

@@ -51,7 +51,7 @@ class Budget:
         return self._left >= 0
 
 
-class Unscannable(Exception):
+class ScanError(Exception):
     """The message says why the files that a command reaches cannot be told."""
 
 
@@ -101,7 +101,7 @@ def repository(folder: str) -> str | None:
     return None
 
 
-class Places:
+class ProjectPaths:
     """Judges real paths. Names are compared in lower case, as macOS's usual file system does."""
 
     def __init__(self, project: Path, readable: Sequence[Path], scripts: Sequence[Path] = ()) -> None:
@@ -133,10 +133,10 @@ class Places:
     def readable(self, path: str) -> bool:
         return self.inside(path) or any(within(path, folder) for folder in self._readable)
 
-    def shown(self, path: str) -> str:
+    def display_path(self, path: str) -> str:
         return os.path.relpath(path, self.project) if self.inside(path) else path
 
-    def _own_part(self, path: str) -> str:
+    def _below_project(self, path: str) -> str:
         """Leaves out the folders above the project: where it lies says nothing about its files."""
         return (path.removeprefix(self.project.rstrip("/")) if self.inside(path) else path).lower() + "/"
 
@@ -145,9 +145,9 @@ class Places:
             return True
         if may_hold_credential(path) and credentials.values_in_file(path):
             return True
-        return f"{path.lower()}/".startswith(self._stores) or bool(_SECRET_PLACE.search(self._own_part(path)))
+        return f"{path.lower()}/".startswith(self._stores) or bool(_SECRET_PLACE.search(self._below_project(path)))
 
-    def protection(self, path: str) -> str:
+    def write_protection(self, path: str) -> str:
         """Why a write here must be approved every time, or an empty string."""
 
         def under(*names: str | Path) -> bool:
@@ -157,10 +157,10 @@ class Places:
                 for folder in folders
             )
 
-        if "/.git/" in self._own_part(path) or under(".git", ".git/hooks", ".git/config"):
+        if "/.git/" in self._below_project(path) or under(".git", ".git/hooks", ".git/config"):
             return "changes git's own files"
         dotenv = () if os.path.isdir(f"{self.project}/.env") else (".env",)
-        if _SETTINGS_PLACE.search(self._own_part(path)) or under(
+        if _SETTINGS_PLACE.search(self._below_project(path)) or under(
             *SETTINGS, *dotenv, ".tui-agent/config.toml", config_dir(), config_dir() / "config.toml", state_dir()
         ):
             return "changes the agent's settings"
@@ -168,13 +168,13 @@ class Places:
             return "changes a script that a hook runs"
         return ""
 
-    def reached(self, root: str, scan: Scan, budget: Budget) -> Iterator[str]:
+    def files_under(self, root: str, scan: Scan, budget: Budget) -> Iterator[str]:
         """The real paths of the files that a recursive program would open under `root`."""
         ignored = (lambda path: False) if scan.ignored else self._ignore_test(root)
         pending, seen = [root], {root}
-        unhidden = [] if scan.hidden else [glob for parent in Path(root).parents for glob in _unhidden(str(parent))]
+        negated = [] if scan.hidden else [glob for parent in Path(root).parents for glob in _negated_globs(str(parent))]
         while pending:
-            unhidden += [] if scan.hidden else _unhidden(pending[-1])
+            negated += [] if scan.hidden else _negated_globs(pending[-1])
             for entry in _entries(pending.pop(), budget):
                 name, link, folder = (
                     entry.name,
@@ -184,12 +184,12 @@ class Places:
                 included = any(fnmatchcase(name.lower(), glob.lower()) for glob in scan.include)
                 marked = f"{entry.path}/" if folder else entry.path
                 skipped = not included and ((name[0] == "." and not scan.hidden) or ignored(marked))
-                if skipped and not (_matches(entry.path, unhidden) or _matches(marked, unhidden)):
+                if skipped and not (_matches(entry.path, negated) or _matches(marked, negated)):
                     continue
                 if skipped and folder:
-                    unhidden.append(f"{escape(entry.path)}/*")
-                if scan.as_words and _misleads_xargs(name):
-                    raise Unscannable("passes odd file names to xargs")
+                    negated.append(f"{escape(entry.path)}/*")
+                if scan.as_words and _unsafe_for_xargs(name):
+                    raise ScanError("passes odd file names to xargs")
                 if link and not (scan.folder_links if folder else scan.file_links):
                     continue
                 path = resolve(entry.path) if link else entry.path
@@ -207,7 +207,7 @@ class Places:
         """By the project's top .gitignore alone: to miss another only makes a scan wider."""
         if not (self.inside(root) and repository(self.project)):
             return lambda path: False
-        if root != self.project and gitignore.is_ignored(Path(self.project), f"{self.shown(root)}/_"):
+        if root != self.project and gitignore.is_ignored(Path(self.project), f"{self.display_path(root)}/_"):
             return lambda path: False  # a folder that is named outright is searched all the same
         ignores = gitignore.Ignores().enter(os.path.join(self.project, ""), [".gitignore"])
 
@@ -226,13 +226,13 @@ def _entries(folder: str, budget: Budget) -> Iterator[os.DirEntry[str]]:
         with os.scandir(folder) as entries:
             for entry in entries:
                 if not budget.spend():
-                    raise Unscannable("reads too many files to check for secrets")
+                    raise ScanError("reads too many files to check for secrets")
                 yield entry
     except (OSError, ValueError):
         return
 
 
-def _unhidden(folder: str) -> Iterator[str]:
+def _negated_globs(folder: str) -> Iterator[str]:
     """Globs for the paths that the folder's ignore files bring back with `!`: rg searches those, even if hidden."""
     for name in (".gitignore", ".ignore", ".rgignore"):
         if not os.path.isfile(path := os.path.join(folder, name)):
@@ -251,7 +251,7 @@ def _matches(name: str, globs: Sequence[str]) -> bool:
     return any(fnmatchcase(name, glob) for glob in globs)
 
 
-def _misleads_xargs(name: str) -> bool:
+def _unsafe_for_xargs(name: str) -> bool:
     words = name.split()
-    odd = len(words) > 1 and any(secret_name(word) or word.startswith(("-", "..")) for word in words if word != "-")
-    return odd or name[0] == "-" or name != name.strip() or bool(re.search(r"""["'\\]""", name))
+    unusual = len(words) > 1 and any(secret_name(word) or word.startswith(("-", "..")) for word in words if word != "-")
+    return unusual or name[0] == "-" or name != name.strip() or bool(re.search(r"""["'\\]""", name))

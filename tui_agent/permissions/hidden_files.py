@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from tui_agent.permissions import credentials
-from tui_agent.permissions.files import Places, is_env_file, is_fixture, within
+from tui_agent.permissions.files import ProjectPaths, is_env_file, is_fixture, within
 from tui_agent.permissions.programs.git_output import tracked_files, unignored_files
 from tui_agent.system import generated, gitignore
 
@@ -27,7 +27,7 @@ class HiddenFiles:
     People also deny dependencies, build output and lock files, to save context. Builds need those, so they are shown.
     """
 
-    def __init__(self, places: Places, is_restricted: Callable[[Path], bool]) -> None:
+    def __init__(self, places: ProjectPaths, is_restricted: Callable[[Path], bool]) -> None:
         """`is_restricted` tells the files that are secret or denied."""
         self._places, self._is_restricted = places, is_restricted
         self.secret_files: list[str] = []

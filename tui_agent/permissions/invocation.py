@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tui_agent.permissions.effects import Argument, Part, literal
-from tui_agent.permissions.files import Places, resolve
+from tui_agent.permissions.files import ProjectPaths, resolve
 from tui_agent.permissions.programs import filters, searchers, writers
 from tui_agent.permissions.programs.git import git
 from tui_agent.permissions.programs.options import Options, ask_for_unknown, read_options
 from tui_agent.permissions.programs.prefixes import grantable_prefix
 from tui_agent.permissions.programs.readers import READERS, Program, asks_for_version, lists_archive, pins_program
 from tui_agent.permissions.programs.wrappers import RUNNERS, SHELLS, WRAPPERS, Wrapper
-from tui_agent.permissions.shell.nodes import Unclear
+from tui_agent.permissions.shell.nodes import UnsupportedSyntaxError
 
 MAX_WRAPPERS = 20
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=", re.ASCII)
@@ -43,11 +43,11 @@ class Input(NamedTuple):
 
 
 class Invocation:
-    def __init__(self, part: Part, places: Places, stdin: Input | None, script: Callable[[str], None]) -> None:
+    def __init__(self, part: Part, places: ProjectPaths, stdin: Input | None, script: Callable[[str], None]) -> None:
         """`script` judges shell text that the command runs."""
         self._part, self._places, self._stdin, self._script = part, places, stdin, script
         self._settings: list[str] = []  # variables that change what the program does, so rules must name them
-        self._as_itself = True  # no wrapper so far changes what the command means
+        self._is_direct = True  # no wrapper so far changes what the command means
         self._wrappers = 0
 
     def set_variables(self, assignments: Sequence[Argument]) -> None:
@@ -61,23 +61,23 @@ class Invocation:
             return
         self._wrappers += 1
         if self._wrappers > MAX_WRAPPERS:
-            raise Unclear
+            raise UnsupportedSyntaxError
         part, program, arguments = self._part, command[0], command[1:]
         name = program.text.rpartition("/")[2]
         words = _as_typed(command)
-        part.disguises += [" ".join(words), " ".join([name, *(argument.text for argument in arguments)])]
-        if self._as_itself:
+        part.deny_spellings += [" ".join(words), " ".join([name, *(argument.text for argument in arguments)])]
+        if self._is_direct:
             part.spellings.append(" ".join([*self._settings, *words]))
             prefix = grantable_prefix(words)
             part.prefix = " ".join([*self._settings, *prefix]) if prefix else ""
-        writers.refuse_disasters(part, name.lower(), arguments, self._places)
-        genuine = os.path.dirname(program.text) in ("/bin", "/usr/bin") or "/" not in program.text
+        writers.refuse_catastrophic(part, name.lower(), arguments, self._places)
+        is_system_program = os.path.dirname(program.text) in ("/bin", "/usr/bin") or "/" not in program.text
         if not program.known or program.several:
             part.ask("runs a program that is only known when it runs", program.raw)
-        elif not genuine:
+        elif not is_system_program:
             part.ask("runs a program")
-            self._as_itself = False
-        if not (genuine and asks_for_version(name, arguments)):
+            self._is_direct = False
+        if not (is_system_program and asks_for_version(name, arguments)):
             self._dispatch(program, name, arguments)
         elif any(folder and pins_program(resolve(folder), name) for folder in part.folders):
             part.ask(f"runs whichever {name} the project names")
@@ -89,7 +89,7 @@ class Invocation:
         if name in _PROGRAMS:
             _PROGRAMS[name](part, arguments)
         elif lists_archive(name, arguments):
-            part.touch("read", arguments[1:])
+            part.record_access("read", arguments[1:])
         elif name == "rg":
             searchers.rg(part, arguments, piped=bool(self._stdin and self._stdin.piped))
         elif name == "find":
@@ -104,14 +104,14 @@ class Invocation:
             writers.run_unknown(part, program, name, arguments)
             part.self_contained &= self._stdin is None  # its input could be code
             if arguments and (name, arguments[0].text) in RUNNERS:
-                self._as_itself = False
+                self._is_direct = False
                 self.run(read_options(arguments[1:], "--with --python -p --project", in_order=True).operands)
 
     def _find(self, arguments: Sequence[Argument]) -> None:
         part = self._part
         commands, wiped = searchers.find(part, arguments)
         writers.refuse_wiping(part, wiped, self._places)
-        self._as_itself, self._stdin = False, self._stdin and Input()
+        self._is_direct, self._stdin = False, self._stdin and Input()
         for command in commands:
             concerns = len(part.concerns)
             self.run(command)
@@ -126,11 +126,11 @@ class Invocation:
         own = arguments[: len(arguments) - len(command)]
         if wrapper.plain is None:
             part.ask("runs as another user" if name in ("sudo", "doas", "su") else "runs another command")
-            self._as_itself = False
+            self._is_direct = False
         else:
             ask_for_unknown(part, own)
-            odd = any(option not in wrapper.plain.split() for option, _ in options.given)
-            if odd or any(argument.several for argument in own):
+            unusual = any(option not in wrapper.plain.split() for option, _ in options.given)
+            if unusual or any(argument.several for argument in own):
                 part.ask(f"gives {name} options that are not known to be harmless", *(each.raw for each in own))
         for script in read_options(arguments, wrapper.valued).values(wrapper.script) if wrapper.script else ():
             self._script(script.text)
@@ -159,7 +159,7 @@ class Invocation:
         stdin, self._stdin = self._stdin or Input(), None
         self._part.self_contained = False
         files = [file._replace(scan=file.scan._replace(as_words=True)) for file in stdin.files if file.scan]
-        writers.refuse_disasters(
+        writers.refuse_catastrophic(
             self._part, command[0].text, [*command[1:], *map(literal, stdin.text.split()[:100])], self._places
         )
         if not placeholders:

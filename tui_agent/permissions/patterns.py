@@ -6,8 +6,8 @@ import os
 import re
 from functools import lru_cache
 
-from tui_agent.permissions.files import Places, resolve
-from tui_agent.permissions.rules import Parsed
+from tui_agent.permissions.files import ProjectPaths, resolve
+from tui_agent.permissions.rules import ParsedRule
 
 _PATH_TOKEN = re.compile(r"\\.|/\*\*(?=/|$)|\*+|\?|\{[^{}*]*,[^{}*]*\}|.", re.DOTALL)
 _LETTERS = re.compile(r"\[([^\]/]+)\]")
@@ -70,16 +70,16 @@ def matches_tool(name: str, tool: str) -> bool:
 class PathPattern:
     """Much as in .gitignore, but brackets are plain: folders such as `[id]` are commoner than sets of letters."""
 
-    def __init__(self, rule: Parsed, allows: bool, places: Places, base: str = "") -> None:
+    def __init__(self, rule: ParsedRule, allows: bool, places: ProjectPaths, base: str = "") -> None:
         pattern, project = rule.pattern.rstrip("/") or "/", base or places.project
-        strict = rule.foreign and not allows  # so it must match all that it would in Claude Code
+        strict = rule.from_claude_code and not allows  # so it must match all that it would in Claude Code
         if pattern.startswith("//"):
             readings = [("/", pattern)]
         elif pattern == "~" or pattern.startswith("~/"):
             readings = [(places.home, pattern[1:])]
         elif pattern.startswith("/"):
-            readings = [(project if rule.foreign else "/", pattern)]
-            readings += [] if allows else [("/" if rule.foreign else project, pattern)]
+            readings = [(project if rule.from_claude_code else "/", pattern)]
+            readings += [] if allows else [("/" if rule.from_claude_code else project, pattern)]
         else:
             anywhere = "/" not in pattern and pattern not in (".", "..")
             readings = [(project, f"/**/{pattern}" if anywhere else f"/{pattern}")]

@@ -10,7 +10,7 @@ from pathlib import Path
 from tui_agent.engine.ports import Verdict
 from tui_agent.engine.tool import Action
 from tui_agent.errors import UserError
-from tui_agent.permissions.files import Places, resolve
+from tui_agent.permissions.files import ProjectPaths, resolve
 from tui_agent.permissions.hard_links import has_links_outside
 from tui_agent.permissions.patterns import escape_path, matches_host, matches_text
 from tui_agent.permissions.rulebook import Rulebook
@@ -22,7 +22,9 @@ ALLOW = Verdict("allow")
 _BY_RULE = Verdict("allow", by_rule=True)
 
 # A command that is always refused holds one of these, once its quotes are gone.
-_ALARMING = re.compile(r"(?i)\b(?:rm|find|dd|shred|shutdown|reboot|halt|poweroff|kexec|(?:tel)?init)\b|fs|dev|[{$*?\[]")
+_MAY_BE_REFUSED = re.compile(
+    r"(?i)\b(?:rm|find|dd|shred|shutdown|reboot|halt|poweroff|kexec|(?:tel)?init)\b|fs|dev|[{$*?\[]"
+)
 
 
 def _denied(rule: str, advice: str = "") -> Verdict:
@@ -33,7 +35,7 @@ def _asked(rule: str) -> Verdict:
     return Verdict("ask", f"the rule {rule} asks")
 
 
-def _planning(why: str) -> Verdict:
+def _denied_in_plan_mode(why: str) -> Verdict:
     return Verdict(
         "deny", f"plan mode changes nothing, and this {why}. Keep to reading, then present your plan with propose_plan"
     )
@@ -54,19 +56,19 @@ class RulePolicy:
         rules: Sequence[Rule],
         readable: Sequence[Path] = (),
         scripts: Sequence[Path] = (),
-        saved_since: Callable[[], list[Rule]] = list,
+        new_rules: Callable[[], list[Rule]] = list,
     ) -> None:
         self.rules = list(rules)
-        self._saved_since = saved_since
-        self.places = Places(project, readable, scripts)
-        self._book = Rulebook(self.rules, self.places)
+        self._new_rules = new_rules
+        self.places = ProjectPaths(project, readable, scripts)
+        self._cached_rulebook = Rulebook(self.rules, self.places)
 
     def hidden(self, path: Path) -> bool:
         """Whether searches must leave the file out."""
-        if self._book.rules != self.rules:
-            self._book = Rulebook(self.rules, self.places)
+        if self._cached_rulebook.rules != self.rules:
+            self._cached_rulebook = Rulebook(self.rules, self.places)
         named = os.path.join(self.places.project, path)
-        entries = [*self._book.entries("deny", "grep"), *self._book.entries("ask", "grep")]
+        entries = [*self._cached_rulebook.entries("deny", "grep"), *self._cached_rulebook.entries("ask", "grep")]
         return any(
             self.places.secret(each) or any(entry.paths and entry.covers(each) for entry in entries)
             for each in ((named, resolve(named)) if os.path.islink(named) else (named,))
@@ -74,8 +76,8 @@ class RulePolicy:
 
     def not_allowed(self, paths: Sequence[str], grants: Sequence[str]) -> list[str]:
         """Those of the secret or denied `paths` that no rule lets the agent read."""
-        book = self._rulebook(grants)
-        return [path for path in paths if not book.lets_read(path)]
+        rulebook = self._rulebook(grants)
+        return [path for path in paths if not rulebook.lets_read(path)]
 
     def _rulebook(self, grants: Sequence[str]) -> Rulebook:
         """Built anew each time, since the links that patterns lead through can change."""
@@ -83,46 +85,50 @@ class RulePolicy:
         return Rulebook([*self.rules, *granted], self.places)
 
     def judge(self, action: Action, mode: Mode, grants: Sequence[str] = (), confined: bool = False) -> Verdict:
-        self.rules += [rule for rule in self._saved_since() if rule not in self.rules]
-        book = self._rulebook(grants)
-        if entry := book.for_options("deny", action):
+        self.rules += [rule for rule in self._new_rules() if rule not in self.rules]
+        rulebook = self._rulebook(grants)
+        if entry := rulebook.for_options("deny", action):
             return _denied(entry.text)
-        verdict = self._weigh(action, mode, book, confined)
-        if verdict.decision != "deny" and (rule := book.unclear(action.tool)):
+        verdict = self._judge_by_kind(action, mode, rulebook, confined)
+        if verdict.decision != "deny" and (rule := rulebook.unclear(action.tool)):
             why = f"the rule {rule.text} in {rule.source} cannot be honoured"
             return Verdict("deny" if mode == "bypassPermissions" else "ask", why)
-        if verdict.decision != "deny" and mode != "bypassPermissions" and (entry := book.for_options("ask", action)):
+        if (
+            verdict.decision != "deny"
+            and mode != "bypassPermissions"
+            and (entry := rulebook.for_options("ask", action))
+        ):
             return _asked(entry.text)
         return verdict
 
-    def _weigh(self, action: Action, mode: Mode, book: Rulebook, confined: bool) -> Verdict:
+    def _judge_by_kind(self, action: Action, mode: Mode, rulebook: Rulebook, confined: bool) -> Verdict:
         if action.kind == "command":
-            return self._command(action, mode, book, confined)
+            return self._judge_command(action, mode, rulebook, confined)
         if action.kind in ("read", "write"):
-            return self._file(action, mode, book)
-        return self._other(action, mode, book)
+            return self._judge_file(action, mode, rulebook)
+        return self._judge_other(action, mode, rulebook)
 
-    def _command(self, action: Action, mode: Mode, book: Rulebook, confined: bool) -> Verdict:
+    def _judge_command(self, action: Action, mode: Mode, rulebook: Rulebook, confined: bool) -> Verdict:
         bypass = mode == "bypassPermissions"
-        forbids = any(book.entries("deny", tool) for tool in ("bash", "read_file", "write_file"))
-        alarming = _ALARMING.search(re.sub(r"""\\\n|['"\\]""", "", action.target))
-        if bypass and not (forbids or alarming or action.leaves_sandbox):
+        forbids = any(rulebook.entries("deny", tool) for tool in ("bash", "read_file", "write_file"))
+        may_be_refused = _MAY_BE_REFUSED.search(re.sub(r"""\\\n|['"\\]""", "", action.target))
+        if bypass and not (forbids or may_be_refused or action.leaves_sandbox):
             return ALLOW
-        from tui_agent.permissions.commands import Command
+        from tui_agent.permissions.commands import ShellCommand
 
-        command = Command(action.target, self.places, book)
+        command = ShellCommand(action.target, self.places, rulebook)
         if refusal := command.refusal():
             return Verdict("deny", f"it {refusal}, which is refused in every mode")
-        if rule := command.rule("deny"):
+        if rule := command.matching_rule("deny"):
             return _denied(rule, command.denial_advice())
-        if mode == "plan" and (change := command.change()):
-            return _planning(f"command {change}")
-        rule = "" if bypass else command.rule("ask")
+        if mode == "plan" and (change := command.reason_it_changes()):
+            return _denied_in_plan_mode(f"command {change}")
+        rule = "" if bypass else command.matching_rule("ask")
         if bypass and not action.leaves_sandbox:
             return ALLOW
-        patterns = [entry.pattern for entry in book.entries("allow", "bash")]
-        concerns = [concern for _, concerns in command.unsettled(patterns) for concern in concerns]
-        warning = next((each.warning for _, found in command.unsettled([]) for each in found if each.warning), "")
+        patterns = [entry.pattern for entry in rulebook.entries("allow", "bash")]
+        concerns = [concern for _, concerns in command.unresolved(patterns) for concern in concerns]
+        warning = next((each.warning for _, found in command.unresolved([]) for each in found if each.warning), "")
         if action.leaves_sandbox:
             return Verdict("ask", "leaves the sandbox", warning)
         if rule:
@@ -130,56 +136,56 @@ class RulePolicy:
         if not concerns:
             return _BY_RULE if command.needs_a_rule() else ALLOW
         if confined and not (concerns := [concern for concern in concerns if concern.unconfined]):
-            if command.runs_programs_beside_git(patterns) and (exposed := self._hidden_file_that_git_needs(book)):
+            if command.runs_programs_beside_git(patterns) and (exposed := self._hidden_file_that_git_needs(rulebook)):
                 reason = f"runs a program beside git, so {one_line(exposed, 60)} cannot be hidden from it"
                 return Verdict("ask", reason, warning, command.grants(patterns))
             return ALLOW
-        gravest = max(concerns, key=lambda each: (each.always, each.secret, each.warning != "", each.words != ()))
-        return Verdict("ask", gravest.reason, warning, command.grants(patterns))
+        most_serious = max(concerns, key=lambda each: (each.always, each.secret, each.warning != "", each.words != ()))
+        return Verdict("ask", most_serious.reason, warning, command.grants(patterns))
 
-    def _hidden_file_that_git_needs(self, book: Rulebook) -> str:
+    def _hidden_file_that_git_needs(self, rulebook: Rulebook) -> str:
         from tui_agent.permissions.hidden_files import HiddenFiles
 
         files = HiddenFiles(self.places, self.hidden)
-        paths = [path for path in files.to_hide() if not book.lets_read(path)]
+        paths = [path for path in files.to_hide() if not rulebook.lets_read(path)]
         needed = files.seen_by_git().intersection(paths) if paths else ()
-        return self.places.shown(min(needed)) if needed else ""
+        return self.places.display_path(min(needed)) if needed else ""
 
-    def _file(self, action: Action, mode: Mode, book: Rulebook) -> Verdict:
+    def _judge_file(self, action: Action, mode: Mode, rulebook: Rulebook) -> Verdict:
         places, writes = self.places, action.kind == "write"
         path = resolve(os.path.join(places.project, action.target))
-        if entry := book.for_path("deny", action.tool, path):
+        if entry := rulebook.for_path("deny", action.tool, path):
             return _denied(entry.text)
         if mode == "plan" and writes:
-            return _planning("writes a file")
+            return _denied_in_plan_mode("writes a file")
         if mode == "bypassPermissions":
             return ALLOW
-        if writes and (protection := places.protection(path)):
-            return Verdict("ask", protection)
-        if entry := book.for_path("ask", action.tool, path):
+        if writes and (write_protection := places.write_protection(path)):
+            return Verdict("ask", write_protection)
+        if entry := rulebook.for_path("ask", action.tool, path):
             return _asked(entry.text)
         secret, inside = places.secret(path), places.inside(path) if writes else places.readable(path)
         shared = writes and inside and has_links_outside(path, places.project)
         # A failed edit quotes the file, and any edit shows whether its text is there.
         if writes and action.tool == "edit_file":
-            entry = book.for_path("deny", "read_file", path)
+            entry = rulebook.for_path("deny", "read_file", path)
             if entry and entry.paths:
                 return _denied(entry.text)
-        if shared and not book.allows_path(action.tool, "/anywhere", False):
+        if shared and not rulebook.allows_path(action.tool, "/anywhere", False):
             return Verdict("ask", "writes outside the project too, through a hard link")
         if inside and not secret and (not writes or mode == "acceptEdits"):
             return ALLOW
-        if book.allows_path(action.tool, path, secret):
+        if rulebook.allows_path(action.tool, path, secret):
             return _BY_RULE
         if inside and not secret:
             return Verdict("ask", "writes a file", grants=("edit_file(**)",))
         verb, tool = ("writes", "edit_file") if writes else ("reads", "read_file")
-        pattern = escape_path(f"./{places.shown(path)}" if places.inside(path) else path)
+        pattern = escape_path(f"./{places.display_path(path)}" if places.inside(path) else path)
         grant = f"{tool}({pattern})"
         reason = f"{verb} a secret file" if secret else f"{verb} outside the project"
         return Verdict("ask", reason, grants=(grant,) if grant.isprintable() and _is_rule(grant) else ())
 
-    def _other(self, action: Action, mode: Mode, book: Rulebook) -> Verdict:
+    def _judge_other(self, action: Action, mode: Mode, rulebook: Rulebook) -> Verdict:
         fetch = action.kind == "fetch"
         subject = _host(action.target) if fetch else action.target
 
@@ -187,13 +193,13 @@ class RulePolicy:
             matches = matches_host if fetch else matches_text
             names = [action.tool, action.own_name or action.tool]
             names += [] if decision == "allow" else [re.sub(r"[^A-Za-z0-9_-]", "_", names[-1])]
-            entries = (entry for name in names for entry in book.entries(decision, name))
+            entries = (entry for name in names for entry in rulebook.entries(decision, name))
             return next((entry.text for entry in entries if not entry.pattern or matches(entry.pattern, subject)), "")
 
         if text := rule("deny"):
             return _denied(text)
         if mode == "plan" and action.kind == "external":
-            return _planning("tool's effects are not known")
+            return _denied_in_plan_mode("tool's effects are not known")
         if mode == "bypassPermissions":
             return ALLOW
         if text := rule("ask"):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tui_agent.engine.tool import Action
-from tui_agent.permissions.files import Places
+from tui_agent.permissions.files import ProjectPaths
 from tui_agent.permissions.patterns import PathPattern, matches_text, matches_tool
 from tui_agent.permissions.rules import PATH_TOOLS, parse_rule
 from tui_agent.protocol.values import Rule
@@ -19,7 +19,7 @@ def _covered_by(tool: str) -> tuple[str, ...]:
     return SPECS[tool].covers if tool in SPECS else ()
 
 
-class Entry(NamedTuple):
+class CompiledRule(NamedTuple):
     text: str
     pattern: str
     paths: PathPattern | None
@@ -29,11 +29,11 @@ class Entry(NamedTuple):
 
 
 class Rulebook:
-    def __init__(self, rules: Sequence[Rule], places: Places) -> None:
+    def __init__(self, rules: Sequence[Rule], places: ProjectPaths) -> None:
         self.rules, self._places = list(rules), places
-        self._found: dict[tuple[str, str], list[Entry]] = {}
+        self._found: dict[tuple[str, str], list[CompiledRule]] = {}
 
-    def entries(self, decision: str, tool: str) -> list[Entry]:
+    def entries(self, decision: str, tool: str) -> list[CompiledRule]:
         if (decision, tool) not in self._found:
             self._found[decision, tool] = [
                 entry for rule in self.rules if rule.decision == decision and (entry := self._entry(rule, tool))
@@ -47,7 +47,7 @@ class Rulebook:
                 return rule
         return None
 
-    def for_options(self, decision: str, action: Action) -> Entry | None:
+    def for_options(self, decision: str, action: Action) -> CompiledRule | None:
         """A rule such as `Bash(run_in_background:true)`."""
         for entry in self.entries(decision, action.tool):
             pattern = entry.pattern.replace("dangerouslyDisableSandbox", "outside_sandbox").replace(" *", ":*")
@@ -55,7 +55,7 @@ class Rulebook:
                 return entry
         return None
 
-    def for_path(self, decision: str, tool: str, path: str) -> Entry | None:
+    def for_path(self, decision: str, tool: str, path: str) -> CompiledRule | None:
         return next((entry for entry in self.entries(decision, tool) if entry.covers(path)), None)
 
     def allows_path(self, tool: str, path: str, secret: bool) -> bool:
@@ -70,17 +70,17 @@ class Rulebook:
         closed = any(self.for_path(decision, "read_file", path) for decision in ("deny", "ask"))
         return not closed and self.allows_path("read_file", path, secret=True)
 
-    def _entry(self, rule: Rule, tool: str) -> Entry | None:
+    def _entry(self, rule: Rule, tool: str) -> CompiledRule | None:
         if rule.unclear_for:
             return None
         parsed = parse_rule(rule.text)
         # To forbid one tool outright leaves its siblings; a path that is out of bounds is so for all of them.
         shared = bool(parsed.pattern) or rule.decision == "allow" or parsed.tool == "edit_file"
         also = _covered_by(parsed.tool)
-        if (parsed.tool, rule.decision) == ("read_file", "deny") and parsed.foreign:  # as in Claude Code
+        if (parsed.tool, rule.decision) == ("read_file", "deny") and parsed.from_claude_code:  # as in Claude Code
             also += tuple(name for name, spec in SPECS.items() if spec.kind == "write")
         if not (matches_tool(parsed.tool, tool) or (shared and tool in also)):
             return None
         on_paths = parsed.pattern and parsed.tool in PATH_TOOLS
         paths = PathPattern(parsed, rule.decision == "allow", self._places, rule.base) if on_paths else None
-        return Entry(rule.text, parsed.pattern, paths)
+        return CompiledRule(rule.text, parsed.pattern, paths)

@@ -20,14 +20,14 @@ _SHAPE = re.compile(r"([\w.-]+\*?)(?:\((.*)\))?", re.DOTALL)
 _HOST = re.compile(r"(\*\.)?[^\s/*@]+")
 
 
-class Parsed(NamedTuple):
+class ParsedRule(NamedTuple):
     tool: str
     pattern: str  # empty: every call of the tool
-    foreign: bool  # in Claude Code's spelling, where a path that begins with one slash starts at the project
+    from_claude_code: bool  # in Claude Code's spelling, where a path that begins with one slash starts at the project
 
 
 @lru_cache(maxsize=4096)
-def parse_rule(text: str) -> Parsed:
+def parse_rule(text: str) -> ParsedRule:
     def malformed(problem: str) -> UserError:
         return UserError(f'The permission rule "{one_line(text, 80)}" {problem}.')
 
@@ -43,7 +43,7 @@ def parse_rule(text: str) -> Parsed:
     if name.startswith("mcp__"):
         if pattern or name == "mcp__":
             raise malformed("is no MCP rule: write mcp__SERVER or mcp__SERVER__TOOL, with no pattern")
-        return Parsed(name, "", False)
+        return ParsedRule(name, "", False)
     tool = _TOOLS.get(name.lower().replace("_", ""))
     if tool is None:
         if hint := _hint_for_unknown(name):
@@ -59,7 +59,7 @@ def parse_rule(text: str) -> Parsed:
         raise malformed(f"has more than {MAX_PATH_WILDCARDS} wildcards: split it into several rules")
     if pattern.strip() == "*" and tool in ("bash", "web_fetch"):
         pattern = ""
-    return Parsed(tool, pattern, name[0].isupper())
+    return ParsedRule(tool, pattern, name[0].isupper())
 
 
 def plain_host(host: str) -> str:
@@ -100,7 +100,7 @@ def check_rule(text: str) -> None:
     parse_rule(text)
 
 
-def check_foreign_rule(text: str) -> None:
+def check_claude_code_rule(text: str) -> None:
     """Like `check_rule`, and it must not be about an argument that only Claude Code's tools have."""
     check_rule(text)
     if found := re.match(r"(description|model|isolation|subagent_type|output_mode):(?!\*$)", parse_rule(text).pattern):

@@ -16,7 +16,7 @@ from tui_agent.permissions.policy import RulePolicy
 from tui_agent.permissions.programs.git_output import query_git
 
 _MASK = re.compile(r"\[masked:[0-9a-f]{6}\]")
-_FRESH_PER_COST = 20  # a listing lasts this many times as long as it took
+_CACHE_FACTOR = 20  # a listing lasts this many times as long as it took
 
 
 def _mask_of(value: str) -> str:
@@ -38,7 +38,7 @@ class ProjectSecrets:
         began = time.monotonic()
         if self._files is None or began >= self._stale_at:
             self._files = HiddenFiles(self._policy.places, self._policy.hidden)
-            self._stale_at = began + (time.monotonic() - began) * _FRESH_PER_COST
+            self._stale_at = began + (time.monotonic() - began) * _CACHE_FACTOR
         stores = [Path.home() / name for name in (*CREDENTIAL_STORES, ".aws/credentials") if "history" not in name]
         values = set(self._fixed)
         for path in self._files.secret_files:

@@ -1,4 +1,4 @@
-"""The rules and hooks in Claude Code's settings. Someone who switches expects them to hold.
+"""The rules and hooks in Claude Code's settings. They hold here as they do there.
 
 The files are another program's, so an error affects only its own entry, and never in a way that lets more through.
 """
@@ -78,7 +78,9 @@ class ClaudeSettings:
                 return
             self._notices.append(f"{error} {_GUARD_EVENTS[event]}")
             problem = f"A {event} hook cannot run here. {error}"
-            self.hooks.append(Hook(cast(HookEvent, event), "", _valid_matcher(matcher), foreign=True, problem=problem))
+            self.hooks.append(
+                Hook(cast(HookEvent, event), "", _valid_matcher(matcher), from_claude_code=True, problem=problem)
+            )
 
     def _read_rules(self, permissions: Any, base: str, decisions: Sequence[Any]) -> None:
         for decision in decisions:
@@ -94,10 +96,10 @@ class ClaudeSettings:
                 self._read_rule(Rule(decision, str(text), self._check.where, base))
 
     def _read_rule(self, rule: Rule) -> None:
-        from tui_agent.permissions.rules import check_foreign_rule, tool_of
+        from tui_agent.permissions.rules import check_claude_code_rule, tool_of
 
         try:
-            check_foreign_rule(rule.text)
+            check_claude_code_rule(rule.text)
             self.rules.append(rule)
         except UserError as error:
             if rule.decision != "allow" and (tool := tool_of(rule.text)):
@@ -136,4 +138,4 @@ class ClaudeSettings:
         if condition := check.value(f"{key}.if", entry.get("if") or "", TEXT):
             checked_rule(Rule("deny", condition, check.where), f"{key}.if in {check.where}")
         arguments = tuple(map(str, check.value(f"{key}.args", entry["args"], WORDS))) if "args" in entry else None
-        return hook._replace(foreign=True, condition=condition, arguments=arguments, folder=self._folder)
+        return hook._replace(from_claude_code=True, condition=condition, arguments=arguments, folder=self._folder)

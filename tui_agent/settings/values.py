@@ -46,7 +46,7 @@ class Hook(NamedTuple):
     command: str  # empty for a guard that cannot be run here
     matcher: str = ""
     timeout: float = 60
-    foreign: bool = False  # written for Claude Code, so it knows the tools by their names there
+    from_claude_code: bool = False  # written for Claude Code, so it knows the tools by their names there
     condition: str = ""  # a rule that the call must match
     arguments: Sequence[str] | None = None  # if given, `command` is a program and no shell reads it
     folder: str = ""  # of its own project, if that is above ours

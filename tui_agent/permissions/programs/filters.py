@@ -54,7 +54,7 @@ def sed(part: Part, arguments: Sequence[Argument]) -> None:
     files = options.operands if scripts or options.has("-f --file") else options.operands[1:]
     if in_place := list(flagged(arguments, "-i -I --in-place", "-e -f")):
         part.ask("edits files in place", in_place[0].raw, only_writes=True)
-        part.touch("write", files)
+        part.record_access("write", files)
     else:
         _check_options(part, arguments, options, _SED_PLAIN)
     ask_for_unknown(part, arguments if in_place else ())
@@ -63,7 +63,7 @@ def sed(part: Part, arguments: Sequence[Argument]) -> None:
     for script in [*scripts, *first, *options.values("-f --file")]:
         if script.several or script in options.values("-f --file") or not _plain_sed(script.text):
             part.ask("has a script that may write or run something", script.raw)
-    part.touch("read", files)
+    part.record_access("read", files)
 
 
 def _precedes(first: Argument, second: Argument, arguments: Sequence[Argument]) -> bool:
@@ -77,4 +77,4 @@ def awk(part: Part, arguments: Sequence[Argument]) -> None:
     for program in options.operands[:1]:
         if program.several or not options.certain or not _plain_awk(program.text):
             part.ask("has a script that may write or run something", program.raw)
-    part.touch("read", options.operands[1:])
+    part.record_access("read", options.operands[1:])

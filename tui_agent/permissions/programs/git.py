@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tui_agent.permissions import credentials
-from tui_agent.permissions.effects import Access, Argument, Concern, Part, Scan, literal
+from tui_agent.permissions.effects import EXACT_COMMAND, Access, Argument, Concern, Part, Scan, literal
 from tui_agent.permissions.files import is_env_file, is_fixture, may_hold_credential, repository, resolve
 from tui_agent.permissions.programs import git_output
 from tui_agent.permissions.programs.git_settings import enters_submodules, reason_to_ask
@@ -49,12 +49,23 @@ _DESTRUCTIVE = {
 _DESTRUCTIVE_VERBS = {"clean", "restore", "rm", "prune", "filter-branch", "filter-repo", "update-ref"}
 _FILES_ONLY = {"clean", "restore", "rm", "checkout", "switch"}  # the others destroy stashes, branches or history
 _RUNS = "--exec --upload-pack --receive-pack --extcmd --config --template --output"
-GRANTABLE = {
+GRANTABLE_SUBCOMMANDS = {
     *("add", "commit", "push", "pull", "fetch", "checkout", "switch", "merge", "rebase", "cherry-pick", "revert"),
     *("stash", "branch", "tag", "reset", "mv", "init"),
 }
 # These change the repository, and neither print its files nor start other programs. Any other could be an alias.
-_PLAIN_CHANGES = {*GRANTABLE, "clean", "restore", "rm", "apply", "am", "remote", "worktree", "gc", "format-patch"}
+_PLAIN_CHANGES = {
+    *GRANTABLE_SUBCOMMANDS,
+    "clean",
+    "restore",
+    "rm",
+    "apply",
+    "am",
+    "remote",
+    "worktree",
+    "gc",
+    "format-patch",
+}
 _EXPORTS = {"archive", "fast-export", "bundle", "checkout-index", "difftool", "merge-tree", "request-pull"}
 _BRING_NO_FILES = {"add", "commit", "mv", "rm", "branch", "tag", "push", "init"}  # from other commits
 _IGNORE_WORK_TREE = {
@@ -74,10 +85,10 @@ def git(part: Part, arguments: Sequence[Argument]) -> None:
         part.ask("changes how git behaves", *(argument.raw for argument in before))
     folders = part.folders
     for folder in options.values("-C"):
-        part.touch("list", [folder])
+        part.record_access("list", [folder])
         part.folders = tuple(old and resolve(os.path.join(old, folder.text)) for old in part.folders)
     if options.operands:
-        part.disguises.append(" ".join(["git", *(argument.text for argument in options.operands)]))
+        part.deny_spellings.append(" ".join(["git", *(argument.text for argument in options.operands)]))
         verb, rest = options.operands[0], options.operands[1:]
         part.uses_work_tree |= verb.text not in _IGNORE_WORK_TREE and not (
             verb.text == "ls-files" and not any(each.text.startswith("-") for each in rest)
@@ -124,7 +135,7 @@ def _read(part: Part, verb: str, arguments: Sequence[Argument]) -> None:
     risky = "--output --ext-diff" + (" -O --open-files-in-pager" if verb == "grep" else "")
     ask_for_flags(part, arguments, risky, "has an option that writes or runs something", "-S -G -e")
     tops = [repository(resolve(folder)) for folder in part.folders if folder]
-    if any(top and _could_be_planted(top) for top in tops):
+    if any(top and _may_be_bare(top) for top in tops):
         part.ask("would obey git settings that are not the project's own", verb)
     elif verb not in ("config", "remote", "version"):
         _ask_for_settings(part, verb, arguments, [top for top in tops if top])
@@ -133,7 +144,7 @@ def _read(part: Part, verb: str, arguments: Sequence[Argument]) -> None:
         if top and verb in ("config", "remote"):
             _ask_for_credentials(part, verb, words, folder)
         elif top and git_output.prints_files(verb, words):
-            _note_printed(part, verb, [_resolved(each, folder) for each in as_given], folder, top)
+            _record_printed(part, verb, [_resolved(each, folder) for each in as_given], folder, top)
     if verb == "grep":
         _grep(part, arguments)
         return
@@ -141,7 +152,7 @@ def _read(part: Part, verb: str, arguments: Sequence[Argument]) -> None:
     paths += [literal(path.text.rpartition(":")[2], path) for path in paths if ":" in path.text]  # HEAD:.env
     beyond = None in tops or any(path.text.startswith(("/", "../")) for path in paths)  # implies --no-index
     on_disk = verb == "diff" and (beyond or any(flagged(arguments, "--no-index")))
-    part.touch("list" if verb in _SHOW_NAMES else "read", paths, Scan() if on_disk else None)
+    part.record_access("list" if verb in _SHOW_NAMES else "read", paths, Scan() if on_disk else None)
     plain = all(re.fullmatch(r"-z|\w[\w./*-]*|\*[\w.]*", argument.text) for argument in arguments)
     if verb == "ls-files" and plain and not any(".." in argument.text for argument in arguments):
         part.lists = [Argument(".", ".", several=True, scan=Scan(ignored=False, file_links=True))]
@@ -154,7 +165,7 @@ def _resolved(argument: Argument, folder: str) -> str:
     return commit.strip() + found["rest"]
 
 
-def _note_shown(part: Part, paths: Iterable[str], top: str) -> None:
+def _record_shown(part: Part, paths: Iterable[str], top: str) -> None:
     for path in dict.fromkeys(paths):
         # Projects commit keys for their tests, and .env files with nothing but defaults.
         is_harmless = is_fixture(os.path.relpath(path, top)) or (
@@ -162,10 +173,10 @@ def _note_shown(part: Part, paths: Iterable[str], top: str) -> None:
         )
         part.accesses.append(Access(path, "*", "show", is_harmless=is_harmless))
         if may_hold_credential(path) and git_output.ever_held_a_credential(path, top):
-            _ask_for_secret(part, f"may show a credential ({os.path.basename(path)[:60]})")
+            _add_secret_concern(part, f"may show a credential ({os.path.basename(path)[:60]})")
 
 
-def _note_printed(part: Part, verb: str, words: Sequence[str], folder: str, top: str) -> None:
+def _record_printed(part: Part, verb: str, words: Sequence[str], folder: str, top: str) -> None:
     harmless, words = not part.concerns, [word for word in words if word]
     printed = git_output.printed_files(verb, words, folder, top, harmless)
     if part.git_changes:  # git was asked before those, so add what they could bring into view
@@ -175,7 +186,7 @@ def _note_printed(part: Part, verb: str, words: Sequence[str], folder: str, top:
             printed += git_output.uncommitted_files(folder, paths)
         else:
             printed += git_output.unignored_files(folder, paths)
-    _note_shown(part, printed, top)
+    _record_shown(part, printed, top)
     if harmless and verb != "grep" and enters_submodules() and git_output.ever_had_submodules(top):
         part.ask("may run programs of past submodules (diff.submodule in your git settings)", changes=False)
 
@@ -184,11 +195,11 @@ def _ask_for_credentials(part: Part, verb: str, words: Sequence[str], folder: st
     settings = git_output.query_git(folder, *([verb, *words] if not part.concerns else ["config", "--list"])) or ""
     named = " ".join(words[-1:]) + "=" if verb == "config" else ""
     if credentials.values_in(settings) or credentials.values_in(f"{named}{settings}"):
-        _ask_for_secret(part, "would show a secret in git's settings")
+        _add_secret_concern(part, "would show a secret in git's settings")
 
 
-def _ask_for_secret(part: Part, reason: str) -> None:
-    part.concerns.append(Concern(reason, ("\0",), changes=False, unconfined=True, secret=True))
+def _add_secret_concern(part: Part, reason: str) -> None:
+    part.concerns.append(Concern(reason, (EXACT_COMMAND,), changes=False, unconfined=True, secret=True))
 
 
 def _ask_for_settings(part: Part, verb: str, arguments: Sequence[Argument], tops: Sequence[str]) -> None:
@@ -201,7 +212,7 @@ def _ask_for_settings(part: Part, verb: str, arguments: Sequence[Argument], tops
         part.prefix = f"git {verb}" if always_reads and as_typed else ""
 
 
-def _could_be_planted(top: str) -> bool:
+def _may_be_bare(top: str) -> bool:
     """A bare repository can come with a clone or be written by edits, and its settings can name commands."""
     dot_git = os.path.join(top, ".git")
     return not os.path.isfile(dot_git) and (
@@ -212,25 +223,30 @@ def _could_be_planted(top: str) -> bool:
 def _grep(part: Part, arguments: Sequence[Argument]) -> None:
     options = read_options(arguments, "-e -f -A -B -C -m --max-depth --max-count --threads --context")
     paths = options.operands if options.values("-e -f") else options.operands[1:]
-    part.touch("read", [*options.values("-f"), *(literal(path.text.rpartition(":")[2], path) for path in paths)])
+    part.record_access(
+        "read", [*options.values("-f"), *(literal(path.text.rpartition(":")[2], path) for path in paths)]
+    )
     if options.has("--no-index --untracked --no-exclude-standard"):
-        part.touch("read", [literal("."), *paths], Scan())
+        part.record_access("read", [literal("."), *paths], Scan())
 
 
 def _change(part: Part, verb: Argument, arguments: Sequence[Argument]) -> None:
     name = verb.text
-    part.touch("mention", possible_paths(arguments))
+    part.record_access("mention", possible_paths(arguments))
     for folder in filter(None, part.folders):
         if top := repository(resolve(folder)):
-            _note_printed_by_change(part, name, arguments, folder, top)
-        if name == "reset" and _names_another_commit(arguments, folder):
+            _record_printed_by_change(part, name, arguments, folder, top)
+        if name == "reset" and _drops_commits(arguments, folder):
             part.concerns.append(Concern("can drop commits from the branch", unconfined=True))
     part.git_changes.append(name)
     if name == "config":
         part.concerns.append(Concern("may change git's own settings", always=True))
         return
-    losing = [*flagged(arguments, _DESTRUCTIVE.get(name, "")), *(a for a in arguments if _loses(part, name, a))]
-    for argument in [verb] if name in _DESTRUCTIVE_VERBS else losing:
+    discarding = [
+        *flagged(arguments, _DESTRUCTIVE.get(name, "")),
+        *(a for a in arguments if _discards_work(part, name, a)),
+    ]
+    for argument in [verb] if name in _DESTRUCTIVE_VERBS else discarding:
         warning = "Can discard changes or history for good."
         beyond_undo = name not in _FILES_ONLY or argument.text.startswith(("-B", "-C", "--force-"))
         part.concerns.append(Concern("can lose work", (argument.raw,), warning=warning, unconfined=beyond_undo))
@@ -245,29 +261,31 @@ def _options_that_run(verb: str) -> str:
     return _RUNS + {"rebase": " -x", "difftool": " -x", "clone": " -c -u", "grep": " -O"}.get(verb, "")
 
 
-def _note_printed_by_change(part: Part, verb: str, arguments: Sequence[Argument], folder: str, top: str) -> None:
+def _record_printed_by_change(part: Part, verb: str, arguments: Sequence[Argument], folder: str, top: str) -> None:
     shows_patches = verb in _PLAIN_CHANGES and read_options(arguments, "-m -F").has(
         "-p --patch -v --verbose" if verb == "commit" else "-p --patch"
     )
     if verb not in ("format-patch", *_EXPORTS) and not (shows_patches and verb not in ("fetch", "pull", "clean")):
         return
-    is_safe = not (part.concerns or _could_be_planted(top) or reason_to_ask(top, ""))
+    is_safe = not (part.concerns or _may_be_bare(top) or reason_to_ask(top, ""))
     if verb == "format-patch" and is_safe and all(argument.known for argument in arguments):
-        _note_printed(part, verb, [argument.text for argument in arguments], folder, top)
+        _record_printed(part, verb, [argument.text for argument in arguments], folder, top)
     elif verb in _BRING_NO_FILES and is_safe:
-        _note_shown(part, git_output.uncommitted_files(folder), top)
+        _record_shown(part, git_output.uncommitted_files(folder), top)
     else:
-        _note_shown(part, git_output.unignored_files(folder), top)
+        _record_shown(part, git_output.unignored_files(folder), top)
 
 
-def _names_another_commit(arguments: Sequence[Argument], folder: str) -> bool:
-    words = [argument.text for argument in read_options(arguments, "").operands]
-    if len(words) != 1 or words[0] in ("HEAD", "@") or words[0].startswith("-"):
+def _drops_commits(arguments: Sequence[Argument], folder: str) -> bool:
+    """With --soft, all that the commits held stays in the index."""
+    options = read_options(arguments, "")
+    words = [argument.text for argument in options.operands]
+    if options.has("--soft") or len(words) != 1 or words[0] in ("HEAD", "@") or words[0].startswith("-"):
         return False
     return bool(git_output.query_git(folder, "rev-parse", "--quiet", "--verify", f"{words[0]}^{{commit}}"))
 
 
-def _loses(part: Part, verb: str, argument: Argument) -> bool:
+def _discards_work(part: Part, verb: str, argument: Argument) -> bool:
     text = argument.text
     if verb == "push":
         return text.startswith(("+", ":"))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from tui_agent.permissions.programs.git import GRANTABLE
+from tui_agent.permissions.programs.git import GRANTABLE_SUBCOMMANDS
 from tui_agent.permissions.programs.wrappers import RUNNERS
 
 # Their arguments say what to work on, not what code to run.
-_ONE_JOB = {
+_SINGLE_PURPOSE = {
     *("pytest", "unittest", "mypy", "pyright", "black", "isort", "flake8", "pylint", "py_compile", "compileall"),
     *("jest", "vitest", "mocha", "tsc", "eslint", "prettier", "rspec", "rubocop", "phpunit", "gofmt", "rustfmt"),
     *("shellcheck", "ctest", "mkdir", "touch"),
@@ -19,7 +19,7 @@ _HAVE_SUBCOMMANDS = {
     *("terraform", "pre-commit"),
 }
 # After these the next word says what is run or fetched, so it belongs to the prefix.
-_NEED_AN_OBJECT = {
+_NEED_A_TARGET = {
     *("run", "run-script", "install", "i", "add", "get", "compose", "pip", "tool", "pr", "issue", "repo", "mod"),
     *("container", "image", "volume", "system", "workspace"),
 }
@@ -34,7 +34,7 @@ def grantable_prefix(words: list[str]) -> list[str]:
         return []
     name = words[0].rpartition("/")[2]
     second, third = [word if _NAME.fullmatch(word) else "" for word in [*words, "", ""][1:3]]
-    if name in _ONE_JOB:
+    if name in _SINGLE_PURPOSE:
         return words[:1]
     if name.startswith("python") and words[1:2] == ["-m"]:
         return _after(words, 2)
@@ -43,16 +43,16 @@ def grantable_prefix(words: list[str]) -> list[str]:
     if name in ("npx", "bunx", "uvx"):
         return _after(words, 1)
     if name == "git":
-        return words[:2] if second in GRANTABLE else []
+        return words[:2] if second in GRANTABLE_SUBCOMMANDS else []
     if _INTERPRETER.fullmatch(name):
         return words[:2] if second else []
     if name in _HAVE_SUBCOMMANDS:
         containers = name in ("docker", "podman", "kubectl") and "run" in (second, third)
         if not second or {second, third} & _RUN_ANYTHING or containers:
             return []
-        if second not in _NEED_AN_OBJECT:
+        if second not in _NEED_A_TARGET:
             return words[:2]
-        if third in _NEED_AN_OBJECT:
+        if third in _NEED_A_TARGET:
             return words[:4] if words[3:] and _NAME.fullmatch(words[3]) and second != "tool" else []
         return words[:3] if third else []
     return words[:1] if words[0].startswith("./") and words[0].count("/bin/") == 0 else []

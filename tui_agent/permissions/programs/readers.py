@@ -66,13 +66,13 @@ def _reader(
     for argument in flagged(arguments, indirect, delimiter):
         part.ask("reads files that it does not name", argument.raw, changes=False)
     paths = possible_paths(arguments)
-    part.touch(kind, [path for path in paths if not (delimiter and path.text == "/")])
+    part.record_access(kind, [path for path in paths if not (delimiter and path.text == "/")])
 
 
 def _sort(part: Part, arguments: Arguments) -> None:
     writes = "-o --output --compress-program -T --temporary-directory"
     _reader(part, arguments, writes=writes, indirect="--files0-from", delimiter="-t")
-    part.touch("write", read_options(arguments, "-o --output -t -k").values("-o --output"))
+    part.record_access("write", read_options(arguments, "-o --output -t -k").values("-o --output"))
 
 
 def _second_is_output(part: Part, arguments: Arguments, valued: str) -> None:
@@ -80,8 +80,8 @@ def _second_is_output(part: Part, arguments: Arguments, valued: str) -> None:
     # Stops at the first operand, as xxd does: what follows it may be taken for the output.
     for output in read_options(arguments, valued, in_order=True).operands[1:]:
         part.ask("writes a file", output.raw)
-        part.touch("write", [output])
-    part.touch("read", possible_paths(arguments))
+        part.record_access("write", [output])
+    part.record_access("read", possible_paths(arguments))
 
 
 def _xxd(part: Part, arguments: Arguments) -> None:
@@ -93,14 +93,14 @@ def _xxd(part: Part, arguments: Arguments) -> None:
 
 def _diff(part: Part, arguments: Arguments) -> None:
     ask_for_unknown(part, arguments)
-    part.touch("read", possible_paths(arguments), Scan(file_links=True, folder_links=True))
+    part.record_access("read", possible_paths(arguments), Scan(file_links=True, folder_links=True))
 
 
 def _lister(part: Part, arguments: Arguments, follows: str, writes: str = "", indirect: str = "") -> None:
     _reader(part, arguments, "list", writes, indirect)
     if any(flagged(arguments, follows)):
         roots = read_options(arguments, "").operands or [literal(".")]
-        part.touch("list", roots, Scan(folder_links=True))
+        part.record_access("list", roots, Scan(folder_links=True))
 
 
 def _date(part: Part, arguments: Arguments) -> None:
@@ -113,7 +113,9 @@ def _date(part: Part, arguments: Arguments) -> None:
         part.ask("sets the clock", argument.raw)
     if not options.certain:
         part.ask("has options that are unclear", *(argument.raw for argument in arguments))
-    part.touch("read", possible_paths([argument for argument in arguments if not argument.text.startswith("+")]))
+    part.record_access(
+        "read", possible_paths([argument for argument in arguments if not argument.text.startswith("+")])
+    )
 
 
 def _only(part: Part, arguments: Arguments, allowed: str, reason: str, changes: bool = True) -> None:
@@ -122,7 +124,7 @@ def _only(part: Part, arguments: Arguments, allowed: str, reason: str, changes: 
 
 
 def _prints(part: Part, arguments: Arguments) -> None:
-    part.touch("list", [argument for argument in arguments if argument.several and argument.glob])
+    part.record_access("list", [argument for argument in arguments if argument.several and argument.glob])
 
 
 def _printf(part: Part, arguments: Arguments) -> None:
@@ -141,7 +143,7 @@ def _test(part: Part, arguments: Arguments, arithmetic: bool = False) -> None:
         if argument.text in ("-v", "-R") or (compared and not re.fullmatch(r"\d+|\$[?#]", argument.raw)):
             part.ask("evaluates text as code", argument.raw)
         elif re.fullmatch(r"-[a-hkprsuwxGLNOS]", before) or {before, after} & {"-nt", "-ot", "-ef"}:
-            part.touch("list", [argument])
+            part.record_access("list", [argument])
         if not argument.known and not arithmetic and argument.text != "$?":
             one_word = re.fullmatch(r'"[^"@]*"', argument.raw)
             if not (one_word and len(arguments) <= 4 and (before in ("-z", "-n") or after in ("=", "==", "!="))):
@@ -157,7 +159,7 @@ def _jq(part: Part, arguments: Arguments) -> None:
     operands = read_options(arguments, "").operands
     # `..` and `.env` are filters here, but after an option with a value the first operand need not be the filter.
     named = any(re.match(r"--(?:raw|slurp|arg)file|-[^-]*[^-A-Za-z]|-$", argument.text) for argument in arguments)
-    part.touch("read", operands if named or any(first.several for first in operands[:1]) else operands[1:])
+    part.record_access("read", operands if named or any(first.several for first in operands[:1]) else operands[1:])
 
 
 def _printenv(part: Part, arguments: Arguments) -> None:

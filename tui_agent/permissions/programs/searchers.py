@@ -56,9 +56,9 @@ def _narrow_globs(values: Sequence[Argument]) -> tuple[str, ...]:
 def grep(part: Part, arguments: Sequence[Argument]) -> None:
     options = read_options(arguments, _GREP_VALUED, plain="--binary")
     paths = _searched(part, arguments, options, bool(options.values("-e --regexp -f --file")))
-    part.touch("read", options.values(_GREP_FILES))
+    part.record_access("read", options.values(_GREP_FILES))
     if not options.has("-r -R -d --recursive --dereference-recursive --directories"):
-        part.touch("read", paths)
+        part.record_access("read", paths)
         return
     order = [name for name, _ in options.given if name in ("--include", "--exclude", "--exclude-from")]
     follows = options.has("-R -S --dereference-recursive")
@@ -80,7 +80,7 @@ def rg(part: Part, arguments: Sequence[Argument], piped: bool) -> None:
     modes = [name for name, _ in options.given if re.match(r"-[cl]$|--(?:files|count|json|no-json)", name)]
     names_only = modes == ["--files"]
     paths = _searched(part, arguments, options, names_only or bool(options.values("-e --regexp -f --file")))
-    part.touch("read", options.values(_RG_FILES))
+    part.record_access("read", options.values(_RG_FILES))
     globs = [
         literal(glob.text.rpartition("/")[2]) for glob in options.values("-g --glob --iglob") if glob.text[:1] != "!"
     ]
@@ -98,7 +98,7 @@ def rg(part: Part, arguments: Sequence[Argument], piped: bool) -> None:
         folder_links=follows,
     )
     if names_only:
-        part.touch("list", paths, scan if follows else None)
+        part.record_access("list", paths, scan if follows else None)
         if all(name in _KEEP_A_LIST for name, _ in options.given):
             part.lists = _listing(paths or [literal(".")], scan)
     elif paths or not piped or options.values("-f --file"):
@@ -106,7 +106,7 @@ def rg(part: Part, arguments: Sequence[Argument], piped: bool) -> None:
 
 
 def _search(part: Part, options: Options, roots: list[Argument], scan: Scan) -> None:
-    part.touch("read", roots, scan)
+    part.record_access("read", roots, scan)
     if options.has("-l --files-with-matches") and all(name in _KEEP_A_LIST for name, _ in options.given):
         part.lists = _listing(roots, scan)
 
@@ -123,7 +123,7 @@ def fd(part: Part, arguments: Sequence[Argument]) -> None:
     ask_for_flags(part, arguments, "-x -X --exec --exec-batch", "runs another program", valued)
     options = read_options(arguments, valued)
     roots = options.operands + [value for name, value in options.given if value and name not in valued.split()]
-    part.touch("list", roots, Scan(folder_links=True) if options.has("-L --follow") else None)
+    part.record_access("list", roots, Scan(folder_links=True) if options.has("-L --follow") else None)
 
 
 def find(part: Part, arguments: Sequence[Argument]) -> tuple[list[list[Argument]], list[Argument]]:
@@ -159,18 +159,18 @@ def find(part: Part, arguments: Sequence[Argument]) -> tuple[list[list[Argument]
             selective |= not re.fullmatch(r"-(?:type|m..depth)", text) and value.text != "*"
             selective |= text == "-type" and value.text not in ("f", "d")
         elif text in ("-newer", "-anewer", "-cnewer", "-samefile"):
-            part.touch("list", [next(expression, literal(""))])
+            part.record_access("list", [next(expression, literal(""))])
             selective = True
         elif text == "-delete":
             part.ask("deletes files (-delete)", argument.raw, warning="Deletes every file that it finds.")
-            part.touch("write", roots)
+            part.record_access("write", roots)
             wipes |= not selective
         elif not _FIND_PLAIN.fullmatch(text):
             part.ask(f"has an option that may write ({text[:30]})", argument.raw)
         selective |= text == "-empty"
         prints_more |= text in ("-print", "-print0")
         previous = text
-    part.touch("list", roots, Scan(folder_links=True) if follows else None)
+    part.record_access("list", roots, Scan(folder_links=True) if follows else None)
     if not commands and not any(argument.text in ("-printf", "-ls") for argument in rest):
         part.lists = _listing(roots, scan)
     return commands, roots if wipes else []

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from tui_agent.permissions.effects import Argument, Part, Scan, literal
-from tui_agent.permissions.files import Places, resolve, within
+from tui_agent.permissions.files import ProjectPaths, resolve, within
 from tui_agent.permissions.programs.options import ask_for_unknown, flagged, possible_paths, read_options
 
 _DELETE = {"rm", "rmdir", "unlink", "shred", "truncate"}
@@ -28,7 +28,7 @@ def write_files(part: Part, program: Argument, name: str, arguments: Sequence[Ar
         part.ask("deletes files", program.raw, warning="Deletes files or their content for good.", only_writes=True)
     elif name == "dd":
         part.ask("writes raw data", program.raw, warning="Overwrites its output for good.")
-        part.touch("read", _values(arguments, "if="))
+        part.record_access("read", _values(arguments, "if="))
         paths = _values(arguments, "of=")
         refuse_devices(part, paths)
     elif name.startswith("ch") and (recursive := list(flagged(arguments, "-R --recursive"))):
@@ -41,10 +41,10 @@ def write_files(part: Part, program: Argument, name: str, arguments: Sequence[Ar
         named = read_options(arguments, "-t --target-directory").values("-t --target-directory")
         target = named[0] if named else operands[-1] if len(operands) > 1 else literal(".")
         sources = [operand for operand in operands if operand is not target]
-        part.touch("read", sources, Scan() if name == "cp" else None)
+        part.record_access("read", sources, Scan() if name == "cp" else None)
         paths = [path for path in paths if name in ("mv", "ln") or path not in sources or path == target]
         paths += [literal(f"{target.text}/{os.path.basename(each.text.rstrip('/'))}", target) for each in sources]
-    part.touch("write", [path for path in paths if path.text])
+    part.record_access("write", [path for path in paths if path.text])
 
 
 def _values(arguments: Sequence[Argument], key: str) -> list[Argument]:
@@ -53,7 +53,7 @@ def _values(arguments: Sequence[Argument], key: str) -> list[Argument]:
 
 
 def run_unknown(part: Part, program: Argument, name: str, arguments: Sequence[Argument]) -> None:
-    part.touch("mention", [literal(path.text.removeprefix("@"), path) for path in possible_paths(arguments)])
+    part.record_access("mention", [literal(path.text.removeprefix("@"), path) for path in possible_paths(arguments)])
     by_number = all(each.known for each in arguments) and any(each.text.lstrip("%").isdigit() for each in arguments)
     if name in ("pkill", "killall") or (name == "kill" and not by_number):
         part.ask("kills by name", program.raw, warning="Kills every process that matches, other programs' too.")
@@ -66,7 +66,7 @@ def run_unknown(part: Part, program: Argument, name: str, arguments: Sequence[Ar
     part.ask("uses the network" if name in _NETWORK else "runs a program")
 
 
-def refuse_disasters(part: Part, name: str, arguments: Sequence[Argument], places: Places) -> None:
+def refuse_catastrophic(part: Part, name: str, arguments: Sequence[Argument], places: ProjectPaths) -> None:
     words = {argument.text for argument in arguments}
     if words in ({"--help"}, {"--version"}):
         return
@@ -82,7 +82,7 @@ def refuse_disasters(part: Part, name: str, arguments: Sequence[Argument], place
         refuse_wiping(part, read_options(arguments, "").operands, places)
 
 
-def refuse_wiping(part: Part, targets: Sequence[Argument], places: Places) -> None:
+def refuse_wiping(part: Part, targets: Sequence[Argument], places: ProjectPaths) -> None:
     for target in targets:
         everything = re.fullmatch(r"(.*/)?\*+/?", target.glob[-4096:])
         folder = "/" if (target.glob or target.text).startswith("/") else part.folders[-1]

@@ -10,7 +10,7 @@ from itertools import product
 
 from tui_agent.permissions.effects import Argument
 from tui_agent.permissions.files import Budget
-from tui_agent.permissions.shell.nodes import Unclear, Word
+from tui_agent.permissions.shell.nodes import UnsupportedSyntaxError, Word
 
 PIPE = "/dev/fd/63"
 MAX_WORDS = 2000  # from one word
@@ -37,9 +37,9 @@ def expand(word: Word, lookup: Callable[[str], str | None], folder: str | None, 
             if text and not matches:
                 arguments.append(Argument(literal, word.raw, glob=glob))
             if len(arguments) > MAX_WORDS:
-                raise Unclear
+                raise UnsupportedSyntaxError
         return arguments
-    except Unclear:
+    except UnsupportedSyntaxError:
         return [Argument(word.raw, word.raw, known=False, glob=glob)]
 
 
@@ -49,7 +49,7 @@ def value(word: Word, lookup: Callable[[str], str | None]) -> str | None:
         text = _template(word, lookup, splits=False)
         name, equals, rest = text.partition("=")
         return None if ":~" in rest else (name + equals + _tilde(rest, lookup)).translate(_RESTORE)
-    except Unclear:
+    except UnsupportedSyntaxError:
         return None
 
 
@@ -63,9 +63,9 @@ def _template(word: Word, lookup: Callable[[str], str | None], splits: bool = Tr
         if kind == "pipe" and len(word.pieces) == 1:
             known = PIPE
         if known is None or (splits and kind == "variable" and not re.fullmatch(r"[^\s*?\[\\]+", known)):
-            raise Unclear
+            raise UnsupportedSyntaxError
         if kind != "quoted" and len(known) > 4096:
-            raise Unclear
+            raise UnsupportedSyntaxError
         template.append(_QUOTE + known.translate(_PROTECT))
     return "".join(template)
 
@@ -76,13 +76,13 @@ def _braces(template: str) -> list[str]:
     sections = _BRACES.split(template)
     rest = "".join(sections[::2])
     if "{" in rest and (len(sections) > 1 or "," in rest.partition("{")[2]):
-        raise Unclear  # nested or unbalanced, where bash has rules of its own
+        raise UnsupportedSyntaxError  # nested or unbalanced, where bash has rules of its own
     choices, count = [], 1
     for index, section in enumerate(sections):
         choices.append(_alternatives(section[1:-1]) if index % 2 else [section])
         count *= len(choices[-1])
         if count > MAX_WORDS or count * len(template) > 1_000_000:
-            raise Unclear
+            raise UnsupportedSyntaxError
     return ["".join(choice) for choice in product(*choices)]
 
 
@@ -91,7 +91,7 @@ def _alternatives(inside: str) -> list[str]:
         return inside.split(",")
     span = re.fullmatch(r"(0|[1-9][0-9]{0,3})\.\.([1-9][0-9]{0,3})", inside)
     if not span or int(span[1]) > int(span[2]):
-        raise Unclear
+        raise UnsupportedSyntaxError
     return [str(number) for number in range(int(span[1]), int(span[2]) + 1)]
 
 
@@ -100,13 +100,13 @@ def _tilde(text: str, lookup: Callable[[str], str | None]) -> str:
         return text
     home = lookup("HOME")
     if home is None or text[1:2] not in ("", "/"):
-        raise Unclear
+        raise UnsupportedSyntaxError
     return home.translate(_PROTECT) + text[1:]
 
 
 def _glob(template: str, folder: str | None, budget: Budget) -> list[str]:
     if folder is None and not template.lstrip(_QUOTE).startswith("/"):
-        raise Unclear
+        raise UnsupportedSyntaxError
     found = [""]
     for index, component in enumerate(template.split("/")):
         found = [path + "/" for path in found] if index else found
@@ -121,14 +121,14 @@ def _glob(template: str, folder: str | None, budget: Budget) -> list[str]:
             if fnmatchcase(name, pattern) and (pattern[0] == "." or name[0] != ".")
         ]
     if any(path.startswith("-") or not path.isprintable() for path in found):
-        raise Unclear  # a file could pass for an option
+        raise UnsupportedSyntaxError  # a file could pass for an option
     return [path for path in found if os.path.lexists(os.path.join(folder or "/", path))]
 
 
 def _name_pattern(component: str) -> str:
     plain_sets = re.sub(r"\[[!^]?[\w.-]+\]", "", component, flags=re.ASCII)
     if "[" in plain_sets or len(component) > 255:
-        raise Unclear
+        raise UnsupportedSyntaxError
     escaped = {key: f"[{chr(plain)}]" if plain else "" for key, plain in _RESTORE.items()}
     return component.replace("[^", "[!").translate(escaped)
 
@@ -139,5 +139,5 @@ def _names(folder: str, budget: Budget) -> list[str]:
     except OSError:
         return []
     if not budget.spend(len(names) + 1):
-        raise Unclear
+        raise UnsupportedSyntaxError
     return [".", "..", *names]  # before bash 5.2, `.*` matches these two

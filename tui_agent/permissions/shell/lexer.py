@@ -1,7 +1,7 @@
 """Splits one simple command into words and redirects.
 
 tree-sitter finds the structure, but its words are not always bash's: it splits at an escaped line break, and misses
-substitutions in here-documents. So words are read here, and whatever is not understood raises Unclear.
+substitutions in here-documents. So words are read here, and whatever is not understood raises UnsupportedSyntaxError.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 
-from tui_agent.permissions.shell.nodes import Node, Piece, Redirect, Simple, Unclear, Word
+from tui_agent.permissions.shell.nodes import Node, Piece, Redirect, Simple, UnsupportedSyntaxError, Word
 
 REPOSITORY = "the top of the repository"  # stands in as the name of a variable
 
@@ -52,11 +52,11 @@ class Lexer:
                 continue
             if operator[0].lstrip("0123456789") in ("<<", "<<-"):
                 if heredoc is None:
-                    raise Unclear
+                    raise UnsupportedSyntaxError
                 word, heredoc = heredoc, None
             redirects.append(Redirect(operator[0], word))
         if heredoc or (in_test and ("<(" in self._source[start:end] or ">(" in self._source[start:end])):
-            raise Unclear
+            raise UnsupportedSyntaxError
         return Simple(tuple(words), tuple(redirects))
 
     def heredoc(self, start: int, end: int) -> Word:
@@ -83,14 +83,14 @@ class Lexer:
             elif character == "'":
                 close = self._source.find("'", self._at + 1, self._end)
                 if close < 0:
-                    raise Unclear
+                    raise UnsupportedSyntaxError
                 self._pieces.append(Piece("quoted", self._source[self._at + 1 : close]))
                 self._at = close + 1
             elif character == '"':
                 self._at += 1
                 self._pieces.append(Piece("quoted"))
                 if not self._quoted_text():
-                    raise Unclear
+                    raise UnsupportedSyntaxError
             elif character == "\\":
                 self._escape()
             elif character in "$`":
@@ -103,21 +103,21 @@ class Lexer:
         raw = self._source[start : self._at]
         bare_text = "".join(piece.text for piece in self._pieces if piece.kind == "bare")
         if not raw or raw[0] == "#" or (raw[0] == "{" and self._peek() in ("<", ">")):
-            raise Unclear
+            raise UnsupportedSyntaxError
         if re.search(r",|\.\.", bare_text.partition("{")[2]) and (
             "$" in bare_text or any(piece.kind == "variable" for piece in self._pieces)
         ):
-            raise Unclear  # braces expand first, and can so build a new expansion
+            raise UnsupportedSyntaxError  # braces expand first, and can so build a new expansion
         return Word(raw, tuple(self._pieces), tuple(self._commands))
 
     def _escape(self) -> None:
         escaped = self._peek(2)[1:]
         if not escaped:
-            raise Unclear
+            raise UnsupportedSyntaxError
         if escaped != "\n":
             self._pieces.append(Piece("quoted", escaped))
         elif self._source[self._at + 2 : self._at + 3] not in " \t":
-            raise Unclear  # the two halves of a joined word can make a name, a keyword or an operator
+            raise UnsupportedSyntaxError  # the two halves of a joined word can make a name, a keyword or an operator
         self._at += 2
 
     def _quoted_text(self) -> bool:
@@ -147,7 +147,7 @@ class Lexer:
             piece = Piece("unknown")
         elif backticks := self._take(_BACKTICKS):
             if '\\"' in backticks[1] or "\\\n" in backticks[1]:
-                raise Unclear
+                raise UnsupportedSyntaxError
             self._commands.append(self._parse(re.sub(r"\\([$`\\])", r"\1", backticks[1])))
             piece = self._output(start, quoted)
         elif self._peek(2) == "$(" and self._peek(3) != "$((":
@@ -158,7 +158,7 @@ class Lexer:
             text = re.sub(r"(?s)\\(.)", lambda found: _ANSI_ESCAPES.get(found[1], ""), ansi[1])
             piece = Piece("quoted", text) if plain else Piece("unknown")
         elif self._peek(3).startswith(("`", "$(", "${", "$[", "$\\\n", *(() if quoted else ("$'", '$"')))):
-            raise Unclear
+            raise UnsupportedSyntaxError
         else:
             piece = Piece("quoted" if quoted else "bare", "$")
             self._at += 1
@@ -173,8 +173,8 @@ class Lexer:
 
     def _substitution(self) -> None:
         if self._at not in self._substitutions:
-            raise Unclear
+            raise UnsupportedSyntaxError
         command, self._at = self._substitutions[self._at]()
         if self._at > self._end:
-            raise Unclear
+            raise UnsupportedSyntaxError
         self._commands.append(command)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 
-class Unclear(Exception):
+class UnsupportedSyntaxError(Exception):
     """Bash might read this differently from us, or it is beyond a limit."""
 
 
@@ -31,9 +31,9 @@ class Simple(NamedTuple):
 
 
 class Group(NamedTuple):
-    """The children of "branches" may each run or not; "apart" runs them in a shell of their own."""
+    """The children of "branches" may each run or not; "subshell" runs them in a shell of their own."""
 
-    kind: Literal["sequence", "and", "branches", "pipeline", "apart", "loop"]
+    kind: Literal["sequence", "and", "branches", "pipeline", "subshell", "loop"]
     children: tuple[Node, ...]
     redirects: tuple[Redirect, ...] = ()
 

@@ -9,7 +9,16 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from tui_agent.permissions.shell.lexer import Lexer
-from tui_agent.permissions.shell.nodes import ForEach, Group, Node, Piece, Simple, Unclear, Unparsed, Word
+from tui_agent.permissions.shell.nodes import (
+    ForEach,
+    Group,
+    Node,
+    Piece,
+    Simple,
+    Unparsed,
+    UnsupportedSyntaxError,
+    Word,
+)
 
 if TYPE_CHECKING:
     import tree_sitter
@@ -36,11 +45,11 @@ def parse(source: str, depth: int = 0) -> Node:
     """Never raises: what cannot be read with certainty comes back as Unparsed."""
     try:
         if len(source) > MAX_CHARACTERS or depth > MAX_DEPTH or re.search("[\0\ud800-\udfff]", source):
-            raise Unclear
+            raise UnsupportedSyntaxError
         if len(source) < 2000 and _PLAIN.fullmatch(source) and not _KEYWORDS.match(source):
             return Lexer(source, parse, {}).simple(0, len(source))
         return _Reader(source, depth).program(_syntax_tree(source))
-    except Unclear:
+    except UnsupportedSyntaxError:
         return Unparsed(source)
 
 
@@ -58,14 +67,14 @@ def _syntax_tree(source: str) -> tree_sitter.Node:
     # The grammar keeps open here-documents in a buffer of 1,024 bytes, and checks its bounds loosely.
     delimiters = re.findall(r"""(?<!<)<<(?!<)-?\s*(?:"[^"\n]*|'[^'\n]*|\S*)""", source)
     if source.count("|") > MAX_PIPES or sum(len(delimiter) + 8 for delimiter in delimiters) > 1000:
-        raise Unclear
+        raise UnsupportedSyntaxError
     # To bash these are all letters, but the grammar takes some for blanks. One byte each also keeps the offsets.
     masked = re.sub(r"[^ -~\t\n]", "x", source).encode() + b"\n"
     parser = tree_sitter.Parser(_language())
     deadline = time.thread_time() + MAX_PARSE_SECONDS
     tree = parser.parse(lambda at, _: masked[at : at + 512] if time.thread_time() < deadline else b"")
     if tree.root_node.has_error or tree.root_node.descendant_count > MAX_NODES or time.thread_time() >= deadline:
-        raise Unclear
+        raise UnsupportedSyntaxError
     return tree.root_node
 
 
@@ -92,7 +101,7 @@ class _Reader:
     def _gap(self, start: int, end: int) -> str:
         gap = self._source[start:end]
         if start > end or not _GAP.fullmatch(gap):
-            raise Unclear
+            raise UnsupportedSyntaxError
         return gap.replace("\\\n", "")
 
     def _checked(self, children: list[tree_sitter.Node]) -> list[tree_sitter.Node]:
@@ -102,10 +111,10 @@ class _Reader:
             if child.type == "comment":
                 apart = gap or (index == 0 and self._source[child.start_byte - 1] in " \t\n")
                 if not apart or self._source[child.end_byte] != "\n":
-                    raise Unclear
+                    raise UnsupportedSyntaxError
             keyword = not child.is_named and (child.type.isalpha() or child.type in ("{", "}", "!"))
             if keyword and self._source[child.end_byte] not in " \t\n;&|()<>":
-                raise Unclear
+                raise UnsupportedSyntaxError
         return [child for child in children if child.type != "comment"]
 
     def _statements(self, children: list[tree_sitter.Node]) -> tuple[Node, ...]:
@@ -117,18 +126,18 @@ class _Reader:
             if following and following.type not in _SEPARATORS and child.type not in ("elif_clause", "else_clause"):
                 between = self._source[child.end_byte : following.start_byte]
                 if "\n" not in between.replace("\\\n", ""):
-                    raise Unclear  # to bash, what follows is one more argument
+                    raise UnsupportedSyntaxError  # to bash, what follows is one more argument
             statement = self._statement(child)
-            statements.append(Group("apart", (statement,)) if following and following.type == "&" else statement)
+            statements.append(Group("subshell", (statement,)) if following and following.type == "&" else statement)
         return tuple(statements)
 
     def _statement(self, node: tree_sitter.Node) -> Node:
         self._depth += 1
         try:
             if self._depth > MAX_DEPTH:
-                raise Unclear
+                raise UnsupportedSyntaxError
             return self._chain(self._flatten(node))
-        except Unclear:
+        except UnsupportedSyntaxError:
             return Unparsed(self._source[node.start_byte : node.end_byte])
         finally:
             self._depth -= 1
@@ -149,7 +158,7 @@ class _Reader:
                 pending += [(child, child.type.endswith("_redirect")) for child in reversed(node.children[1:])]
                 pending.append((node.children[0], False))
                 if not all(child.type.endswith("_redirect") for child in node.children[1:]):
-                    raise Unclear
+                    raise UnsupportedSyntaxError
             else:
                 row.append(_Unit(node, node.end_byte))
         return row
@@ -158,7 +167,7 @@ class _Reader:
         """Adds a redirect to the last command. Returns what follows a here-document on its first line."""
         unit = row[-1]
         if isinstance(unit, str) or unit.heredoc:
-            raise Unclear
+            raise UnsupportedSyntaxError
         unit.root, unit.end = redirect.parent, redirect.end_byte
         if redirect.type != "heredoc_redirect":
             return []
@@ -174,16 +183,16 @@ class _Reader:
         opening = _DELIMITER.match(self._source, self._source.index("<<", redirect.start_byte))
         start = self._source.index("\n", redirect.start_byte) + 1
         if not opening or self._gap(header_end, start).strip(" \t") != "\n":
-            raise Unclear
+            raise UnsupportedSyntaxError
         name, indent = opening[opening.lastindex or 0], r"\t*" if opening[1] else ""
         closing = re.compile(rf"^{indent}{re.escape(name)}(.*)$", re.MULTILINE).search(self._source, start)
         if not closing or closing[1] or closing.end() != redirect.end_byte:
-            raise Unclear
+            raise UnsupportedSyntaxError
         body = self._source[start : closing.start()]
         if not opening[5]:
             return Word(body, (Piece("quoted", body),))
         if "\\\n" in body:
-            raise Unclear
+            raise UnsupportedSyntaxError
         return self._lexer(redirect).heredoc(start, closing.start())
 
     def _chain(self, row: list[_Unit | str]) -> Node:
@@ -193,7 +202,7 @@ class _Reader:
         for item in [*row, "&&"]:
             if isinstance(item, _Unit):
                 if expecting:
-                    raise Unclear
+                    raise UnsupportedSyntaxError
                 stages.append(self._unit(item))
             elif item == "!":
                 negated = True
@@ -223,14 +232,14 @@ class _Reader:
             body = self._compound(node, lexer)
         rest = lexer.simple(node.end_byte, unit.end, unit.heredoc)
         if rest.words:
-            raise Unclear
+            raise UnsupportedSyntaxError
         return Group("sequence", (body,), rest.redirects) if rest.redirects else body
 
     def _test(self, lexer: Lexer, node: tree_sitter.Node) -> Simple:
         test = lexer.simple(node.start_byte, node.end_byte, in_test=True)
         words = [word.raw for word in test.words]
         if test.redirects or words[0] != "[[" or words[-1] != "]]" or "]]" in words[:-1]:
-            raise Unclear
+            raise UnsupportedSyntaxError
         return test
 
     def _compound(self, node: tree_sitter.Node, lexer: Lexer) -> Node:
@@ -239,7 +248,7 @@ class _Reader:
         if opener in ("{", "do", "elif", "else"):
             return Group("sequence", self._statements(children))
         if opener == "(":
-            return Group("apart", self._statements(children))
+            return Group("subshell", self._statements(children))
         if opener == "if":
             return Group("branches", self._statements(children))
         if opener in ("while", "until"):
@@ -254,9 +263,9 @@ class _Reader:
             items = [self._case_item(child) for child in children if child.type == "case_item"]
             subject = self._words(lexer, children[0].end_byte, children[1].end_byte)
             if len(items) != len(children) - 4:
-                raise Unclear
+                raise UnsupportedSyntaxError
             return Group("branches", (_only_expanded(subject), *items))
-        raise Unclear
+        raise UnsupportedSyntaxError
 
     def _case_item(self, node: tree_sitter.Node) -> Node:
         children = node.children
@@ -264,13 +273,13 @@ class _Reader:
         if not re.fullmatch(
             r"""\(?(?:[\w*?./| -]|"[\w ./-]*")+""", self._source[node.start_byte : children[close].start_byte]
         ):
-            raise Unclear
+            raise UnsupportedSyntaxError
         return Group("sequence", self._statements(children[close:]))
 
     def _words(self, lexer: Lexer, start: int, end: int) -> tuple[Word, ...]:
         simple = lexer.simple(start, end)
         if simple.redirects:
-            raise Unclear
+            raise UnsupportedSyntaxError
         return simple.words
 
     def _lexer(self, root: tree_sitter.Node) -> Lexer:
@@ -287,7 +296,7 @@ class _Reader:
         return Lexer(self._source, partial(parse, depth=self._depth + 1), substitutions)
 
     def _substitution(self, node: tree_sitter.Node) -> tuple[Node, int]:
-        return Group("apart", self._statements(node.children)), node.end_byte
+        return Group("subshell", self._statements(node.children)), node.end_byte
 
 
 def _only_expanded(words: tuple[Word, ...]) -> Simple:

@@ -9,19 +9,19 @@ import re
 from collections.abc import Iterator
 
 from tui_agent.permissions.shell.lexer import Lexer
-from tui_agent.permissions.shell.nodes import Piece, Simple, Unclear, Unparsed, Word
+from tui_agent.permissions.shell.nodes import Piece, Simple, Unparsed, UnsupportedSyntaxError, Word
 
-MAX_SALVAGED_CHARACTERS = 8000  # from the head and the tail
+MAX_RECOVERED_CHARACTERS = 8000  # from the head and the tail
 
 _TOKEN = re.compile(r"""(?:[^\s;&|()`'"\\]|'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.)++|[\n;&|()`]""", re.DOTALL)
 _HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*(['"\\]?)([A-Za-z_]\w*)""")
 _SUBSTITUTION = re.compile(r"\$\(|`")
 
 
-def salvage(text: str) -> Iterator[Simple]:
-    text = _without_documents(re.sub("\\\\\n|[\0\ud800-\udfff]", "", text))
-    if len(text) > MAX_SALVAGED_CHARACTERS:
-        text = f"{text[: MAX_SALVAGED_CHARACTERS // 2]}\n{text[-MAX_SALVAGED_CHARACTERS // 2 :]}"
+def guess_commands(text: str) -> Iterator[Simple]:
+    text = _without_heredocs(re.sub("\\\\\n|[\0\ud800-\udfff]", "", text))
+    if len(text) > MAX_RECOVERED_CHARACTERS:
+        text = f"{text[: MAX_RECOVERED_CHARACTERS // 2]}\n{text[-MAX_RECOVERED_CHARACTERS // 2 :]}"
     words: list[str] = []
     for token in [*_TOKEN.findall(text), ";"]:
         if token in "\n;&|()`":
@@ -31,10 +31,10 @@ def salvage(text: str) -> Iterator[Simple]:
             continue
         words.append(token)
         if '"' in token and (opening := _SUBSTITUTION.search(token)):
-            yield from salvage(token[opening.end() :].replace('"', ""))
+            yield from guess_commands(token[opening.end() :].replace('"', ""))
 
 
-def _without_documents(text: str) -> str:
+def _without_heredocs(text: str) -> str:
     """Drops the lines of here-documents that are only data."""
     kept, delimiter, expands = [], "", False
     for line in text.split("\n"):
@@ -59,5 +59,5 @@ def _simple(tokens: list[str]) -> Simple:
 def _lex(text: str) -> Simple | None:
     try:
         return Lexer(text, Unparsed, {}).simple(0, len(text))
-    except Unclear:
+    except UnsupportedSyntaxError:
         return None
