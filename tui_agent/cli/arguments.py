@@ -7,7 +7,6 @@ from pathlib import Path
 
 from tui_agent import __version__
 from tui_agent.errors import UserError
-from tui_agent.permissions.rules import looks_like_rules
 from tui_agent.settings.flags import Parser, add_agent_options
 
 SUBCOMMANDS = {
@@ -28,8 +27,11 @@ def spread_rules(argv: list[str]) -> list[str]:
     for place, word in enumerate(argv):
         if word == "--":
             return spread + argv[place:]
-        if len(spread) > 1 and spread[-2] in _RULE_FLAGS and looks_like_rules(word):
-            spread.append(spread[-2])
+        if len(spread) > 1 and spread[-2] in _RULE_FLAGS:
+            from tui_agent.permissions.rules import looks_like_rules
+
+            if looks_like_rules(word):
+                spread.append(spread[-2])
         spread.append(word)
     return spread
 
