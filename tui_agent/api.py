@@ -11,15 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
-from tui_agent.bootstrap import Bootstrap
-from tui_agent.engine import events as ev
-from tui_agent.engine.history.messages import calls_of, text_of
-from tui_agent.engine.loop.approvals import Answer
-from tui_agent.engine.options import RunOptions
-from tui_agent.engine.session.session import Session
-from tui_agent.engine.session.state import USAGE_FIELDS, Spending
 from tui_agent.errors import UserError
-from tui_agent.protocol.values import Mode
+from tui_agent.host.local import connect
+from tui_agent.protocol import events as ev
+from tui_agent.protocol import requests as rq
+from tui_agent.protocol.client import SessionClient
+from tui_agent.protocol.status import Card, Usage
+from tui_agent.protocol.values import Answer, Mode, RunOptions
 from tui_agent.settings.values import Flags
 from tui_agent.system.paths import ensure_home
 from tui_agent.system.spawn import spawn
@@ -93,19 +91,22 @@ _Approve = Callable[[Approval], bool | str | Awaitable[bool | str]]
 class Turn:
     """The work on one prompt, made by `Agent.send`. Await it for its Result, or iterate over its events."""
 
-    def __init__(self, session: Session, approve: _Approve | None, prompt: str, notices: Sequence[str]) -> None:
-        self._session = session
+    def __init__(self, client: SessionClient, approve: _Approve | None, prompt: str, notices: Sequence[str]) -> None:
+        self._client = client
         self._approve = approve
         self._events: list[Event] = [Notice(text=notice) for notice in notices]
         self._news = asyncio.Event()
         self._calls: dict[str, ToolCall] = {}
         self._text = ""
-        self._spending = Spending()
+        self._usage = Usage()
         self._asking: asyncio.Task[None] | None = None
         self._failure: Exception | None = None
         self._result: Result | None = None
-        session.say(prompt)
-        self._unsubscribe = session.subscribe(self._on_event)
+        request = rq.SendPrompt(prompt)
+        self._unsubscribe = client.subscribe(self._on_event)
+        if (sent := client.request(request)).done() and (error := sent.exception()):
+            self._unsubscribe()
+            raise error
 
     def __await__(self) -> Generator[Any, None, Result]:
         return self._finish().__await__()
@@ -123,7 +124,7 @@ class Turn:
     def cancel(self) -> None:
         """Ends the turn with the outcome "cancelled". Does nothing once it has ended."""
         if self._result is None:
-            self._session.cancel()
+            self._client.request(rq.Cancel())
 
     async def _finish(self) -> Result:
         while self._result is None:
@@ -139,18 +140,18 @@ class Turn:
         except asyncio.CancelledError:
             if self._result is None:
                 self.cancel()
-                await self._session.idle()
+                await self._client.request(rq.WaitUntilIdle())
             raise
 
     def _on_event(self, event: ev.Event, parent: str | None = None) -> None:
         match event:
-            case ev.Nested():
+            case ev.SubagentEvent():
                 self._on_event(event.event, event.parent)
-            case ev.Streamed(_, "text" | "thinking" as kind, text) if text and not parent:
+            case ev.ReplyDelta("text" | "thinking" as kind, text) if text and not parent:
                 self._events.append(Text(text=text, thinking=kind == "thinking"))
-            case ev.AssistantMessage(message):
-                self._on_reply(message["content"], parent)
-            case ev.ToolFinished(call_id, name, _, outcome, text, _, diff):
+            case ev.Reply():
+                self._on_reply(event, parent)
+            case ev.CallFinished(id=call_id, name=name, outcome=outcome, text=text, diff=diff):
                 self._events.append(
                     ToolResult(id=call_id, name=name, outcome=outcome, text=text, diff=diff, parent=parent)
                 )
@@ -158,26 +159,26 @@ class Turn:
                 self._events.append(Notice(text=text))
             case ev.Retrying(reason):
                 self._events.append(Notice(text=reason, retry=not parent))
-            case ev.Spent():
-                self._spending.add(event)
-            case ev.Card() if self._approve:
-                self._asking = spawn(self._ask(self._approve, event))
+            case ev.UsageAdded():
+                self._usage += event.usage
+            case ev.CardOpened(card) if self._approve:
+                self._asking = spawn(self._ask(self._approve, card))
             case ev.CardClosed() if self._asking:
                 self._asking.cancel()
             case ev.TurnEnded():
                 self._end(event)
         self._news.set()
 
-    def _on_reply(self, blocks: list[dict[str, Any]], parent: str | None) -> None:
+    def _on_reply(self, reply: ev.Reply, parent: str | None) -> None:
         if not parent:
-            self._text = text_of(blocks)
-        for block in calls_of(blocks):
+            self._text = reply.text
+        for made in reply.calls:
             # A copy, or the caller could change the history, and what an approved call does.
-            call = ToolCall(id=block["id"], name=block["name"], input=copy.deepcopy(block["input"]), parent=parent)
+            call = ToolCall(id=made.id, name=made.name, input=copy.deepcopy(made.arguments), parent=parent)
             self._calls[call.id] = call
             self._events.append(call)
 
-    async def _ask(self, approve: _Approve, card: ev.Card) -> None:
+    async def _ask(self, approve: _Approve, card: Card) -> None:
         request = Approval(
             kind="action" if card.kind == "approval" else card.kind,
             text=card.body,
@@ -193,11 +194,11 @@ class Turn:
             self._failure = error
             return self.cancel()
         except asyncio.CancelledError:
-            if self._session.approvals.card is card:  # the callback's own doing: nobody else will answer
+            if self._client.status.card == card:  # the callback's own doing: nobody else will answer
                 self.cancel()
             raise
         words = reply if isinstance(reply, str) else ""
-        return self._session.approvals.answer(Answer(card.id, "once" if reply is True else "no", words))
+        return await self._client.request(rq.AnswerCard(Answer(card.id, "once" if reply is True else "no", words)))
 
     def _end(self, ending: ev.TurnEnded) -> None:
         self._unsubscribe()
@@ -205,8 +206,8 @@ class Turn:
             outcome=ending.outcome if ending.outcome in ("completed", "cancelled", "limit") else "error",
             text=self._text,
             error=ending.detail,
-            usage={name: self._spending.tokens[name] for name in USAGE_FIELDS},
-            cost_usd=self._spending.dollars,
+            usage=self._usage.tokens,
+            cost_usd=self._usage.dollars,
         )
 
 
@@ -254,9 +255,16 @@ class Agent:
             mcp_config=_several(mcp_config),
             trust=trust,
         )
-        self._options = RunOptions(approve is not None, system_prompt, append_system_prompt, max_turns, max_budget_usd)
-        self._session: Session | None = None
-        self._closing: asyncio.Task[None] | None = None
+        self._options = RunOptions(
+            attended=approve is not None,
+            system_prompt=system_prompt,
+            append_system_prompt=append_system_prompt,
+            max_turns=max_turns,
+            max_budget_usd=max_budget_usd,
+            starts_turns=False,  # only `send` does, so that someone is there to hear it
+        )
+        self._client: SessionClient | None = None
+        self._closing: asyncio.Future[None] | None = None
         self._notices: list[str] = []
 
     async def __aenter__(self) -> Self:
@@ -267,42 +275,39 @@ class Agent:
 
     async def open(self) -> Self:
         """Reads the settings and opens the session."""
-        if self._session:
+        if self._client:
             raise UserError("An Agent opens once. Make another, with resume=session_id.")
         if not self._project.is_dir():
             raise UserError(f"{self._project} is not a folder. Give the project's folder.")
         ensure_home()
-        host = Bootstrap(self._project, self._flags, self._options)
-        host.require_model(self._resume)
-        ignored = (f"Ignored without trust=True: {wish}" for wish in host.settings.untrusted)
-        self._notices = [*host.settings.notices, *ignored]
-        self._session = session = host.open(self._resume)
-        session.parts.wake = False  # only `send` starts a turn, so that someone is there to hear it
-        session.open()
-        session.warm_up()
-        await session.scheduler.close()
+        client = connect(self._project, self._flags, self._options, self._resume)
+        await client.request(rq.OpenSession(self._resume))
+        self._client = client
+        ignored = (f"Ignored without trust=True: {line}" for line in client.preferences.untrusted)
+        self._notices = [*client.preferences.notices, *ignored]
+        await client.request(rq.WarmUp())
         return self
 
     @property
     def session_id(self) -> str:
-        if self._session is None:
+        if self._client is None:
             raise UserError("The agent is not open. Use it as `async with Agent(...) as agent`.")
-        return self._session.id
+        return self._client.status.session_id
 
     def send(self, prompt: str) -> Turn:
         """Starts a turn at once."""
-        if self._session is None or self._closing:
+        if self._client is None or self._closing:
             raise UserError("The agent is not open. Use it inside `async with Agent(...) as agent`.")
-        if self._session.busy:
+        if self._client.status.busy:
             raise UserError("A turn is still running. Await it, after cancelling it if need be, before the next.")
-        turn = Turn(self._session, self._approve, prompt, self._notices)
+        turn = Turn(self._client, self._approve, prompt, self._notices)
         self._notices = []
         return turn
 
     async def close(self, *, keep_tasks: bool = False) -> None:
         """Cancels a running turn, and stops the background tasks unless `keep_tasks`."""
-        if self._session:
-            self._closing = self._closing or spawn(self._session.close(keep_tasks))
+        if self._client:
+            self._closing = self._closing or self._client.request(rq.CloseSession(keep_tasks))
             await asyncio.shield(self._closing)
 
 

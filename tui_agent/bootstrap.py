@@ -1,4 +1,4 @@
-"""The Host that front ends are given. It loads only the settings, and each other part when that is first needed."""
+"""The settings of a run, and the sessions that are opened with them. Each other part loads when it is first needed."""
 
 from __future__ import annotations
 
@@ -8,14 +8,13 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tui_agent.engine.options import RunOptions
 from tui_agent.engine.ports import Jobs
-from tui_agent.errors import UserError
-from tui_agent.protocol.values import Rule
-from tui_agent.settings.endpoint import check_url, check_word
+from tui_agent.errors import MissingCredential, UserError
+from tui_agent.protocol.values import Preferences, Rule, RunOptions
+from tui_agent.settings.endpoint import KEY, check_url, check_word
 from tui_agent.settings.load import load_settings
+from tui_agent.settings.saved_keys import read_keys
 from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, Flags, Settings
-from tui_agent.storage import input_history
 
 if TYPE_CHECKING:
     from tui_agent.engine.model import Model
@@ -34,6 +33,10 @@ class Bootstrap:
         self._follows_files = not handed_over
         self._logged_in = False  # which chooses the endpoint of the session that is opened next
         self._loaded = True  # the settings have not been used yet, so they are fresh
+        self._own_deny_rules = flags.disallowed_tools
+        self._kept_rules: list[str] = []
+        self._kept_endpoint = ""
+        self._resume_notices: tuple[str, ...] = ()
         self.settings: Settings
         if tour:
             self.start_tour()
@@ -49,9 +52,17 @@ class Bootstrap:
         limits, flags = sessions.limits_of(sessions.find(self.settings.project, session_id)), self._flags
         earlier = (limits.endpoint, limits.env_file) if limits and not self._logged_in else ("", "")
         denied = (*flags.disallowed_tools, *(limits.denied if limits and not flags.reset_rules else ()))
+        usual_endpoint = self.settings.endpoint.base_url
+        self._kept_rules = [
+            rule for rule in dict.fromkeys(denied) if not any(rule in own for own in self._own_deny_rules)
+        ]
         self._flags = flags._replace(earlier=earlier, disallowed_tools=tuple(dict.fromkeys(denied)))
         self._reload()
+        if self._kept_endpoint != self.settings.endpoint.base_url:
+            self._kept_endpoint = ""
         if limits and (url := self.settings.endpoint.base_url) == limits.endpoint:
+            if url != usual_endpoint:
+                self._kept_endpoint = url
             if self.settings.needs_credential:
                 raise UserError(
                     f"That session talks to {url}, and no key is given for it. Give its --env-file or its key again, "
@@ -65,14 +76,27 @@ class Bootstrap:
         self.prepare_resume(session_id)
         settings = self.settings
         if settings.needs_credential:
-            raise UserError(
+            raise MissingCredential(
                 "No API key. Set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN, or run tui-agent once to set up."
             )
         if not settings.model:
             raise UserError(f"No model is named for {settings.endpoint.base_url}. Set MODEL_ID, or pass --model.")
 
-    def preload(self) -> None:
-        import tui_agent.wiring  # noqa: F401
+    def preferences(self) -> Preferences:
+        settings = self.settings
+        return Preferences(
+            project=str(settings.project),
+            needs_credential=settings.needs_credential,
+            model=settings.model or "",
+            mode=settings.mode,
+            sandbox=settings.sandbox,
+            theme=settings.theme,
+            notify=settings.notify,
+            keys=settings.keys,
+            untrusted=settings.untrusted,
+            notices=(*settings.notices, *self._resume_notices),
+            touring=self.touring,
+        )
 
     def start_log(self) -> None:
         from tui_agent.system import log
@@ -84,17 +108,37 @@ class Bootstrap:
         log.start(self._flags.debug, (endpoint.api_key, endpoint.auth_token, *headers))
 
     def open(self, session_id: str | None = None) -> Session:
-        """`session_id` "" means the project's latest."""
+        """`session_id` "" means the project's latest. If it fails, the settings stay as they were."""
         from tui_agent.wiring import open_session
 
-        if session_id is not None:
-            self.prepare_resume(session_id)
-        elif not self._loaded:
-            self._reload()
+        before = self._flags, self.settings
+        try:
+            if session_id is not None:
+                self.prepare_resume(session_id)
+            elif not self._loaded:
+                self._reload()
+            self.start_log()
+            settings, watch = self.settings, self._follows_files and not self.touring
+            session = open_session(settings, self._flags, self._options, self._model(settings), session_id, watch)
+        except BaseException:
+            self._flags, self.settings = before
+            raise
         self._loaded = self._logged_in = False
-        self.start_log()
-        settings, watch = self.settings, self._follows_files and not self.touring
-        return open_session(settings, self._flags, self._options, self._model(settings), session_id, watch)
+        self._resume_notices = () if session_id is None else self._describe_kept_limits(session)
+        return session
+
+    def _describe_kept_limits(self, session: Session) -> tuple[str, ...]:
+        """What a resume has brought back that this run's own flags and settings do not ask for."""
+        state, settings, kept = session.state, self.settings, []
+        if self._kept_rules:
+            kept.append(f"the deny rules {', '.join(self._kept_rules)} (--reset-rules lifts them)")
+        if state.sandbox and not settings.sandbox:
+            kept.append("the sandbox (--no-sandbox lifts it)")
+        if state.mode == "plan" != settings.mode:
+            kept.append("plan mode (--permission-mode changes it)")
+        if self._kept_endpoint:
+            kept.append(f"the server {self._kept_endpoint} (ANTHROPIC_BASE_URL names another)")
+        return (f"This session keeps {'; '.join(kept)}.",) if kept else ()
 
     def _model(self, settings: Settings) -> Model:
         if self.touring:
@@ -103,7 +147,7 @@ class Bootstrap:
             return TourModel()
         from tui_agent.providers.messages_api import MessagesApi
 
-        return MessagesApi(settings)
+        return MessagesApi(settings, self._options.wire_stream)
 
     def _reload(self) -> None:
         if self._follows_files and not self.touring:
@@ -115,11 +159,14 @@ class Bootstrap:
 
         return [sessions.describe(path) for path in sessions.journals(self.settings.project)]
 
-    def jobs(self) -> Jobs:
+    def jobs(self, refresh: bool = False) -> Jobs:
+        """With `refresh`, under the rules that the files hold now."""
         if self.touring:
             raise UserError("A job needs a real model. Quit the tour and start tui-agent in your project.")
         from tui_agent.jobs.manager import JobManager
 
+        if refresh:
+            self._reload()
         return JobManager(self.settings)
 
     async def files(self) -> list[str]:
@@ -155,7 +202,8 @@ class Bootstrap:
         settings = self.settings
         if base_url or api_key:
             key = check_word(api_key, "The key") if api_key else None
-            endpoint = Endpoint(check_url(base_url or ANTHROPIC_URL, "The address"), key, None, "what you pasted")
+            address = check_url(base_url or ANTHROPIC_URL, "The address")
+            endpoint = Endpoint(address, key or read_keys().get(address, {}).get(KEY), None, "what you pasted")
             settings = dataclasses.replace(settings, endpoint=endpoint, sources={})
         api = self._model(settings)
         try:
@@ -193,15 +241,3 @@ class Bootstrap:
         else:
             remove_rule(self.settings.project, rule)
         self._reload()
-
-    def input_history(self) -> list[str]:
-        return input_history.load(self.settings.project)
-
-    def remember_input(self, text: str) -> bool:
-        return input_history.remember(self.settings.project, text)
-
-    def keep_draft(self, text: str) -> None:
-        input_history.keep_draft(self.settings.project, text)
-
-    def rescue_draft(self) -> bool:
-        return input_history.rescue_draft(self.settings.project)

@@ -9,17 +9,16 @@ from collections.abc import Callable
 from tui_agent.confinement.sandbox import Confinement
 from tui_agent.engine import events as ev
 from tui_agent.engine.model import Model
-from tui_agent.engine.options import RunOptions
 from tui_agent.engine.ports import Hooks, ToolServers
-from tui_agent.engine.session.parts import Parts
+from tui_agent.engine.session.dependencies import Dependencies
 from tui_agent.engine.session.session import Session
-from tui_agent.engine.session.state import State
+from tui_agent.engine.state import SessionState
 from tui_agent.errors import UserError
 from tui_agent.extensions.guidance import ProjectGuidance
 from tui_agent.extensions.hook_scripts import scripts_of
 from tui_agent.permissions.policy import RulePolicy
 from tui_agent.permissions.secrets import ProjectSecrets
-from tui_agent.protocol.values import Rule
+from tui_agent.protocol.values import Rule, RunOptions
 from tui_agent.settings.endpoint import key_files
 from tui_agent.settings.values import Flags, Settings
 from tui_agent.settings.watch import RuleWatch
@@ -33,6 +32,8 @@ from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tools.builtin import builtin_tools
 from tui_agent.tools.files.workspace import Workspace
 
+_NARROWEST_FIRST = ("plan", "default", "acceptEdits", "bypassPermissions")
+
 
 def open_session(
     settings: Settings, flags: Flags, options: RunOptions, model: Model, session_id: str | None, watch: bool
@@ -42,8 +43,10 @@ def open_session(
     if session_id is not None:
         path, former = sessions.bring_here(sessions.find(project, session_id), project)
     journal = FileJournal(path, project)
-    state = State() if session_id is None else sessions.replay(journal.resume())
+    if session_id is not None:
+        journal.resume()
     try:
+        state = SessionState() if session_id is None else sessions.replay(journal.read())
         narrowed = _apply_choices(state, settings, flags)
         session = _assemble(settings, options, model, journal, state, RuleWatch(project) if watch else list)
         for event in narrowed:
@@ -51,10 +54,10 @@ def open_session(
         if former:
             GitCheckpoints(project).inherit(former)
             session.emit(ev.Notice(f"This session began in {former}, which is gone. It goes on here."))
-            session.tell(f"[The project has moved from {former} to {project}. Use the new path.]")
+            session.queue.add_note(f"[The project has moved from {former} to {project}. Use the new path.]")
             if prepared := state.prepared:  # an undo can take that note back
-                session.emit(prepared._replace(system=prepared.system.replace(f"{former}\n", f"{project}\n")))
-                session.emit(ev.Stripped("thinking"))
+                session.emit(prepared.replace(system=prepared.system.replace(f"{former}\n", f"{project}\n")))
+                session.emit(ev.BlocksStripped("thinking"))
         return session
     except BaseException:
         journal.close()
@@ -66,7 +69,7 @@ def _assemble(
     options: RunOptions,
     model: Model,
     journal: FileJournal,
-    state: State,
+    state: SessionState,
     watch: Callable[[], list[Rule]],
 ) -> Session:
     project = settings.project
@@ -86,7 +89,7 @@ def _assemble(
     tasks = TaskRegistry(journal.id, project, settings.command_env, confine, sandbox.explain_block)
     if options.max_budget_usd is not None and model.price(state.model, {}) is None:
         raise UserError(f"The price of {state.model} is unknown, so --max-budget-usd cannot hold. Use --max-turns.")
-    parts = Parts(
+    parts = Dependencies(
         project=project,
         journal=journal,
         model=model,
@@ -96,8 +99,8 @@ def _assemble(
         checkpoints=(checkpoints := GitCheckpoints(project)),
         guidance=guidance,
         check_sandbox=sandbox.check,
-        mend_writes=in_place.recover,
-        tidy=lambda: _tidy(checkpoints),
+        recover_writes=in_place.recover,
+        prune=lambda: _prune(checkpoints),
         options=options,
         wake=settings.wake,
         hooks=_hooks(settings, tasks),
@@ -112,7 +115,7 @@ def _assemble(
     return session
 
 
-def _apply_choices(state: State, settings: Settings, flags: Flags) -> list[ev.Event]:
+def _apply_choices(state: SessionState, settings: Settings, flags: Flags) -> list[ev.Event]:
     """A flag beats what was chosen in the session, which beats the other settings. Bypassing is never inherited.
 
     Returns the records that keep a resume from widening what this run has.
@@ -120,22 +123,24 @@ def _apply_choices(state: State, settings: Settings, flags: Flags) -> list[ev.Ev
     saved = state.mode if state.mode_chosen else None
     if flags.permission_mode or saved in (None, "bypassPermissions"):
         state.mode = settings.mode
-    narrow = state.mode == "plan" or flags.permission_mode == "default"
-    mode = state.mode if narrow or saved == "plan" else None  # the latter: a flag has lifted it
+        if not flags.permission_mode and state.limits and state.limits.mode:
+            state.mode = min(state.mode, state.limits.mode, key=_NARROWEST_FIRST.index)
+    # A flag that narrows a chosen mode, or lifts plan mode, must outlast that choice.
+    mode = state.mode if saved and (saved == "plan" or flags.permission_mode in ("plan", "default")) else None
     url, earlier = settings.endpoint.base_url, state.limits
     state.model = flags.model or (state.model if not earlier or earlier.endpoint == url else "") or settings.model or ""
     state.effort = flags.effort or state.effort or settings.effort
     sandbox = not flags.no_sandbox and (settings.sandbox or state.sandbox)
     denied = [rule.text for rule in settings.rules if (rule.decision, rule.source) == ("deny", "flag")]
-    limits = ev.Limits(url, settings.env_file, state.model, denied)
-    records: list[ev.Event] = [limits] * (limits != earlier)
+    limits = ev.LimitsSet(url, settings.env_file, state.model, denied, state.mode)
+    records: list[ev.Event] = [] if earlier and limits == earlier.replace(denied=list(earlier.denied)) else [limits]
     if sandbox != state.sandbox or mode not in (None, saved):
-        records.append(ev.Chosen(mode, sandbox=sandbox))
+        records.append(ev.SettingsChanged(mode, sandbox=sandbox))
     state.sandbox = sandbox
     return records
 
 
-async def _tidy(checkpoints: GitCheckpoints) -> None:
+async def _prune(checkpoints: GitCheckpoints) -> None:
     with contextlib.suppress(UserError, OSError):  # what cannot be pruned now is pruned another time
         if pruning.claim_turn():
             await asyncio.to_thread(pruning.prune)

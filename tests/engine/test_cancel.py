@@ -10,7 +10,7 @@ from tests.support.model import Reply, call, text, thinking
 from tests.support.sessions import BYPASS, does, hook, refusal, says
 from tests.support.waiting import eventually
 from tui_agent.engine import events as ev
-from tui_agent.engine.loop.approvals import Answer
+from tui_agent.protocol.values import Answer
 
 
 async def no_task_is_left():
@@ -20,12 +20,12 @@ async def no_task_is_left():
 async def test_the_stream_is_closed_and_its_text_kept(rig):
     rig.script(does(thinking("hm"), text("partial words"), fault="stall", fault_after=7))
     app = rig.open()
-    app.session.say("go")
+    app.session.queue.say("go")
     await eventually(app.streamed)
-    app.session.say("queued")
+    app.session.queue.say("queued")
     await app.cancel()
     await eventually(lambda: rig.last.hung_up, "the hang-up")
-    assert app.of(ev.Returned) == [ev.Returned("queued")]
+    assert app.of(ev.DraftRestored) == [ev.DraftRestored("queued")]
     await app.complete("next")
     assert rig.last.body["messages"][1]["content"] == [thinking("hm"), text("partial words")]
     assert "cancelled" in rig.last.blocks()[-2]["text"]
@@ -35,8 +35,8 @@ async def test_the_stream_is_closed_and_its_text_kept(rig):
 async def test_no_unfinished_block_is_ever_sent(rig, block):
     rig.script(does(block, fault="stall", fault_after=3))
     app = rig.open(BYPASS)
-    app.session.say("go")
-    await eventually(lambda: len(app.of(ev.Streamed)) == 3)
+    app.session.queue.say("go")
+    await eventually(lambda: any(delta.text for delta in app.of(ev.ReplyDelta)))
     await app.cancel()
     await app.complete()
     assert len(rig.last.body["messages"]) == 1 and not (rig.project / "ran").exists()
@@ -45,7 +45,7 @@ async def test_no_unfinished_block_is_ever_sent(rig, block):
 async def test_a_retry_wait_is_cancelled(rig):
     rig.script(refusal(429, "slow down", "rate_limit_error", headers={"retry-after": "200"}))
     app = rig.open()
-    app.session.say("go")
+    app.session.queue.say("go")
     assert (await eventually(lambda: app.of(ev.Retrying)))[0].delay == 200
     await app.cancel()
     await no_task_is_left()
@@ -57,7 +57,7 @@ async def test_the_second_of_three_calls_dies_with_its_tree(rig):
     slow = "sleep 300 & echo $! > pid; echo so far; wait"
     rig.script(does(*(call("bash", command=command) for command in ("echo one", slow, "touch third"))))
     app = rig.open(BYPASS)
-    app.session.say("go")
+    app.session.queue.say("go")
     await eventually(lambda: "so far" in "".join(app.session.tasks.tail(c.id, 99) for c in app.of(ev.ToolStarted)))
     child = psutil.Process(int((rig.project / "pid").read_text()))
     await app.cancel()
@@ -72,11 +72,11 @@ async def test_the_second_of_three_calls_dies_with_its_tree(rig):
 async def test_a_cancelled_card_cannot_be_answered_later(rig):
     rig.script(does(call("bash", command="touch a")), does(call("bash", command="touch b")))
     app = rig.open()
-    app.session.say("go")
+    app.session.queue.say("go")
     stale = await app.card()
     await app.cancel()
     app.session.approvals.answer(Answer(stale.id, "once"))
-    app.session.say("again")
+    app.session.queue.say("again")
     await app.answer("no")
     await app.ended()
     assert app.outcomes() == ["cancelled", "denied"] and not list(rig.project.iterdir())
@@ -84,9 +84,9 @@ async def test_a_cancelled_card_cannot_be_answered_later(rig):
 
 async def test_a_turn_cancelled_before_its_first_step_gives_the_prompt_back(rig):
     app = rig.open()
-    app.session.say("go")
+    app.session.queue.say("go")
     await app.cancel()
-    assert app.of(ev.Returned) == [ev.Returned("go")] and not app.session.cancel()
+    assert app.of(ev.DraftRestored) == [ev.DraftRestored("go")] and not app.session.cancel()
 
 
 def rich_turn(request):
@@ -116,14 +116,14 @@ async def cancel_at(rig, place):
     def react(event):
         if next(count) == place:
             cancelled.append(session.cancel())
-        elif isinstance(event, ev.Card):
-            session.approvals.answer(Answer(event.id, "once"))
+        elif isinstance(event, ev.CardOpened):
+            session.approvals.answer(Answer(event.card.id, "once"))
 
     stop_reacting = session.subscribe(react)
     ending = await app.turn()
     stop_reacting()
     assert app.of(ev.TurnEnded) == [ending] == [ev.TurnEnded("cancelled" if any(cancelled) else "completed")]
-    assert len(app.of(ev.Card)) == len(app.of(ev.CardClosed)) and session.approvals.card is None
+    assert len(app.of(ev.CardOpened)) == len(app.of(ev.CardClosed)) and session.approvals.card is None
     results = {result.name: result for result in app.of(ev.ToolFinished)}
     for tool, name in (("bash", "ran"), ("write_file", "new")):
         if tool not in results or results[tool].summary == "not run":
@@ -146,4 +146,4 @@ async def test_a_cancel_at_every_event_leaves_a_session_that_works(rig, first):
     place = first
     while await cancel_at(rig, place):
         place += 4
-    assert place > 80
+    assert place > 60

@@ -38,7 +38,7 @@ async def test_yes_no_and_always(rig):
     commands = ("touch once", "touch refused", "make test", "make test", "touch later")
     rig.script(*(does(call("bash", command=command)) for command in commands))
     app = rig.open()
-    app.session.say("go")
+    app.session.queue.say("go")
     cards = [await app.answer(*answer) for answer in (["once"], ["no", "not there"], ["always"], ["no"])]
     await app.ended()
     assert [card.body for card in cards] == ["touch once", "touch refused", "make test", "touch later"]
@@ -50,7 +50,7 @@ async def test_yes_no_and_always(rig):
 
 async def test_bypassing_is_not_inherited_by_a_resume(rig):
     app = rig.open()
-    app.session.emit(ev.Chosen(mode="bypassPermissions", model="other", effort="low"))
+    app.session.emit(ev.SettingsChanged(mode="bypassPermissions", model="other", effort="low"))
     await app.complete()
     state = (await rig.resume(app)).state
     assert (state.mode, state.model, state.effort) == ("default", "other", "low")
@@ -90,7 +90,7 @@ async def test_a_blocked_prompt_goes_back_to_the_input(rig):
     app = rig.open()
     ending = await app.turn("my password")
     assert ending.outcome == "blocked" and "has a secret" in ending.detail
-    assert app.of(ev.Returned) == [ev.Returned("my password")] and not rig.server.requests
+    assert app.of(ev.DraftRestored) == [ev.DraftRestored("my password")] and not rig.server.requests
 
 
 async def test_a_stop_hook_cannot_hold_the_turn_for_ever(rig):
@@ -101,14 +101,14 @@ async def test_a_stop_hook_cannot_hold_the_turn_for_ever(rig):
 async def test_a_hook_that_halts_the_users_own_task_is_a_plain_refusal(rig):
     rig.configure(hook("PreToolUse", """echo '{"continue": false, "stopReason": "frozen"}'"""))
     with pytest.raises(UserError, match="frozen"):
-        await rig.open().session.start_task("true")
+        await rig.open().session.commands.start_task("true")
 
 
 async def test_confined_commands_run_unasked_and_leaving_asks(rig, confined):
     outside = rig.project.parent / "outside"
     write = f"touch inside; touch {outside}"
     rig.script(does(call("bash", command=write), call("bash", command=write, outside_sandbox=True)))
-    confined.session.say("go")
+    confined.session.queue.say("go")
     card = await confined.card()
     assert (rig.project / "inside").exists() and not outside.exists() and not card.grants
     await confined.answer("once")
@@ -119,8 +119,8 @@ async def test_confined_commands_run_unasked_and_leaving_asks(rig, confined):
 async def test_switching_the_sandbox_on_frees_no_call_that_waits_unconfined(rig, confined):
     await confined.session.set_sandbox(False)
     subagents(rig, a=call("bash", command="touch a"), b=call("bash", command="touch b"))
-    confined.session.say("go")
-    await eventually(lambda: sum(isinstance(e.event, ev.AssistantMessage) for e in confined.of(ev.Nested)) == 2)
+    confined.session.queue.say("go")
+    await eventually(lambda: sum(isinstance(e.event, ev.AssistantMessage) for e in confined.of(ev.SubagentEvent)) == 2)
     await confined.session.set_sandbox(True)
     await confined.answer("once")
     await confined.answer("no")
@@ -135,13 +135,13 @@ async def test_subagents_run_side_by_side_with_one_card_at_a_time(rig):
         b=call("bash", command=f"touch b; {until_file('a')}"),
     )
     app = rig.open()
-    app.session.say("go")
+    app.session.queue.say("go")
     await app.answer("once")
     await app.answer("once")
     await app.ended()
-    assert [type(e) for e in app.of(ev.Card | ev.CardClosed)] == [ev.Card, ev.CardClosed] * 2
+    assert [type(e) for e in app.of(ev.CardOpened | ev.CardClosed)] == [ev.CardOpened, ev.CardClosed] * 2
     assert [result["content"] for result in rig.last.results()] == ["Report of a", "Report of b"]
-    assert "touch" not in rig.last.history() and app.state.spending.requests == 6
+    assert "touch" not in rig.last.history() and app.state.usage.requests == 6
     assert "subagent" not in [tool["name"] for tool in rig.server.requests[1].body["tools"]]
     assert {change.path for change in (await app.session.undo.plan(app.session.undo.turns()[0].id)).files} == {"a", "b"}
 

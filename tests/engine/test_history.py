@@ -6,7 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.model import text, thinking, violation
-from tui_agent.engine.history.messages import History, result_block, weigh
+from tui_agent.engine.history.messages import History, result_block, size_of
+from tui_agent.engine.model import Request
+from tui_agent.providers.catalog import Profile
+from tui_agent.providers.request_body import RequestEncoder
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
 ids = st.sampled_from("abcdef")
@@ -19,15 +22,16 @@ steps = st.one_of(
     st.tuples(st.just("strip"), st.sampled_from(["thinking", "image"])),
     st.tuples(st.just("request"), st.none()),
 )
+ENCODER = RequestEncoder()
 
 
 def sent(history):
-    earlier, last = history.for_request()
-    messages = [*map(json.loads, earlier), last]
+    body = ENCODER.encode(Request("m", None, "", [], history), Profile(caching=False))
+    messages = json.loads(body)["messages"]
     assert violation({"messages": messages}) is None
     assert messages[0]["role"] == "user" and messages == History(messages).messages
     assert all(message["content"][-1]["type"] != "thinking" for message in messages)
-    assert history.characters == sum(weigh(block) for message in messages for block in message["content"])
+    assert history.characters == sum(size_of(block) for message in messages for block in message["content"])
     return [(message["role"], block) for message in messages for block in message["content"]]
 
 

@@ -29,7 +29,10 @@ def look(**more):
 
 def export(app):
     return as_markdown(
-        app.session.id, app.state.conversation.log, app.session.tasks.background(), app.session.parts.policy.hidden
+        app.session.id,
+        app.state.conversation.log,
+        app.session.tasks.background(),
+        app.session.dependencies.policy.hidden,
     )
 
 
@@ -38,7 +41,7 @@ async def test_an_attachment_stays_whole_through_a_compaction(rig, failed_once):
     log = "".join(f"line {number:08}\n" for number in range(51_000))
     app = await after(rig, says("Hello."))
     rig.server.summaries += [refusal(401, "expired")] * failed_once
-    app.session.say("find the error", [text_block(log)])
+    app.session.queue.say("find the error", [text_block(log)])
     await app.ended()
     if failed_once:
         await app.complete("continue")
@@ -56,7 +59,7 @@ async def test_what_cannot_fit_goes_to_a_file_and_no_request_is_over_the_window(
         return does(call("read_file", path=re.search(r"All of it is in (\S+)", request.history())[1], limit=1))
 
     rig.script(read_it)
-    app.session.say("find the error", [text_block(log)])
+    app.session.queue.say("find the error", [text_block(log)])
     await app.ended()
     assert Path(app.of(ev.ToolFinished)[0].target).read_text() == log and app.outcomes() == ["ok"]
     assert "find the error" in rig.last.history() and "too long for the model" in app.notices()
@@ -78,9 +81,9 @@ async def test_a_plan_and_a_skill_are_restated_and_a_handled_message_is_marked_a
     rig.script(does({**call("skill"), "input": {"name": "ship"}}, call("propose_plan", plan="THE-PLAN")))
     rig.script(look(), look(usage=FULL), look(), look(usage=FULL))
     app = rig.open(Flags(permission_mode="plan"))
-    app.session.say("go")
+    app.session.queue.say("go")
     await app.card()
-    app.session.say("STEERING")
+    app.session.queue.say("STEERING")
     await app.answer("once")
     await app.ended()
     await (await rig.resume(app)).complete("/compact")
@@ -99,7 +102,7 @@ async def test_old_images_go_before_any_text(rig, monkeypatch, limit):
     app = rig.open()
     for number in range(7):
         source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(os.urandom(150_000)).decode()}
-        app.session.say(f"picture {number}", [{"type": "image", "source": source}])
+        app.session.queue.say(f"picture {number}", [{"type": "image", "source": source}])
         assert (await app.ended()).outcome == "completed"
     assert not app.of(ev.Compacted) and "picture 0" in rig.last.history() and source["data"] in rig.last.history()
     assert (await rig.resume(app)).state.conversation.history.messages == app.state.conversation.history.messages
@@ -111,7 +114,7 @@ async def test_a_declined_turn_leaves_the_models_history(rig, tools):
     work = [runs("echo SENSITIVE$((1+1)) > made"), runs("sleep 100", run_in_background=True)] * tools
     rig.script(*work, says("I will no", stop_reason="refusal"))
     assert (await app.turn("BAD-PROMPT")).outcome == "provider_error"
-    assert app.of(ev.Returned) == [ev.Returned("BAD-PROMPT")] and "BAD-PROMPT" in export(app)
+    assert app.of(ev.DraftRestored) == [ev.DraftRestored("BAD-PROMPT")] and "BAD-PROMPT" in export(app)
     await (await rig.resume(app)).complete("something else")
     history = rig.last.history()
     assert "KEPT" in history and not re.search("BAD-PROMPT|SENSITIVE|I will no", history)
@@ -124,7 +127,7 @@ async def test_a_dropped_reply_stays_when_its_retry_comes_to_nothing(rig, monkey
     rig.script(does(thinking("MUSING"), text("ARRIVED\n```py\nx = 1"), fault="drop", fault_after=7))
     rig.script(refusal(401, "expired"))
     app = rig.open()
-    app.session.say("go")
+    app.session.queue.say("go")
     await eventually(lambda: app.of(ev.Retrying))
     await (app.cancel() if then == "cancel" else app.ended())
     assert re.search(r"MUSING[\s\S]*ARRIVED\n```py\nx = 1\n```\n\n\*\(cut off\)", export(await rig.resume(app)))
@@ -133,8 +136,8 @@ async def test_a_dropped_reply_stays_when_its_retry_comes_to_nothing(rig, monkey
 async def test_unfinished_thinking_is_shown_and_never_sent(rig):
     rig.script(does(thinking("MUSING on and on"), chunk=6, fault="stall", fault_after=3))
     app = rig.open()
-    app.session.say("go")
-    await eventually(lambda: any(event.kind == "thinking" for event in app.of(ev.Streamed)))
+    app.session.queue.say("go")
+    await eventually(lambda: any(event.kind == "thinking" for event in app.of(ev.ReplyDelta)))
     await app.cancel()
     await app.complete()
     assert "MUSING" in export(app) and "MUSING" not in rig.last.history()

@@ -47,7 +47,7 @@ async def test_a_session_stays_with_its_server_unless_another_is_named(rig, tmp_
         for _ in range(2):
             await (app := await rig.resume(app)).complete()
         assert [request.headers["x-api-key"] for request in private.requests] == ["private-key"] * 3
-    assert not rig.server.requests and "private-key" not in Path(app.session.parts.journal.path).read_text()
+    assert not rig.server.requests and "private-key" not in Path(app.session.dependencies.journal.path).read_text()
     monkeypatch.setenv("ANTHROPIC_BASE_URL", rig.server.url)
     await (await rig.resume(app)).complete()
     assert rig.last.headers["x-api-key"] == "usual"
@@ -55,7 +55,7 @@ async def test_a_session_stays_with_its_server_unless_another_is_named(rig, tmp_
 
 async def test_a_session_whose_key_is_gone_does_not_go_elsewhere(rig, tmp_path, monkeypatch):
     await (app := rig.open()).complete()
-    app.session.emit(app.state.limits._replace(endpoint="https://private.invalid"))
+    app.session.emit(app.state.limits.replace(endpoint="https://private.invalid"))
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
     with pytest.raises(UserError, match=r"talks to https://private\.invalid, and no key"):
         await rig.resume(app)

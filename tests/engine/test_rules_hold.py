@@ -11,8 +11,8 @@ from tests.storage.turns import fill
 from tests.support.model import call, thinking
 from tests.support.sessions import BYPASS, does, hook, refusal, says
 from tui_agent.engine import events as ev
-from tui_agent.engine.loop.approvals import Answer
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Answer
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.trust import accept
 from tui_agent.settings.values import Flags
@@ -193,12 +193,12 @@ async def test_a_mention_goes_through_the_hooks(rig, project):
 
 async def test_an_answer_counts_only_for_the_card_that_is_open(rig, project):
     rig.script(runs("touch one"), says("Done."), runs("touch two"))
-    (app := rig.open()).session.say("go")
+    (app := rig.open()).session.queue.say("go")
     first = await app.answer("once")
     await app.ended()
     app = await rig.resume(app)
     app.session.approvals.answer(Answer(first.id, "once"))
-    app.session.say("go")
+    app.session.queue.say("go")
     assert (await app.answer("no")).id != first.id
     await app.ended()
     assert not (project / "two").exists()
@@ -213,10 +213,10 @@ async def test_a_hooks_allow_does_not_open_what_asks_every_time(rig, project):
 async def test_a_card_that_waits_its_turn_is_settled_by_the_grant_before_it(rig, tmp_path):
     fill(tmp_path, {"outside": "x"})
     rig.script(does(read("../outside"), read("../outside")))
-    (app := rig.open()).session.say("go")
+    (app := rig.open()).session.queue.say("go")
     await app.answer("always")
     await app.ended()
-    assert app.outcomes() == ["ok", "ok"] and len(app.of(ev.Card)) == 1
+    assert app.outcomes() == ["ok", "ok"] and len(app.of(ev.CardOpened)) == 1
 
 
 @pytest.mark.parametrize(("name", "shown"), [("notes", True), (".env.local", False)])
@@ -237,7 +237,7 @@ async def test_thinking_is_dropped_when_the_tools_change(rig, project):
     rig.script(does(thinking("Earlier thought"), call("glob", pattern="*")))
     await (app := rig.open()).complete()
     assert "Earlier thought" in rig.last.history()
-    (app := await rig.resume(app)).session.emit(app.state.prepared._replace(tools=app.state.prepared.tools[1:]))
+    (app := await rig.resume(app)).session.emit(app.state.prepared.replace(tools=app.state.prepared.tools[1:]))
     await app.complete()
     assert "Earlier thought" not in rig.last.history()
 

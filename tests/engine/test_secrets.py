@@ -157,6 +157,13 @@ async def test_an_export_leaves_out_what_a_secret_file_held(rig, project):
     assert MARK in app.of(ev.ToolFinished)[0].diff and MARK not in export(app)
 
 
+async def test_an_export_leaves_out_a_diff_that_shows_a_masked_value(rig, planted):
+    fill(planted, {"compose.yml": f"old\n{(planted / '.env.production').read_text()}"})
+    rig.script(edit("compose.yml"))
+    await (app := rig.open(Flags(permission_mode="acceptEdits"))).complete()
+    assert MARK in app.of(ev.ToolFinished)[0].diff and MARK not in export(app)
+
+
 def stored(mark):
     """Whether the state folder holds the text, in a checkpoint or anywhere else."""
     held = [path.read_bytes() for path in state_dir().rglob("*") if path.is_file()]

@@ -98,7 +98,7 @@ async def test_a_compaction_that_comes_between_neither_loses_nor_repeats_it(rig,
 
 async def test_live_tasks_are_restated_by_a_compaction_and_outlive_a_cancel(rig):
     app = await with_task(rig)
-    app.session.say("never mind")
+    app.session.queue.say("never mind")
     await app.cancel()
     await app.complete("/compact")
     await app.complete()
@@ -121,10 +121,10 @@ async def test_a_scheduled_prompt_runs_never_piles_up_and_is_kept(rig, monkeypat
     await eventually(app.streamed)
     due = app.session.scheduler.due[schedule.id]
     await eventually(lambda: app.session.scheduler.due[schedule.id] > due + 0.02)
-    assert len(app.of(ev.Queued)) == 1
+    assert len(app.of(ev.PromptQueued)) == 1
     monkeypatch.setitem(schedules._SECONDS, "s", 1000)
     app = await rig.resume(app)
-    assert [kept[:3] for kept in app.state.schedules.values()] == [schedule[:3]]
+    assert [kept.replace(latest="") for kept in app.state.schedules.values()] == [schedule]
     app.session.scheduler.remove(schedule.id)
     assert not (await rig.resume(app)).state.schedules
 
@@ -166,7 +166,8 @@ def test_around_a_change_of_the_clocks_the_next_run_is_in_the_future(new_york, c
 async def test_cron_expressions_and_bad_schedules(rig):
     scheduler = rig.open().session.scheduler
     for line in ("0 9 * * * run the tests", '"0 9 * * *" run the tests'):
-        assert scheduler.add(line)[1:3] == ("0 9 * * *", "run the tests")
+        added = scheduler.add(line)
+        assert (added.when, added.text) == ("0 9 * * *", "run the tests")
     assert datetime.fromtimestamp(scheduler.due["every_2"]).hour == 9
     for line in ("", "5m", "0s x", "soon x", "99 9 * * * x", "0 0 30 2 * x"):
         with pytest.raises(UserError, match="/every 5m"):

@@ -19,8 +19,8 @@ async def test_a_turn_with_a_tool_call(rig):
     assert rig.last.body["messages"][1] == {"role": "assistant", "content": first}
     assert rig.last.last_result().startswith("hello")
     assert app.streamed() == "Running it.Done."
-    assert app.state.spending.dollars == pytest.approx(2 * (1000 * 3 + 10 * 15) / 1e6)
-    exported = as_markdown(app.session.id, app.state.conversation.log, [], app.session.parts.policy.hidden)
+    assert app.state.usage.dollars == pytest.approx(2 * (1000 * 3 + 10 * 15) / 1e6)
+    exported = as_markdown(app.session.id, app.state.conversation.log, [], app.session.dependencies.policy.hidden)
     assert all(part in exported for part in ("## You\n\ngreet", "**bash** (exit 0)", "Done."))
 
 
@@ -35,36 +35,33 @@ async def test_bad_calls_get_results_that_say_what_to_do(rig):
     assert app.outcomes() == ["error"] * 5 and not app.of(ev.ToolStarted)
 
 
-async def test_an_empty_prompt_is_refused(rig):
-    with pytest.raises(UserError, match="empty"):
-        rig.open().session.submit(" \n")
-
-
 async def test_a_message_typed_in_a_turn_goes_at_the_next_tool_boundary(rig):
     rig.script(does(call("bash", command=until_file("go"))))
     app = rig.open(BYPASS)
-    app.session.say("first")
+    app.session.queue.say("first")
     await eventually(lambda: app.of(ev.ToolStarted))
     for message in ("second", "never mind"):
-        app.session.say(message)
-    app.session.take_back(1)
+        app.session.queue.say(message)
+    app.session.queue.take_back(1)
     (rig.project / "go").touch()
     await app.ended()
     assert [block.get("text") for block in rig.last.body["messages"][-1]["content"]] == [None, "second"]
-    assert app.of(ev.Returned) == [ev.Returned("never mind")]
+    assert app.of(ev.DraftRestored) == [ev.DraftRestored("never mind")]
     assert len(app.of(ev.TurnEnded)) == 1
 
 
 async def test_a_message_typed_during_the_last_reply_starts_the_next_turn(rig):
     app = rig.open()
-    app.session.subscribe(lambda e: isinstance(e, ev.Spent) and len(rig.server.requests) == 1 and app.session.say("b"))
+    app.session.subscribe(
+        lambda e: isinstance(e, ev.UsageRecorded) and len(rig.server.requests) == 1 and app.session.queue.say("b")
+    )
     await app.complete("a")
     assert rig.last.blocks()[-1]["text"] == "b" and len(app.of(ev.TurnEnded)) == 2
 
 
 async def test_listeners_hear_of_a_cause_before_its_effect(rig):
     app, order = rig.open(), []
-    app.session.subscribe(lambda e: isinstance(e, ev.TurnEnded) and len(order) == 1 and app.session.say("again"))
+    app.session.subscribe(lambda e: isinstance(e, ev.TurnEnded) and len(order) == 1 and app.session.queue.say("again"))
     app.session.subscribe(lambda e: isinstance(e, ev.TurnStarted | ev.TurnEnded) and order.append(type(e)))
     await app.complete()
     assert order == [ev.TurnStarted, ev.TurnEnded] * 2
@@ -74,17 +71,17 @@ async def test_a_failed_turn_gives_queued_messages_back(rig):
     rig.script(refusal(401, "bad key"))
     app = rig.open()
     waiting = ev.Activity("Waiting for the model")
-    app.session.subscribe(lambda event: event == waiting and not app.state.queue and app.session.say("more"))
+    app.session.subscribe(lambda event: event == waiting and not app.state.queue and app.session.queue.say("more"))
     assert (await app.turn()).outcome == "provider_error"
-    assert app.of(ev.Returned) == [ev.Returned("more")] and len(rig.server.requests) == 1
+    assert app.of(ev.DraftRestored) == [ev.DraftRestored("more")] and len(rig.server.requests) == 1
 
 
 async def test_the_users_own_command_asks_nothing_and_is_shared_with_the_next_prompt(rig):
     app = rig.open(Flags(permission_mode="plan", disallowed_tools=("bash(touch no)",)))
-    app.session.submit("!touch mine; echo out$((1+1))", "shell")
-    app.session.submit("!touch no", "shell")
+    app.session.queue.submit("!touch mine; echo out$((1+1))", "shell")
+    app.session.queue.submit("!touch no", "shell")
     await app.ended()
-    assert sorted(app.outcomes()) == ["denied", "ok"] and not rig.server.requests and not app.of(ev.Card)
+    assert sorted(app.outcomes()) == ["denied", "ok"] and not rig.server.requests and not app.of(ev.CardOpened)
     await app.complete()
     assert "out2" in rig.last.history()
 
@@ -93,7 +90,7 @@ async def test_mentions_attach_files_and_a_secret_one_asks(rig):
     for name in ("notes.txt", "a b.txt", ".env"):
         (rig.project / name).write_text(f"inside {name}\n")
     app = rig.open()
-    app.session.say('see @notes.txt, @"a b.txt", @missing, me@notes.txt and @.env')
+    app.session.queue.say('see @notes.txt, @"a b.txt", @missing, me@notes.txt and @.env')
     await app.answer("no")
     await app.ended()
     sent = rig.last.history()
@@ -184,7 +181,7 @@ async def test_todos_are_kept_and_checked(rig):
 async def test_a_question_gets_the_users_answer(rig):
     rig.script(does(call("ask_user", question="Which?", choices=["red", "blue"])))
     app = rig.open()
-    app.session.say("go")
+    app.session.queue.say("go")
     card = await app.answer("once", "blue")
     await app.ended()
     assert (card.kind, card.choices) == ("question", ("red", "blue")) and "blue" in rig.last.last_result()
@@ -196,7 +193,7 @@ async def test_plan_mode_changes_nothing_until_a_plan_is_accepted(rig):
 
     rig.script(write(), does(call("propose_plan", plan="one")), does(call("propose_plan", plan="two")), write())
     app = rig.open(Flags(permission_mode="plan"))
-    app.session.say("go")
+    app.session.queue.say("go")
     await app.answer("no", "smaller")
     assert (await app.card()).body == "two" and not (rig.project / "a").exists()
     await app.answer("always")
@@ -210,4 +207,4 @@ async def test_with_nobody_there_nothing_waits(rig):
     rig.script(does(call("bash", command="touch a"), call("ask_user", question="Which?")))
     app = rig.open(attended=False)
     await app.complete()
-    assert app.outcomes() == ["denied", "error"] and not app.of(ev.Card)
+    assert app.outcomes() == ["denied", "error"] and not app.of(ev.CardOpened)

@@ -33,7 +33,7 @@ async def rewind(app, place, conversation=True):
 async def test_undo_and_redo_each_survive_a_resume(rig):
     app = await rig.resume(await two_turns(rig))
     await rewind(app, -1)
-    assert files(rig) == {"a": "one"} and app.of(ev.Returned) == [ev.Returned("second")]
+    assert files(rig) == {"a": "one"} and app.of(ev.DraftRestored) == [ev.DraftRestored("second")]
     app = await rig.resume(app)
     assert [turn.text for turn in app.session.undo.turns()] == ["first"]
     await app.session.undo.redo(await app.session.undo.plan_redo(), overwrite=False)
@@ -55,7 +55,7 @@ async def test_on_an_eager_loop_undo_takes_back_one_turn(rig):
 
 async def test_files_alone_spare_the_users_work_and_the_model_is_told(rig):
     app = await two_turns(rig)
-    await app.session.spans.settle()
+    await app.session.checkpointer.settle()
     (rig.project / "b").write_text("mine")
     assert await rewind(app, -1, conversation=False) == ["b"]
     await app.complete()
@@ -76,13 +76,13 @@ async def test_what_the_user_does_in_a_turn_is_not_undone_with_it(rig):
     rig.script(does(call("write_file", path="a", content="one"), call("ask_user", question="Ready?")))
     rig.script(does(call("bash", command=f"touch b; {until_file('a2')}")))
     app = rig.open(BYPASS)
-    app.session.say("go")
+    app.session.queue.say("go")
     await app.card()
-    await app.session.spans.settle()
+    await app.session.checkpointer.settle()
     (rig.project / "edited").touch()
     await app.answer("once", "yes")
     await eventually((rig.project / "b").exists)
-    app.session.submit("!touch typed", "shell")
+    app.session.queue.submit("!touch typed", "shell")
     (rig.project / "a2").touch()
     await app.ended()
     await rewind(app, 0)
@@ -94,7 +94,7 @@ async def test_no_turn_starts_while_files_are_restored_and_none_is_restored_in_a
     undoing = asyncio.ensure_future(rewind(app, -1))
     while not app.session.undo.reverting:
         await asyncio.sleep(0)
-    app.session.say("meanwhile")
+    app.session.queue.say("meanwhile")
     await undoing
     with pytest.raises(UserError, match="A turn is running"):
         await app.session.undo.rewind("any", None, True, False)

@@ -11,9 +11,10 @@ import pytest
 from tests.storage.turns import fill
 from tests.support.model import call
 from tests.support.sessions import BYPASS, does, hook, says, until_file
+from tests.support.terminal import until
 from tests.support.waiting import eventually
+from tui_agent.engine import checkpointer
 from tui_agent.engine import events as ev
-from tui_agent.engine.session import spans
 from tui_agent.storage.checkpoints import layout
 
 GIT = "git -c user.name=t -c user.email=t@example.invalid"
@@ -101,11 +102,17 @@ async def test_a_change_that_cannot_come_back_is_named(rig, project):
 
 @pytest.mark.parametrize("pause", [0.001, 1000], ids=["with a checkpoint between", "by times alone"])
 async def test_what_the_user_saves_while_the_model_writes_stays(rig, project, monkeypatch, pause):
-    monkeypatch.setattr(spans, "_PAUSE", pause)
+    monkeypatch.setattr(checkpointer, "_PAUSE", pause)
     fill(project, {"mine": "old", "gone": "old", "both": "old"})
     saves = {"mine": "saved", "fresh/file": "saved", "both": "saved"}
     first, second = runs("rm gone; touch one"), edit("both", "saved", "edited")
-    app = await after(rig, first, then_the_user(lambda: fill(project, saves), second), runs("touch two"))
+
+    def save():
+        if pause < 1:
+            until(lambda: any(checkpoint.closes for checkpoint in rig.drivers[0].of(ev.Checkpoint)))
+        fill(project, saves)
+
+    app = await after(rig, first, then_the_user(save, second), runs("touch two"))
     assert await undo(app) == []
     found = {str(path.relative_to(project)): path.read_text() for path in project.rglob("*") if path.is_file()}
     assert found == {**saves, "gone": "old"}
@@ -115,7 +122,7 @@ async def test_a_save_in_a_long_pause_survives_a_command_that_changes_it(rig, pr
     go_on = threading.Event()
     rig.script(runs("touch one"), lambda _: go_on.wait(30) and runs("echo agent >> both"))
     app = rig.open(BYPASS)
-    app.session.say("go")
+    app.session.queue.say("go")
     await eventually(lambda: any(checkpoint.closes for checkpoint in app.of(ev.Checkpoint)))
     fill(project, {"both": "saved\n"})
     go_on.set()
@@ -150,9 +157,9 @@ async def test_an_ignored_file_that_is_held_open_is_in_doubt(rig, repo):
 async def test_the_users_command_beside_the_agents_is_spared(rig, project, tmp_path):
     rig.script(runs(until_file(tmp_path / "go")))
     app = rig.open(BYPASS)
-    app.session.say("go")
+    app.session.queue.say("go")
     await eventually(lambda: app.of(ev.ToolStarted))
-    app.session.submit("!touch mine", "shell")
+    app.session.queue.submit("!touch mine", "shell")
     await eventually(app.outcomes)
     (tmp_path / "go").touch()
     await app.ended()
@@ -199,7 +206,7 @@ async def test_hard_links_stay_joined_and_a_new_one_is_not_written_through(rig, 
 
 async def test_a_diff_leaves_out_what_the_user_has_removed(rig):
     app = await after(rig, runs("echo 1 | tee kept removed"))
-    app.session.submit("!rm removed", "shell")
+    app.session.queue.submit("!rm removed", "shell")
     await app.ended()
     diff = await app.session.undo.diff(app.session.undo.turns()[0].id)
     assert "kept" in diff and "removed" not in diff

@@ -15,9 +15,9 @@ from tests.support.model import call, text, thinking
 from tests.support.sessions import does, refusal, says
 from tests.support.waiting import eventually
 from tui_agent.cli.acp import Projects
-from tui_agent.engine.options import RunOptions
 from tui_agent.frontends.acp.server import Server
 from tui_agent.frontends.acp.updates import edits
+from tui_agent.protocol.values import RunOptions
 from tui_agent.settings.values import Flags
 from tui_agent.tools.files.diffs import unified_diff
 

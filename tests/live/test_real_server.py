@@ -8,7 +8,7 @@ from tests.support.sessions import Rig
 from tests.support.waiting import eventually
 from tui_agent.bootstrap import Bootstrap
 from tui_agent.engine import events as ev
-from tui_agent.engine.options import RunOptions
+from tui_agent.protocol.values import RunOptions
 from tui_agent.settings.values import Flags
 
 URL = os.environ.get("TUI_AGENT_LIVE_URL")
@@ -38,11 +38,11 @@ async def start(project, monkeypatch):
 async def test_a_reply_a_cancel_and_a_compaction(start):
     app = start()
     await app.complete("Say hello.")
-    assert len(app.of(ev.Streamed)) > 4 and app.streamed().strip() and app.state.spending.tokens["output_tokens"]
-    assert await app.session.parts.model.context_window(app.state.model) == WINDOW
+    assert len(app.of(ev.ReplyDelta)) > 4 and app.streamed().strip() and app.state.usage.tokens["output_tokens"]
+    assert await app.session.dependencies.model.context_window(app.state.model) == WINDOW
 
     app.events.clear()
-    app.session.say("Write a long story about a lighthouse.")
+    app.session.queue.say("Write a long story about a lighthouse.")
     await eventually(app.streamed, "the first words", timeout=600)
     await app.cancel()
     assert app.of(ev.AssistantMessage)[-1].interrupted

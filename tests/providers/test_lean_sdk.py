@@ -18,7 +18,7 @@ async def main():
     session = Bootstrap(Path.cwd(), Flags(), RunOptions()).open()
     assert "anthropic" not in sys.modules and "httpx2" not in sys.modules
     for _ in range(2):
-        session.say("go")
+        session.queue.say("go")
         await session.idle()
     await session.close()
     outcomes = [event.outcome for event in session.state.conversation.log if hasattr(event, "outcome")]

@@ -11,7 +11,7 @@ from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import History
 from tui_agent.engine.model import Request
 from tui_agent.providers import catalog
-from tui_agent.providers.request_body import request_body
+from tui_agent.providers.request_body import RequestEncoder
 from tui_agent.settings.values import Flags
 
 ALWAYS = {"model", "max_tokens", "stream", "system", "tools", "messages"}
@@ -49,7 +49,7 @@ async def test_what_a_gateway_refuses_is_left_out_from_then_on(rig):
 
 def test_tool_input_streams_eagerly_where_the_profile_says_so():
     request = Request("m", None, "", [{"name": "bash"}], History())
-    body = json.loads(request_body(request, catalog.Profile(eager_tools=True)))
+    body = json.loads(RequestEncoder().encode(request, catalog.Profile(eager_tools=True)))
     assert body["tools"] == [{"name": "bash", "eager_input_streaming": True}]
 
 
@@ -62,7 +62,7 @@ async def test_each_request_begins_with_the_one_before(rig):
     await app.complete()
     app = await rig.resume(app)
     for mode in ("default", "plan", "acceptEdits"):
-        app.session.emit(ev.Chosen(mode=mode))
+        app.session.emit(ev.SettingsChanged(mode=mode))
         await app.complete()
 
     def parts(request):
@@ -98,7 +98,7 @@ async def test_the_window_is_asked_of_the_server(rig, pages, window):
     rig.server.pages.update(pages)
     app = rig.open(Flags(model="local"))
     await app.complete()
-    assert await app.session.parts.model.context_window("local") == window >= 5 * rig.last.body["max_tokens"]
+    assert await app.session.dependencies.model.context_window("local") == window >= 5 * rig.last.body["max_tokens"]
 
 
 async def test_ollama_is_asked_to_load_its_model_and_then_for_the_window(rig):
@@ -109,7 +109,7 @@ async def test_ollama_is_asked_to_load_its_model_and_then_for_the_window(rig):
         "/api/generate": {"done": True},
         "/api/ps": loaded,
     }
-    model = rig.open().session.parts.model
+    model = rig.open().session.dependencies.model
     assert await model.context_window("local") == 32_768 and rig.server.asked == list(rig.server.pages)
     assert await model.models() == ["local:latest"]
 
@@ -120,9 +120,9 @@ async def test_anthropics_description_of_a_model_beats_its_name(rig):
     rig.server.pages["/v1/models/claude-new-9"] = {"max_tokens": 4000, "capabilities": capabilities}
     app = rig.open(Flags(model="claude-new-9", effort="max"))
     await app.complete()
-    assert app.session.parts.model.efforts("claude-new-9") == ("low",) and "output_config" not in rig.last.body
+    assert app.session.dependencies.model.efforts("claude-new-9") == ("low",) and "output_config" not in rig.last.body
     assert rig.last.body["thinking"] == {"type": "enabled", "budget_tokens": 2000}
-    assert app.state.spending.dollars is None
+    assert app.state.usage.dollars is None
 
 
 async def test_cache_hits_are_priced_and_count_as_context(rig):
@@ -131,8 +131,8 @@ async def test_cache_hits_are_priced_and_count_as_context(rig):
     app = rig.open(Flags(model="claude-opus-5-6"))
     await app.complete()
     app = await rig.resume(app)
-    assert app.state.spending.dollars == pytest.approx(0.004 + 0.1 + 0.02 + 0.01)
-    assert app.session.context_tokens == 121_500
+    assert app.state.usage.dollars == pytest.approx(0.004 + 0.1 + 0.02 + 0.01)
+    assert app.state.context_tokens == 121_500
 
 
 def test_a_long_prompt_can_cost_more():

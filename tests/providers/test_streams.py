@@ -166,7 +166,7 @@ async def test_odd_fields_and_call_ids(rig):
     rig.script(reply, reply)
     app = rig.open()
     await app.complete()
-    assert app.outcomes() == ["ok"] * 6 and app.of(ev.Spent)[0].usage == {"input_tokens": 7}
+    assert app.outcomes() == ["ok"] * 6 and app.of(ev.UsageRecorded)[0].usage == {"input_tokens": 7}
 
 
 async def test_a_server_that_does_not_stream(rig):
@@ -194,7 +194,7 @@ async def test_a_server_that_refuses_all_thinking_gets_no_more_in_that_turn(rig)
     rig.script(*(refuses_thinking(does(thinking("hm"), call("glob", pattern="*"))) for _ in range(8)))
     app = rig.open()
     await app.complete()
-    assert len(app.of(ev.Stripped)) == 2
+    assert len(app.of(ev.BlocksStripped)) == 2
     rig.script(does(thinking("kept"), call("glob", pattern="*")))
     await app.complete()
     assert "kept" in rig.last.history()
@@ -203,6 +203,8 @@ async def test_a_server_that_refuses_all_thinking_gets_no_more_in_that_turn(rig)
 async def test_a_refused_image_leaves_the_history(rig):
     rig.script(refusal(500, "image input is not supported"))
     app = rig.open()
-    app.session.say("look", [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": ""}}])
+    app.session.queue.say(
+        "look", [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": ""}}]
+    )
     assert (await app.ended()).outcome == "completed"
     assert [block["type"] for block in rig.last.blocks()] == ["text", "text"]

@@ -21,19 +21,19 @@ from tui_agent.engine import events as ev
 async def main(disk):
     session = Bootstrap(Path.cwd(), Flags(permission_mode="bypassPermissions"), RunOptions()).open()
     session.subscribe(lambda event: isinstance(event, ev.Notice) and print(event.text))
-    session.say("too much to save")
+    session.queue.say("too much to save")
     await session.idle()
-    await session.spans.end()
-    assert not session.unsaved and not list(disk.rglob("tmp_*"))
+    await session.checkpointer.end()
+    assert not session.recorder.save_failed and not list(disk.rglob("tmp_*"))
     try:
         (disk / "filler").write_bytes(bytes(20_000_000))
     except OSError:
-        session.say("UNSAVED " * 2000)
+        session.queue.say("UNSAVED " * 2000)
     await session.idle()
-    assert session.unsaved
+    assert session.recorder.save_failed
     (disk / "filler").unlink()
-    await eventually(lambda: not session.unsaved)
-    assert "THE-END" in Path(session.parts.journal.path).read_text()
+    await eventually(lambda: not session.recorder.save_failed)
+    assert "THE-END" in Path(session.dependencies.journal.path).read_text()
     await session.close()
 
 asyncio.run(main(Path(os.environ["XDG_STATE_HOME"])))

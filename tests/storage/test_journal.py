@@ -15,6 +15,7 @@ from tests.support.model import call, violation
 from tests.support.sessions import BYPASS, does, rig, says, until_file  # noqa: F401
 from tests.support.waiting import eventually
 from tui_agent.engine import events as ev
+from tui_agent.engine.history.messages import encode
 from tui_agent.engine.session.recovery import end_crashed_turn
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import Span
@@ -39,11 +40,11 @@ async def test_the_sample_of_version_1_holds_every_record_and_goes_on(rig):
     events = list(journal.events_in(lines))
     later = journal.events_in((SAMPLES / "v1-later-records.jsonl").read_bytes().splitlines())
     assert len(events) == len(lines) - 1
-    assert {type(event) for event in (*events, *later)} == {*ev.RECORD_NAMES, ev.Nested}
+    assert {type(event) for event in (*events, *later)} == {*ev.RECORD_NAMES, ev.SubagentEvent}
     app = rig.open(session_id=place(rig.project, SAMPLE).stem)
     state = app.state
     assert (state.mode, state.grants, state.jobs, state.notified) == ("acceptEdits", ["bash(make *)"], ["j1"], {"bg_1"})
-    assert state.spending.dollars == 0.75 and list(state.schedules) == ["every_1"]
+    assert state.usage.dollars == 0.75 and list(state.schedules) == ["every_1"]
     assert [turn.spans for turn in state.conversation.turns] == [[Span("aa", "bb")], []]
     await app.complete("now")
     texts = [block["text"] for block in rig.last.blocks()]
@@ -69,7 +70,8 @@ def test_cut_at_every_byte_it_opens_and_takes_new_records(project, monkeypatch):
         path.unlink()
         path.write_bytes(SAMPLE[:size])
         writer = journal.FileJournal(path, project)
-        events = writer.resume()
+        writer.resume()
+        events = [event for event, _ in writer.read()]
         assert events == whole[: max(0, SAMPLE.count(b"\n", 0, size + 1) - 1)]
         writer.append(added := ev.Note("more"))
         writer.close()
@@ -84,15 +86,19 @@ async def test_cut_in_every_record_the_next_request_is_valid(rig):
         app = rig.open(session_id=place(rig.project, SAMPLE[: end - 1]).stem)
         await app.complete()
         await app.session.close()
-        assert sessions.read(Path(app.session.parts.journal.path)).conversation.log[-1] == ev.TurnEnded("completed")
+        assert sessions.read(Path(app.session.dependencies.journal.path)).conversation.log[-1] == ev.TurnEnded(
+            "completed"
+        )
         assert "was lost" not in rig.last.history() and not app.of(ev.ToolStarted)
 
 
 def test_a_crash_leaves_no_call_looking_alive(project):
     started = ev.ToolStarted("user_1", "bash", "make")
-    state = sessions.replay([ev.TurnStarted("t"), ev.Nested("parent", started), started])
-    end_crashed_turn(state, TaskRegistry("crashed", project, {}), state.apply)
-    nested, own = state.conversation.log[3:5]
+    state = sessions.replay(
+        (event, None) for event in (ev.TurnStarted("t"), ev.SubagentEvent("parent", started), started)
+    )
+    end_crashed_turn(state, TaskRegistry("crashed", project, {}), {}, state.apply)
+    nested, own = state.conversation.log.part(3, 5)
     assert nested.event == own and (own.id, own.outcome) == ("user_1", "cancelled")
     history = state.conversation.history
     assert violation({"messages": history.messages}) is None and "$ make" in history.messages[0]["content"][0]["text"]
@@ -101,8 +107,8 @@ def test_a_crash_leaves_no_call_looking_alive(project):
 async def test_what_a_kill_would_leave_has_the_streamed_text(rig):
     rig.script(says("half a reply", fault="stall", fault_after=3))
     app = rig.open()
-    app.session.say("go")
-    path = Path(app.session.parts.journal.path)
+    app.session.queue.say("go")
+    path = Path(app.session.dependencies.journal.path)
     await eventually(lambda: b"half a reply" in path.read_bytes())
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     resumed = rig.open(session_id=place(rig.project, path.read_bytes()).stem)
@@ -114,9 +120,9 @@ async def test_what_a_kill_would_leave_has_the_streamed_text(rig):
 async def test_queued_messages_come_back_and_go_with_the_next_prompt(rig):
     rig.script(does(call("bash", command=until_file("never"))))
     app = rig.open(BYPASS)
-    app.session.say("first")
+    app.session.queue.say("first")
     await eventually(lambda: app.of(ev.ToolStarted))
-    app.session.say("queued")
+    app.session.queue.say("queued")
     app = await rig.resume(app)
     assert [queued.text for queued in app.state.queue.values()] == ["queued"] and not app.session.busy
     await app.complete("next")
@@ -125,7 +131,7 @@ async def test_queued_messages_come_back_and_go_with_the_next_prompt(rig):
 
 async def test_prompts_and_turn_ends_are_forced_to_the_disk_off_the_loop(rig, monkeypatch):
     app, synced, fsync = rig.open(), [], os.fsync
-    path = Path(app.session.parts.journal.path)
+    path = Path(app.session.dependencies.journal.path)
 
     def watched(descriptor):
         if path.exists() and os.path.samestat(os.fstat(descriptor), path.stat()):
@@ -135,7 +141,7 @@ async def test_prompts_and_turn_ends_are_forced_to_the_disk_off_the_loop(rig, mo
 
     monkeypatch.setattr(os, "fsync", watched)
     rig.script(says("never ends", fault="stall", fault_after=3))
-    app.session.say("precious")
+    app.session.queue.say("precious")
     await eventually(lambda: any(b"precious" in content for content in synced))
     await app.cancel()
     await eventually(lambda: b"turn_ended" in synced[-1])
@@ -153,9 +159,9 @@ async def main():
     session.subscribe(lambda event: isinstance(event, ev.Notice) and print(event.level, event.text))
     _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
     for prompt, room in (("before", None), ("full", 20), ("freed", None), ("full to the end", 20)):
-        limit = os.path.getsize(session.parts.journal.path) + room if room else most
+        limit = os.path.getsize(session.dependencies.journal.path) + room if room else most
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, most))
-        session.say(prompt)
+        session.queue.say(prompt)
         await session.idle()
     await session.close()
 
@@ -181,7 +187,7 @@ async def test_a_second_writer_is_told(rig):
     with pytest.raises(UserError, match="open in another"):
         rig.open(session_id="")
     with pytest.raises(UserError, match="open in another"):
-        sessions.delete(Path(app.session.parts.journal.path))
+        sessions.delete(Path(app.session.dependencies.journal.path))
     await (await rig.resume(app)).complete()
 
 
@@ -196,3 +202,23 @@ async def test_a_newer_version_is_refused_untouched(rig):
 def test_added_fields_and_records_are_passed_over():
     lines = [b'{"type":"note","text":"kept","colour":"red"}', b'{"type":"novel"}', b"\0\0\xff", b'{"type":[]}', b"[]"]
     assert list(journal.events_in(lines)) == [ev.Note("kept")]
+
+
+def test_the_history_of_a_released_session_is_sent_byte_for_byte():
+    """The sample and what it sent were both recorded with the first release. Thinking is signed against these bytes."""
+    messages = sessions.read(SAMPLES / "v1-history.jsonl").conversation.history.for_request()
+    assert list(map(encode, messages)) == (SAMPLES / "v1-history.sent").read_bytes().splitlines()
+
+
+def test_what_the_first_release_said_in_sentences_becomes_fields():
+    conversation = sessions.read(SAMPLES / "v1-history.jsonl").conversation
+    assert next(event for event in conversation.log if isinstance(event, ev.UserMessage)).attached == ["notes.md"]
+    results = [event for event in conversation.log if isinstance(event, ev.ToolFinished)]
+    assert [result.task for result in results if result.task] == ["bg_0001"]
+    skill, plan = dict(conversation.known.pinned).values()
+    assert "Ship it." in skill and "1. Edit the notes" in plan
+
+
+def test_the_stored_names_never_change():
+    pinned = json.loads((SAMPLES / "fields.json").read_text())
+    assert {name: list(kind.__struct_fields__) for name, kind in ev.RECORDS.items()} == pinned

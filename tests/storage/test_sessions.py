@@ -17,7 +17,7 @@ async def saved(rig, prompt, changed):
     app = rig.open()
     await app.complete(prompt)
     await app.session.close()
-    os.utime(path := Path(app.session.parts.journal.path), (changed, changed))
+    os.utime(path := Path(app.session.dependencies.journal.path), (changed, changed))
     return path
 
 
@@ -37,7 +37,7 @@ async def test_they_are_listed_latest_first_found_and_deleted(rig):
 
 async def test_a_session_in_which_nothing_was_said_is_not_saved(rig):
     app = rig.open()
-    app.session.emit(ev.Chosen(mode="plan"))
+    app.session.emit(ev.SettingsChanged(mode="plan"))
     await app.session.close()
     with pytest.raises(UserError, match="no session to continue"):
         rig.open(session_id="")

@@ -10,8 +10,7 @@ from tests.support.waiting import eventually
 from tui_agent.bootstrap import Bootstrap
 from tui_agent.engine import events as ev
 from tui_agent.engine.loop import retry
-from tui_agent.engine.loop.approvals import Answer
-from tui_agent.engine.options import RunOptions
+from tui_agent.protocol.values import Answer, RunOptions
 from tui_agent.settings.values import Flags
 from tui_agent.system.paths import config_dir
 
@@ -61,14 +60,14 @@ class Driver:
         return "\n".join(notice.text for notice in self.of(ev.Notice))
 
     def streamed(self):
-        return "".join(event.text for event in self.of(ev.Streamed) if event.kind == "text")
+        return "".join(event.text for event in self.of(ev.ReplyDelta) if event.kind == "text")
 
     async def ended(self):
         await self.session.idle()
         return self.of(ev.TurnEnded)[-1]
 
     async def turn(self, prompt="go"):
-        self.session.say(prompt)
+        self.session.queue.say(prompt)
         return await self.ended()
 
     async def complete(self, prompt="go"):

@@ -33,7 +33,7 @@ def test_diff_undo_and_redo(start, model, project):
 
     (project / "b.txt").write_text("mine\n")
     app.send("/undo")
-    app.see("restore  a.txt", "b.txt  (changed since")
+    app.see("restore  a.txt", "Left alone unless you overwrite them", "delete   b.txt")
     app.press(ENTER)
     app.see("[k] keep them")
     app.press("k" + ENTER)

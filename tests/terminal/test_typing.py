@@ -155,7 +155,7 @@ def test_a_sentence_stops_no_task_in_a_panel_or_on_the_way_out(start, project):
 def test_a_command_with_words_that_it_cannot_take_does_nothing(changed, model, project, name):
     app, line = changed, f"/{name} returns a 500, please look"
     app.send(line)
-    app.see("put a space before it")
+    app.see("To send it as a message")
     app.draft(line)
     app.press("\x1b[H " + ENTER)
     app.see("CHANGED", "ALL-DONE")

@@ -15,7 +15,7 @@ registries = pytest.fixture(harness.registries)
 
 
 async def use(tool, task_id="bg_0001", **arguments):
-    call = Call("call", tool.name, {"task_id": task_id, **arguments})
+    call = Call("call", tool.spec.name, {"task_id": task_id, **arguments})
     assert tool.action(call).kind == "internal"
     return (await tool.run(call)).text
 

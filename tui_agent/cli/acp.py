@@ -10,10 +10,10 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.bootstrap import Bootstrap
-from tui_agent.engine.options import RunOptions
 from tui_agent.errors import UserError
-from tui_agent.protocol.values import SavedSession
+from tui_agent.host.local import connect
+from tui_agent.protocol.client import SessionClient
+from tui_agent.protocol.values import RunOptions, SavedSession
 from tui_agent.settings.flags import Parser, add_setting_options, settings_flags
 from tui_agent.settings.values import Flags
 from tui_agent.storage import sessions
@@ -24,9 +24,9 @@ class Projects(NamedTuple):
     flags: Flags
     options: RunOptions
 
-    def host(self, project: Path, servers: dict[str, Json]) -> Bootstrap:
+    def connect(self, project: Path, servers: dict[str, Json], session_id: str | None) -> SessionClient:
         mcp_config = (*self.flags.mcp_config, json.dumps({"mcpServers": servers}))
-        return Bootstrap(project, self.flags._replace(mcp_config=mcp_config), self.options)
+        return connect(project, self.flags._replace(mcp_config=mcp_config), self.options, session_id)
 
     def saved(self, project: Path | None) -> list[SavedSession]:
         return [sessions.describe(path) for path in sessions.journals(project)]
@@ -47,5 +47,7 @@ def main(argv: list[str]) -> int:
         raise UserError("`tui-agent acp` needs pipes for stdin and stdout. Have your editor start it as an agent.")
     from tui_agent.frontends.acp.server import serve
 
-    run_options = RunOptions(True, options.system_prompt, options.append_system_prompt)
+    run_options = RunOptions(
+        system_prompt=options.system_prompt, append_system_prompt=options.append_system_prompt, starts_turns=False
+    )
     return asyncio.run(serve(Projects(settings_flags(options), run_options)))

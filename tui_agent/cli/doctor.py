@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 from tui_agent import __version__
 from tui_agent.cli.arguments import current_project
 from tui_agent.confinement.sandbox import Confinement
+from tui_agent.engine.events import Event, WireEvent
 from tui_agent.engine.history.messages import History, text_block
 from tui_agent.engine.model import ModelError, Request
 from tui_agent.errors import UserError
@@ -108,7 +109,7 @@ async def _check_model(settings: Settings) -> list[Check]:
     url = settings.endpoint.base_url
     if settings.needs_credential:
         return _unreachable(f"There is no key for {url}. Set ANTHROPIC_API_KEY, or run tui-agent once to set up.")
-    api = MessagesApi(dataclasses.replace(settings, max_tokens=16))
+    api = MessagesApi(dataclasses.replace(settings, max_tokens=16), wire_events=True)
     try:
         async with asyncio.timeout(MODEL_TIMEOUT):
             return await _try_model(api, settings.endpoint, settings.model)
@@ -127,10 +128,10 @@ async def _try_model(api: MessagesApi, endpoint: Endpoint, model: str | None) ->
     model_is_unknown = False
     if model:
         history = History([{"role": "user", "content": [text_block("Say ok.")]}])
-        events: list[Json] = []
+        events: list[Event] = []
         try:
-            await api.stream(Request(model, None, "", [], history), events.append)
-            if not any(event.get("type") == "message_start" for event in events):
+            await api.attempt(Request(model, None, "", [], history)).run(events.append)
+            if not any(isinstance(each, WireEvent) and each.payload.get("type") == "message_start" for each in events):
                 raise not_the_api(endpoint)
         except ModelError as error:
             problem, model_is_unknown = str(error), isinstance(error, UnknownModelError)

@@ -84,6 +84,7 @@ def _run_agent(folder: Path, remote: bool) -> int:
     """What a job's launcher runs: an ordinary headless run, with the settings that were handed over."""
     from tui_agent.bootstrap import Bootstrap
     from tui_agent.frontends.headless import run
+    from tui_agent.host.local import LocalClient
     from tui_agent.settings.flags import run_options
 
     handed_over = os.environ.pop(handover.VARIABLE)
@@ -91,10 +92,10 @@ def _run_agent(folder: Path, remote: bool) -> int:
     vars(options).update(json.loads((folder / OPTIONS).read_bytes()))
     options.prompt = (folder / PROMPT).read_bytes().decode()
     settings = handover.unpack(handed_over, Path.cwd())
-    host = Bootstrap(settings.project, Flags(), run_options(options), handed_over=settings)
+    bootstrap = Bootstrap(settings.project, Flags(), run_options(options), handed_over=settings)
     if remote:  # its journal and task logs are then deleted with the job's folder
         os.environ["XDG_STATE_HOME"] = str(folder / "state")
-    return run(host, options)
+    return run(LocalClient(bootstrap), options)
 
 
 async def _run_action(options: argparse.Namespace) -> int:

@@ -9,9 +9,13 @@ import importlib
 import io
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from tui_agent.errors import UserError
 from tui_agent.system.paths import ensure_home
+
+if TYPE_CHECKING:
+    from tui_agent.protocol.client import SessionClient
 
 USAGE_ERROR = 2
 _HEADLESS_ONLY = ("output_format", "max_turns", "max_budget_usd", "time_budget", "keep_tasks")
@@ -87,11 +91,12 @@ def _run_headless(options: argparse.Namespace) -> int:
     from tui_agent.bootstrap import Bootstrap
     from tui_agent.cli.arguments import current_project
     from tui_agent.frontends.headless import run
+    from tui_agent.host.local import LocalClient
     from tui_agent.settings.flags import run_options, settings_flags
 
-    host = Bootstrap(current_project(), settings_flags(options), run_options(options), options.demo)
-    host.require_model("" if options.latest else options.resume or None)
-    return run(host, options)
+    bootstrap = Bootstrap(current_project(), settings_flags(options), run_options(options), options.demo)
+    bootstrap.require_model("" if options.latest else options.resume or None)
+    return run(LocalClient(bootstrap), options)
 
 
 def _run_app(options: argparse.Namespace) -> int:
@@ -102,9 +107,17 @@ def _run_app(options: argparse.Namespace) -> int:
         raise UserError("The full-screen app needs a terminal. For scripts and pipes, use `tui-agent -p PROMPT`.")
     from tui_agent.bootstrap import Bootstrap
     from tui_agent.cli.arguments import current_project
-    from tui_agent.frontends.tui.launch import run
+    from tui_agent.frontends.tui.launch import Start, run
     from tui_agent.settings.flags import run_options, settings_flags
 
-    host = Bootstrap(current_project(), settings_flags(options), run_options(options), options.demo)
-    host.prepare_resume(session_id := "" if options.latest else options.resume or None)
-    return run(host, options.prompt, session_id, pick=options.resume == "")
+    bootstrap = Bootstrap(current_project(), settings_flags(options), run_options(options), options.demo)
+    bootstrap.prepare_resume(session_id := "" if options.latest else options.resume or None)
+    preferences = bootstrap.preferences()
+    may_be_refused = not preferences.needs_setup and (session_id is not None or preferences.sandbox)
+
+    def connect() -> SessionClient:
+        from tui_agent.host.local import LocalClient
+
+        return LocalClient(bootstrap, bootstrap.open(session_id) if may_be_refused else None)
+
+    return run(preferences, connect, Start(options.prompt, session_id, options.resume == "", may_be_refused))

@@ -1,68 +1,80 @@
 """Everything that happens in a session. Those in RECORDS are journalled, and replaying them rebuilds it."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from tui_agent.protocol.values import HookEvent, HookResult, Mode, Outcome, TaskInfo
+from tui_agent.protocol import events as shown
+from tui_agent.protocol.message import Message
+from tui_agent.protocol.values import Mode, Outcome, TurnOutcome
 from tui_agent.system.text import Json
 
-TurnOutcome = Literal["completed", "cancelled", "provider_timeout", "provider_error", "limit", "blocked", "crashed"]
+# These change no state and are not stored, so they reach front ends as they are.
+Activity = shown.Activity
+CardClosed = shown.CardClosed
+CardOpened = shown.CardOpened
+DraftRestored = shown.DraftRestored
+HookRan = shown.HookRan
+ReplyDelta = shown.ReplyDelta
+TaskChanged = shown.TaskChanged
+WireEvent = shown.WireEvent
 
 
-class Prepared(NamedTuple):
+class SystemPrepared(Message):
     """The system prompt and tools, which stay fixed so that the prompt cache holds."""
 
     system: str
     tools: list[Json]
 
 
-class Queued(NamedTuple):
+class PromptQueued(Message):
     id: str
     text: str  # as typed
     kind: Literal["message", "shell", "compact"] = "message"
     expanded: str = ""  # what the model reads instead, for a custom command
     attachments: Sequence[Json] = ()
+    attached: Sequence[str] = ()  # their names
 
 
-class Dequeued(NamedTuple):
+class PromptDequeued(Message):
     id: str
 
 
-class TurnStarted(NamedTuple):
+class TurnStarted(Message):
     id: str
 
 
-class UserMessage(NamedTuple):
-    id: str  # of its Queued
+class UserMessage(Message):
+    id: str  # of its PromptQueued
     text: str
     blocks: list[Json]
+    attached: Sequence[str] = ()  # the names of the files among them
 
 
-class Note(NamedTuple):
+class Note(Message):
     """Text that only the model reads. A key marks what must be said once."""
 
     text: str
     key: str = ""
 
 
-class PartialText(NamedTuple):
+class PartialText(Message):
     """Streamed text, saved in case the process dies before the reply is whole."""
 
     text: str
 
 
-class AssistantMessage(NamedTuple):
-    message: Json  # as the Messages API gives it
+class AssistantMessage(Message):
+    message: Json  # with content blocks, as in history/messages.py
     interrupted: bool = False
 
 
-class Spent(NamedTuple):
+class UsageRecorded(Message):
     model: str
     usage: Json
     dollars: float | None
 
 
-class Retrying(NamedTuple):
+class Retrying(Message):
     """The reply so far is void."""
 
     reason: str
@@ -71,13 +83,15 @@ class Retrying(NamedTuple):
     delay: float
 
 
-class ToolStarted(NamedTuple):
+class ToolStarted(Message):
     id: str
     name: str
     target: str
 
 
-class ToolFinished(NamedTuple):
+class ToolFinished(Message):
+    """Most fields are those of its ToolResult."""
+
     id: str
     name: str
     target: str
@@ -86,37 +100,43 @@ class ToolFinished(NamedTuple):
     summary: str = ""
     diff: str = ""
     images: Sequence[Json] = ()
+    task: str = ""
+    pinned: bool = False
+    denial: str = ""
+    needs_rule: bool = False
+    secret_diff: bool = False
 
 
-class TurnEnded(NamedTuple):
+class TurnEnded(Message):
     outcome: TurnOutcome
     detail: str = ""
 
 
-class Compacted(NamedTuple):
+class Compacted(Message):
     messages: list[Json]  # the whole new history
     summary: str
     tokens_before: int
+    manual: bool = False
 
 
-class Stripped(NamedTuple):
+class BlocksStripped(Message):
     """Blocks of this type leave the history, because the server refuses them."""
 
     block_type: Literal["thinking", "image"]
     keep: int = 0  # the latest images
 
 
-class Refused(NamedTuple):
+class TurnRefused(Message):
     """The model declined, so the turn leaves its history: sent again, it would be declined again."""
 
 
-class Notice(NamedTuple):
+class Notice(Message):
     text: str
-    level: Literal["info", "warning", "error"] = "info"
+    level: shown.Level = "info"
 
 
-class Chosen(NamedTuple):
-    """The user changed a setting for this session."""
+class SettingsChanged(Message):
+    """By the user, for this session."""
 
     mode: Mode | None = None
     model: str | None = None
@@ -124,27 +144,28 @@ class Chosen(NamedTuple):
     sandbox: bool | None = None
 
 
-class Limits(NamedTuple):
+class LimitsSet(Message):
     """What a resume must not widen."""
 
     endpoint: str
     env_file: str
     model: str
     denied: Sequence[str]  # the rules that flags gave
+    mode: Mode | None = None
 
 
-class Granted(NamedTuple):
+class RuleGranted(Message):
     rule: str
     revoked: bool = False
 
 
-class FileSeen(NamedTuple):
+class FileSeen(Message):
     path: str
     digest: str
     whole: bool = True
 
 
-class Checkpoint(NamedTuple):
+class Checkpoint(Message):
     """Opens a span of the latest turn, or closes the one that is open."""
 
     snapshot: str
@@ -153,7 +174,7 @@ class Checkpoint(NamedTuple):
     doubtful: Sequence[str] = ()
 
 
-class Restoring(NamedTuple):
+class RestoreStarted(Message):
     """An undo, or without a turn a redo, is about to take the files from one snapshot to the other."""
 
     before: str
@@ -162,168 +183,87 @@ class Restoring(NamedTuple):
     conversation: bool
 
 
-class Rewound(NamedTuple):
+class Rewound(Message):
     turn: str
     conversation: bool
     files: Sequence[str] = ()  # the span of the restore, if files were restored
 
 
-class Redone(NamedTuple):
+class Redone(Message):
     files: Sequence[str] = ()
 
 
-class TodosSet(NamedTuple):
+class TodosSet(Message):
     todos: list[Json]
 
 
-class Scheduled(NamedTuple):
+class ScheduleSet(Message):
     id: str
     when: str
     text: str
     latest: str = ""  # the prompt or task of its latest run
 
 
-class JobStarted(NamedTuple):
+class ScheduleDue(Message):
+    """The time of a schedule's next run is known."""
+
     id: str
 
 
-class Dismissed(NamedTuple):
+class JobStarted(Message):
+    id: str
+
+
+class PanelDismissed(Message):
     """A task's or job's panel is gone, or a schedule is ended."""
 
     id: str
 
 
-class Nested(NamedTuple):
+class SubagentEvent(Message):
     """An event of the subagent that the call `parent` runs."""
 
     parent: str
     event: "Event"
 
 
-class Streamed(NamedTuple):
-    """One event of the model's stream, and the text that it added to the reply, if any."""
-
-    raw: Json
-    kind: Literal["", "text", "thinking", "call"] = ""
-    text: str = ""
-
-
-class Activity(NamedTuple):
-    """What the turn is waiting for."""
-
-    text: str
-
-
-class Card(NamedTuple):
-    """A question for the user."""
-
-    id: str
-    kind: Literal["approval", "plan", "question"]
-    title: str
-    body: str
-    diff: str = ""
-    reason: str = ""
-    warning: str = ""
-    grants: tuple[str, ...] = ()
-    choices: tuple[str, ...] = ()
-    call_id: str = ""
-
-
-class CardClosed(NamedTuple):
-    id: str
-
-
-class Returned(NamedTuple):
-    """Text that goes back to the input."""
-
-    text: str
-
-
-class TaskChanged(NamedTuple):
-    task: TaskInfo
-
-
-class HookRan(NamedTuple):
-    event: HookEvent
-    tool: str
-    result: HookResult
-
-
-Event = (
-    Prepared
-    | Queued
-    | Dequeued
-    | TurnStarted
-    | UserMessage
-    | Note
-    | PartialText
-    | AssistantMessage
-    | Spent
-    | Retrying
-    | ToolStarted
-    | ToolFinished
-    | TurnEnded
-    | Compacted
-    | Stripped
-    | Refused
-    | Notice
-    | Chosen
-    | Limits
-    | Granted
-    | FileSeen
-    | Checkpoint
-    | Restoring
-    | Rewound
-    | Redone
-    | TodosSet
-    | Scheduled
-    | JobStarted
-    | Dismissed
-    | Nested
-    | Streamed
-    | Activity
-    | Card
-    | CardClosed
-    | Returned
-    | TaskChanged
-    | HookRan
-)
+Event = Message
 Emit = Callable[[Event], None]
 
-# These names and the fields above are the journal's format: add to them, never rename.
+# These names and the fields above are the journal's format, which a test pins: add to them, never rename.
 RECORDS: dict[str, type[Event]] = {
-    "prepared": Prepared,
-    "queued": Queued,
-    "dequeued": Dequeued,
+    "prepared": SystemPrepared,
+    "queued": PromptQueued,
+    "dequeued": PromptDequeued,
     "turn_started": TurnStarted,
     "user": UserMessage,
     "note": Note,
     "partial_text": PartialText,
     "assistant": AssistantMessage,
-    "spent": Spent,
+    "spent": UsageRecorded,
     "retrying": Retrying,
     "tool_started": ToolStarted,
     "tool_finished": ToolFinished,
     "turn_ended": TurnEnded,
     "compacted": Compacted,
-    "stripped": Stripped,
-    "refused": Refused,
+    "stripped": BlocksStripped,
+    "refused": TurnRefused,
     "notice": Notice,
-    "chosen": Chosen,
-    "limits": Limits,
-    "granted": Granted,
+    "chosen": SettingsChanged,
+    "limits": LimitsSet,
+    "granted": RuleGranted,
     "file_seen": FileSeen,
     "checkpoint": Checkpoint,
-    "restoring": Restoring,
+    "restoring": RestoreStarted,
     "rewound": Rewound,
     "redone": Redone,
     "todos": TodosSet,
-    "scheduled": Scheduled,
+    "scheduled": ScheduleSet,
     "job_started": JobStarted,
-    "dismissed": Dismissed,
+    "dismissed": PanelDismissed,
 }
 RECORD_NAMES = {kind: name for name, kind in RECORDS.items()}
 
 
 def is_record(event: Event) -> bool:
-    return type(event.event if isinstance(event, Nested) else event) in RECORD_NAMES
+    return type(event.event if isinstance(event, SubagentEvent) else event) in RECORD_NAMES

@@ -1,20 +1,21 @@
-"""The port to a language model."""
+"""The port to a language model. A provider turns requests into its wire format, and its stream into a reply."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
+from tui_agent.engine.events import Emit
 from tui_agent.engine.history.messages import History
 from tui_agent.system.text import Json
 
 # "rejected": the server finds this request invalid, though it would take another. "absent": it has no such path.
 # "fatal": it would take no request.
 Fault = Literal["transient", "timeout", "overflow", "thinking", "image", "rejected", "absent", "fatal"]
+CUT_OFF = ("max_tokens", "model_context_window_exceeded")  # stop reasons
 
 
 class ModelError(Exception):
-    """The message names the cause and, where there is one, the cure."""
+    """The message names the cause and, where there is one, the fix."""
 
     def __init__(self, fault: Fault, message: str, retry_after: float | None = None, attempts: int = 8) -> None:
         super().__init__(message)
@@ -29,6 +30,23 @@ class Request(NamedTuple):
     system: str
     tools: list[Json]
     history: History
+
+
+class Reply(NamedTuple):
+    message: Json  # with `content`, `stop_reason` and `usage`
+    broken: dict[str, str]  # by call id, why the call must not run
+
+
+class Attempt(Protocol):
+    """One try at getting a reply."""
+
+    usage: Json  # so far
+
+    async def run(self, emit: Emit) -> Reply:
+        """Emits a ReplyDelta for each piece that arrives. Raises ModelError."""
+
+    def partial(self) -> Json | None:
+        """What is worth keeping if it was interrupted: any text and thinking, but no call."""
 
 
 class Model(Protocol):
@@ -47,7 +65,6 @@ class Model(Protocol):
 
     async def models(self) -> list[str]: ...
 
-    async def stream(self, request: Request, feed: Callable[[Json], None]) -> None:
-        """Passes on each event of one attempt at a reply. Raises ModelError."""
+    def attempt(self, request: Request) -> Attempt: ...
 
     async def close(self) -> None: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import re
 import sys
 import time
@@ -44,6 +45,7 @@ no second one; else create AGENTS.md. Explore first. Put in only what an agent n
 test and lint, checked by running where that is safe; the layout in a few lines; conventions and traps. Keep it under \
 60 lines."""
 
+TASK_NOTIFICATION = "<task_notification>"
 PLAN_MODE = "[Plan mode is on: change nothing. Explore, then call propose_plan with a plan for the user to accept.]"
 PLAN_MODE_OVER = "[Plan mode is off: you may make changes.]"
 CANCELLED = "[The user cancelled this turn here; anything above it may be incomplete. Go by their next message.]"
@@ -60,7 +62,7 @@ def system_prompt(project: Path, instructions: str, replacement: str | None, add
 
 
 def escaped(text: str) -> str:
-    return _NOT_IN_XML.sub("", text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return html.escape(_NOT_IN_XML.sub("", text), quote=False)
 
 
 def task_started(task_id: str) -> str:
@@ -77,7 +79,11 @@ def task_notification(task: TaskInfo, output: str) -> str:
         "summary": output[-SUMMARY_CHARACTERS:],
     }
     lines = "".join(f"  <{name}>{escaped(value)}</{name}>\n" for name, value in fields.items())
-    return f"<task_notification>\n{lines}</task_notification>"
+    return f"{TASK_NOTIFICATION}\n{lines}</task_notification>"
+
+
+def attachment(name: str, text: str) -> str:
+    return f"[Attached: {name}]\n{text}"
 
 
 def user_command(command: str, output: str) -> str:

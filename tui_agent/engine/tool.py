@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,7 +10,6 @@ from tui_agent.protocol.values import ActionKind, Outcome, ToolSpec
 from tui_agent.system.text import Json
 
 MAX_RESULT_CHARACTERS = 50_000
-_TARGET_KEYS = ("command", "pattern", "path", "url", "task_id", "description", "question", "name")
 
 
 class Action(NamedTuple):
@@ -33,7 +32,12 @@ class ToolResult(NamedTuple):
     outcome: Outcome = "ok"
     summary: str = ""  # a few words for the screen: "exit 1", "+3 -1"
     diff: str = ""
-    images: Sequence[Json] = ()  # image blocks of the Messages API
+    images: Sequence[Json] = ()  # image blocks
+    task: str = ""  # the id of the background task that it started
+    pinned: bool = False  # the call and its result outlast a compaction word for word
+    from_user: bool = False  # it is the user's answer, which the reply's later calls were made without
+    denial: str = ""  # why it was denied, for the user
+    needs_rule: bool = False  # it was denied only because nobody was there to approve it
 
 
 class ToolError(Exception):
@@ -71,7 +75,7 @@ class Call:
     # Puts a further action through the gate, such as a redirect to another host. Raises if it is refused.
     authorize: Callable[[Action], Awaitable[None]] = _refuse
     # Returns once the user has something to tell the model. A tool that only waits should stop then.
-    user_speaks: Callable[[], Coroutine[Any, Any, None]] = _never
+    wait_for_user: Callable[[], Coroutine[Any, Any, None]] = _never
 
 
 class Tool(ABC):
@@ -84,6 +88,10 @@ class Tool(ABC):
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @property
+    def definition(self) -> Json:
+        return {"name": self.name, "description": self.description, "input_schema": self.schema}
 
     @abstractmethod
     def action(self, call: Call) -> Action:
@@ -102,6 +110,13 @@ def object_schema(required: Json, optional: Json | None = None) -> Json:
     return {"type": "object", "properties": {**required, **(optional or {})}, "required": list(required)}
 
 
-def target_of(arguments: Json) -> str:
-    """The argument that says most about a call."""
-    return next((value for key in _TARGET_KEYS if isinstance(value := arguments.get(key), str)), "")
+def spec_of(name: str, tools: Mapping[str, Tool]) -> ToolSpec:
+    """The history may hold calls of tools that are gone, or that never were."""
+    return tools[name].spec if name in tools else ToolSpec(name)
+
+
+def subject_of(block: Json, tools: Mapping[str, Tool]) -> str:
+    """The argument that says most about a tool_use block."""
+    spec, arguments = spec_of(block["name"], tools), block["input"]
+    candidates = arguments.values() if spec.kind == "external" else [arguments.get(spec.subject)]
+    return next((value for value in candidates if isinstance(value, str)), "")

@@ -1,10 +1,11 @@
 """Plain values that every layer shares. Start-up imports this module, so it must stay light."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 ActionKind = Literal["read", "write", "command", "fetch", "external", "internal"]
 Category = Literal["execute", "read", "edit", "search", "fetch", "think", "switch_mode", "other"]
+TurnOutcome = Literal["completed", "cancelled", "provider_timeout", "provider_error", "limit", "blocked", "crashed"]
 Outcome = Literal["ok", "error", "denied", "cancelled", "timeout", "signal"]
 Mode = Literal["default", "acceptEdits", "plan", "bypassPermissions"]
 
@@ -118,3 +119,44 @@ class ToolSpec(NamedTuple):
     body: str = ""  # an argument that is shown in full, as Markdown
     covers: tuple[str, ...] = ()  # the other tools for which a rule about this one holds
     main_agent_only: bool = False
+
+
+class Answer(NamedTuple):
+    """To a card."""
+
+    card_id: str
+    choice: Literal["once", "always", "no"]
+    text: str = ""  # the reason for a no, or the reply to a question
+
+
+class RunOptions(NamedTuple):
+    """How one run differs from another, beyond its settings."""
+
+    attended: bool = True  # someone is there to answer cards
+    system_prompt: str | None = None
+    append_system_prompt: str | None = None
+    max_turns: int | None = None  # model replies in one turn
+    max_budget_usd: float | None = None  # since this process opened the session
+    starts_turns: bool = True  # a schedule, or a task that ends, may start a turn if someone is there
+    wire_messages: bool = False  # send whole messages as WireEvents too
+    wire_stream: bool = False  # and each event of the model's stream
+
+
+class Preferences(NamedTuple):
+    """The settings that a front end needs, before any session is open."""
+
+    project: str
+    needs_credential: bool
+    model: str
+    mode: Mode
+    sandbox: bool
+    theme: str
+    notify: str
+    keys: Mapping[str, str]
+    untrusted: tuple[str, ...]  # what the project asks for and has not been granted, a line each
+    notices: tuple[str, ...]
+    touring: bool
+
+    @property
+    def needs_setup(self) -> bool:
+        return bool(self.untrusted or self.needs_credential or not self.model)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Literal, NamedTuple
 
-from tui_agent.engine.history.conversation import INPUT_FIELDS
+from tui_agent.protocol.status import INPUT_FIELDS
 from tui_agent.protocol.values import EFFORTS
 from tui_agent.system.text import Json
 

@@ -13,7 +13,8 @@ from tui_agent.providers import catalog, probing
 from tui_agent.providers.catalog import Profile
 from tui_agent.providers.faults import RejectedError
 from tui_agent.providers.headers import custom_headers
-from tui_agent.providers.request_body import request_body
+from tui_agent.providers.messages_stream import StreamedReply
+from tui_agent.providers.request_body import RequestEncoder
 from tui_agent.settings.values import ANTHROPIC_URL, Settings
 from tui_agent.system.text import Json
 
@@ -24,7 +25,9 @@ _SAFE_OUTPUT = 4096
 
 
 class MessagesApi:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, wire_events: bool = False) -> None:
+        self._wire_events = wire_events
+        self._encoder = RequestEncoder()
         self._settings = settings
         self._loading: Future[Connection] | None = None
         self._profiles: dict[str, Profile] = {}
@@ -85,12 +88,15 @@ class MessagesApi:
         answer = await (await self._connection()).ask("/v1/models?limit=1000")
         return [str(entry["id"]) for entry in probing.listed(answer) if "id" in entry]
 
-    async def stream(self, request: Request, feed: Callable[[Json], None]) -> None:
+    def attempt(self, request: Request) -> StreamedReply:
+        return StreamedReply(request, self._stream, self._wire_events)
+
+    async def _stream(self, request: Request, feed: Callable[[Json], None]) -> None:
         connection, model = await self._connection(), request.model
         while True:
             profile = await self._profile(model)
             try:
-                await connection.stream(model, request_body(request, profile), feed)
+                await connection.stream(model, self._encoder.encode(request, profile), feed)
                 break
             except RejectedError as error:
                 if (plainer := _without_refused(profile, error.server_message)) == profile:

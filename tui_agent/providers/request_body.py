@@ -1,8 +1,10 @@
-"""The one function that builds a request."""
+"""Builds the body of a Messages API request."""
 
 from __future__ import annotations
 
-from tui_agent.engine.history.messages import encode, text_block
+from weakref import WeakKeyDictionary
+
+from tui_agent.engine.history.messages import History, encode, text_block
 from tui_agent.engine.model import Request
 from tui_agent.providers.catalog import Profile
 from tui_agent.system.text import Json
@@ -12,9 +14,19 @@ _THINKING_BUDGET = 10_000
 _SMALLEST_BUDGET = 1024
 
 
-def request_body(request: Request, profile: Profile) -> bytes:
+class RequestEncoder:
     """Only the newest message is encoded anew, so the cost of a step does not grow with the history."""
-    earlier, last = request.history.for_request()
+
+    def __init__(self) -> None:
+        self._encoded: WeakKeyDictionary[History, list[bytes]] = WeakKeyDictionary()
+
+    def encode(self, request: Request, profile: Profile) -> bytes:
+        messages, earlier = request.history.for_request(), self._encoded.setdefault(request.history, [])
+        earlier.extend(map(encode, messages[len(earlier) : -1]))
+        return _body(request, profile, earlier, messages[-1])
+
+
+def _body(request: Request, profile: Profile, earlier: list[bytes], last: Json) -> bytes:
     fields: Json = {"model": request.model, "max_tokens": profile.max_output, "stream": True}
     if request.system:
         fields["system"] = [{**text_block(request.system), **_CACHED}] if profile.caching else request.system

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tui_agent.engine.history.messages import calls_of, text_block
 from tui_agent.engine.model import Request
+from tui_agent.providers.messages_stream import StreamedReply
 from tui_agent.system.text import Json
 
 NAME = "scripted demo"
@@ -124,7 +125,10 @@ class TourModel:
         passed = last["type"] == "tool_result" and not last.get("is_error")
         return [text_block(((_FIXED if passed else _UNFIXED) if step == len(_STEPS) else "") + _KEYS)]
 
-    async def stream(self, request: Request, feed: Callable[[Json], None]) -> None:
+    def attempt(self, request: Request) -> StreamedReply:
+        return StreamedReply(request, self._stream, wire_events=False)
+
+    async def _stream(self, request: Request, feed: Callable[[Json], None]) -> None:
         blocks = self._next(request)
         feed({"type": "message_start", "message": {"model": NAME}})
         for index, block in enumerate(blocks):

@@ -6,9 +6,8 @@ import argparse
 import math
 from typing import NoReturn, get_args
 
-from tui_agent.engine.options import RunOptions
 from tui_agent.errors import UserError
-from tui_agent.protocol.values import EFFORTS, Mode
+from tui_agent.protocol.values import EFFORTS, Mode, RunOptions
 from tui_agent.settings.values import Flags
 
 
@@ -93,5 +92,12 @@ def settings_flags(options: argparse.Namespace) -> Flags:
 
 
 def run_options(options: argparse.Namespace) -> RunOptions:
-    prompts = (options.system_prompt, options.append_system_prompt)
-    return RunOptions(not options.print, *prompts, options.max_turns, options.max_budget_usd)
+    return RunOptions(
+        attended=not options.print,
+        system_prompt=options.system_prompt,
+        append_system_prompt=options.append_system_prompt,
+        max_turns=options.max_turns,
+        max_budget_usd=options.max_budget_usd,
+        wire_messages=options.output_format != "text",
+        wire_stream=options.include_partial_messages,
+    )

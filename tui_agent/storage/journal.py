@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
+import functools
 import json
 import os
 import threading
@@ -13,21 +14,27 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tui_agent.engine import events as ev
+from tui_agent.engine.history.log import Loader
 from tui_agent.engine.history.messages import encode
 from tui_agent.errors import UserError
+from tui_agent.storage.journal_upgrade import add_missing_fields
 from tui_agent.system.paths import make_private
 
 VERSION = 1
-_WORTH_RESUMING = (ev.Queued, ev.Scheduled, ev.JobStarted)
-_WORTH_SYNCING = (*_WORTH_RESUMING, ev.TurnEnded, ev.Restoring, ev.Rewound, ev.Redone)
+_LARGE = 4096  # bytes of a record that is read from the disk again when needed, and not kept in memory
+DAMAGED = ev.Notice("A damaged record of this session was passed over.", "warning")
+_WORTH_RESUMING = (ev.PromptQueued, ev.ScheduleSet, ev.JobStarted)
+_WORTH_SYNCING = (*_WORTH_RESUMING, ev.TurnEnded, ev.RestoreStarted, ev.Rewound, ev.Redone)
 
 
 def to_line(event: ev.Event) -> bytes:
     parent = {}
-    if isinstance(event, ev.Nested):
+    if isinstance(event, ev.SubagentEvent):
         parent, event = {"parent": event.parent}, event.event
-    return encode({"type": ev.RECORD_NAMES[type(event)], **parent, **event._asdict()}) + b"\n"
+    return encode({"type": ev.RECORD_NAMES[type(event)], **parent, **msgspec.structs.asdict(event)}) + b"\n"
 
 
 def _parsed(line: bytes) -> dict[str, Any]:
@@ -38,16 +45,20 @@ def _parsed(line: bytes) -> dict[str, Any]:
     return record if isinstance(record, dict) else {}
 
 
+def _event_in(line: bytes) -> ev.Event | None:
+    """None for a line that a crash cut short, or a record of a later release. Fields that one added are ignored."""
+    record = _parsed(line)
+    try:
+        kind = ev.RECORDS[record["type"]]
+        add_missing_fields(record)
+        event = kind(**{name: record[name] for name in kind.__struct_fields__ if name in record})
+    except (KeyError, TypeError, AttributeError):
+        return None
+    return event if record.get("parent") is None else ev.SubagentEvent(record["parent"], event)
+
+
 def events_in(lines: Iterable[bytes]) -> Iterator[ev.Event]:
-    """A line that a crash cut short is passed over, and so are records and fields that a later release added."""
-    for record in map(_parsed, lines):
-        parent = record.get("parent")
-        try:
-            kind = ev.RECORDS[record["type"]]
-            event = kind(**{name: record[name] for name in kind._fields if name in record})
-        except (KeyError, TypeError):
-            continue
-        yield event if parent is None else ev.Nested(parent, event)
+    return filter(None, map(_event_in, lines))
 
 
 def header_of(first_line: bytes, path: Path) -> dict[str, Any]:
@@ -120,55 +131,82 @@ class FileJournal:
         self._closed = False
         self._syncer = _Syncer(path)
         self._sync_due = False
+        self._written = 0  # bytes
         header = {"type": "session", "version": VERSION, "id": self.id, "project": str(project), "created": time.time()}
         self._unwritten = bytearray(encode(header) + b"\n")
 
-    def resume(self) -> list[ev.Event]:
-        """Becomes the writer of an existing journal, and returns what it holds."""
+    def resume(self) -> None:
+        """Becomes the writer of an existing journal."""
         path = Path(self.path)
         try:
             self._descriptor = lock(path)
-            content = path.read_bytes()
-            lines = content.split(b"\n")
-            if not header_of(lines[0], path) and len(lines) == 1:  # cut inside its header, so it holds nothing
+            with path.open("rb") as file:
+                first_line = file.readline()
+            if not header_of(first_line, path) and not first_line.endswith(b"\n"):  # cut inside its header
                 os.ftruncate(self._descriptor, 0)
             else:
-                self._unwritten[:] = b"\n" if lines[-1] else b""  # a torn last line must not swallow the next record
+                self._written = os.fstat(self._descriptor).st_size
+                torn = os.pread(self._descriptor, 1, self._written - 1) != b"\n"
+                self._unwritten[:] = b"\n" if torn else b""  # a torn last line must not swallow the next record
         except (OSError, UserError) as error:
             self.close()
             if isinstance(error, OSError):
                 raise UserError(f"Cannot open {path}: {error.strerror}. Check its owner and mode.") from error
             raise
         self.exists = True
-        return list(events_in(lines))
 
-    def append(self, event: ev.Event) -> None:
+    def read(self) -> Iterator[tuple[ev.Event, Loader | None]]:
+        with open(self.path, "rb") as file:
+            offset = 0
+            for line in file:
+                if event := _event_in(line):
+                    yield event, self._loader(offset, len(line))
+                offset += len(line)
+
+    def append(self, event: ev.Event) -> Loader | None:
         if self._closed:
-            return
-        self._unwritten += to_line(event)
+            return None
+        offset = self._written + len(self._unwritten)
+        self._unwritten += (line := to_line(event))
         self.exists = self.exists or isinstance(event, _WORTH_RESUMING)
         self._sync_due = self._sync_due or isinstance(event, _WORTH_SYNCING)
-        if self.exists:
-            self.flush()
-        if failure := self._syncer.failure:
-            self._syncer.failure = None
-            raise failure
+        return self._loader(offset, len(line))
+
+    def _loader(self, offset: int, length: int) -> Loader | None:
+        return functools.partial(self._load, offset, length) if length > _LARGE else None
+
+    def _load(self, offset: int, length: int) -> ev.Event:
+        line = b""
+        if offset < self._written and self._descriptor is not None:
+            line = os.pread(self._descriptor, length, offset)
+        elif self._descriptor is None and os.path.exists(self.path):
+            with open(self.path, "rb") as file:
+                line = os.pread(file.fileno(), length, offset)
+        start = max(0, offset - self._written)  # on a full disk, its end is still in memory
+        line += self._unwritten[start : start + length - len(line)]
+        return _event_in(line) or DAMAGED
 
     def flush(self) -> None:
+        if not self.exists or self._closed:
+            return
         if self._descriptor is None:
             path = Path(self.path)
             make_private(path.parent)
             self._descriptor = lock(path, os.O_CREAT)
         while self._unwritten:  # after a short write the rest follows later, so the line still ends whole
-            del self._unwritten[: os.write(self._descriptor, self._unwritten)]
+            count = os.write(self._descriptor, self._unwritten)
+            del self._unwritten[:count]
+            self._written += count
         if self._sync_due:
             self._sync_due = False
             self._syncer.request()
+        if failure := self._syncer.failure:
+            self._syncer.failure = None
+            raise failure
 
     def close(self) -> None:
-        if self.exists and not self._closed:
-            with contextlib.suppress(OSError):  # the recorder has told of it
-                self.flush()
+        with contextlib.suppress(OSError):  # the recorder has told of it
+            self.flush()
         self._closed = True
         if self._descriptor is not None:
             os.close(self._descriptor)

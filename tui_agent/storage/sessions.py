@@ -5,15 +5,19 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import uuid
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
 from tui_agent.engine import events as ev
+from tui_agent.engine.history.log import Loader
 from tui_agent.engine.history.messages import encode, text_of
-from tui_agent.engine.session.state import State
+from tui_agent.engine.state import SessionState
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import SavedSession
 from tui_agent.storage import journal
+from tui_agent.storage.journal_upgrade import turns_before_prompts
 from tui_agent.system.paths import project_key, state_dir, state_dirs, write_private
 from tui_agent.system.text import clip, one_line, plain
 
@@ -26,8 +30,7 @@ def _folder(project: Path) -> Path:
 
 
 def new_path(project: Path) -> Path:
-    digits = os.urandom(16).hex()  # shaped as a version 4 UUID, which is what harnesses expect
-    return _folder(project) / f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}.jsonl"
+    return _folder(project) / f"{uuid.uuid4()}.jsonl"
 
 
 def journals(project: Path | None) -> list[Path]:
@@ -98,7 +101,7 @@ def _describe(path: Path) -> SavedSession:
             project = str(journal.header_of(file.readline(), path).get("project", ""))
         except UserError as error:
             return SavedSession(path.stem, "", status.st_mtime, "(from a newer version)", str(error), str(path))
-        first = (event.text for event in journal.events_in(file) if isinstance(event, ev.Queued | ev.Scheduled))
+        first = (event.text for event in journal.events_in(file) if isinstance(event, ev.PromptQueued | ev.ScheduleSet))
         title = one_line(next(first, "(no prompt)"))
         file.seek(max(0, status.st_size - _PREVIEW_BYTES))
         said = filter(None, map(_spoken, journal.events_in(file)))
@@ -112,44 +115,27 @@ def _spoken(event: ev.Event) -> str:
     return text_of(event.message["content"]) if isinstance(event, ev.AssistantMessage) else ""
 
 
-def replay(events: list[ev.Event]) -> State:
-    state = State()
-    for event in _turns_before_prompts(events):
+def replay(entries: Iterable[tuple[ev.Event, Loader | None]]) -> SessionState:
+    state = SessionState()
+    for event, loader in turns_before_prompts(entries):
         try:
-            state.apply(event)
+            state.apply(event, loader)
         except _DAMAGE:
-            state.apply(ev.Notice("A damaged record of this session was passed over.", "warning"))
+            state.apply(journal.DAMAGED)
     return state
 
 
-def _turns_before_prompts(events: list[ev.Event]) -> list[ev.Event]:
-    """Journals of version 1 from Python 3.12 and later can have a turn's start after its prompts."""
-    ordered: list[ev.Event] = []
-    in_turn, early_prompt = False, None
-    for event in events:
-        place = len(ordered)
-        if isinstance(event, ev.TurnStarted):
-            place = place if early_prompt is None else early_prompt
-            in_turn, early_prompt = True, None
-        elif isinstance(event, ev.TurnEnded):
-            in_turn, early_prompt = False, None
-        elif isinstance(event, ev.UserMessage) and not in_turn and early_prompt is None:
-            early_prompt = place
-        ordered.insert(place, event)
-    return ordered
-
-
-def limits_of(path: Path) -> ev.Limits | None:
+def limits_of(path: Path) -> ev.LimitsSet | None:
     with path.open("rb") as file:
         found = list(journal.events_in(line for line in file if line.startswith(b'{"type":"limits"')))
-    return found[-1] if found and isinstance(found[-1], ev.Limits) else None
+    return found[-1] if found and isinstance(found[-1], ev.LimitsSet) else None
 
 
-def read(path: Path) -> State:
+def read(path: Path) -> SessionState:
     """A session's state, without becoming its writer."""
-    lines = path.read_bytes().split(b"\n")
-    journal.header_of(lines[0], path)
-    return replay(list(journal.events_in(lines)))
+    with path.open("rb") as file:
+        header = journal.header_of(file.readline(), path)
+    return replay(journal.FileJournal(path, Path(header.get("project", ""))).read())
 
 
 def delete(path: Path) -> None:
@@ -169,5 +155,7 @@ def delete(path: Path) -> None:
             forget(path.stem)
         shutil.rmtree(state_dir() / "mcp" / path.stem, ignore_errors=True)
         if isinstance(project, str):
-            input_history.forget(Path(project), {e.text for e in journal.events_in(file) if isinstance(e, ev.Queued)})
+            input_history.forget(
+                Path(project), {e.text for e in journal.events_in(file) if isinstance(e, ev.PromptQueued)}
+            )
         path.unlink()

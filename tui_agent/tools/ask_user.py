@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tui_agent.engine import events as ev
 from tui_agent.engine.loop.approvals import Approvals
 from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
+from tui_agent.protocol.status import Card
 from tui_agent.system.text import one_line
 from tui_agent.tools import specs
 
@@ -30,8 +30,8 @@ class AskUser(Tool):
             raise ToolError(f"Offer at most {MAX_CHOICES} choices.")
         if not self._approvals.attended:
             raise ToolError("Nobody is there to answer. Choose the most sensible option, and say what you assumed.")
-        card = ev.Card("", "question", "Question", call.arguments["question"], choices=choices, call_id=call.id)
+        card = Card("", "question", "Question", call.arguments["question"], choices=choices, call_id=call.id)
         answer = await self._approvals.ask_in_turn(card)
         if not answer.text:
-            return ToolResult("The user gave no answer.", summary="no answer")
-        return ToolResult(f"The user answered: {answer.text}", summary=one_line(answer.text, 40))
+            return ToolResult("The user gave no answer.", summary="no answer", from_user=True)
+        return ToolResult(f"The user answered: {answer.text}", summary=one_line(answer.text, 40), from_user=True)

@@ -58,7 +58,7 @@ class Bash(Tool):
 
 
 def _started(task: TaskInfo, remark: str) -> ToolResult:
-    return ToolResult(f"{task_started(task.id)}\n{remark}", summary=f"started {task.id}")
+    return ToolResult(f"{task_started(task.id)}\n{remark}", summary=f"started {task.id}", task=task.id)
 
 
 def _verdict(ending: Ending, timeout: float | None) -> tuple[Outcome, str, str]:

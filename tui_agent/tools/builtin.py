@@ -37,9 +37,9 @@ def builtin_tools(
         TaskOutput(tasks),
         TaskStop(tasks),
         TodoWrite(session.emit),
-        Subagent(session),
+        Subagent(session.subagents),
         WebFetch(),
         AskUser(session.approvals),
-        ProposePlan(session),
+        ProposePlan(session.state, session.approvals, session.emit),
         *([Skill(load_skill)] if load_skill else []),
     ]

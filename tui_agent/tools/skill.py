@@ -21,4 +21,4 @@ class Skill(Tool):
         return Action(self.name, "internal", call.arguments["name"])
 
     async def run(self, call: Call) -> ToolResult:
-        return ToolResult(self._load(call.arguments["name"]), summary="loaded")
+        return ToolResult(self._load(call.arguments["name"]), summary="loaded", pinned=True)

@@ -49,7 +49,7 @@ class TaskOutput(Tool):
             raise ToolError(f"wait is in seconds, and must be between 0 and {MAX_WAIT}.")
         if until:
             _check_pattern(until)
-        waiting, listening = spawn(self._registry.wait(task_id, wait, until)), spawn(call.user_speaks())
+        waiting, listening = spawn(self._registry.wait(task_id, wait, until)), spawn(call.wait_for_user())
         try:
             await asyncio.wait([waiting, listening], return_when=asyncio.FIRST_COMPLETED)
         finally:

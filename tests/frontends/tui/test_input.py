@@ -4,14 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tui_agent.engine import events as ev
 from tui_agent.frontends.tui.answers import answer_in
 from tui_agent.frontends.tui.completion import best_paths
 from tui_agent.frontends.tui.decoder import Decoder, split_keys
 from tui_agent.frontends.tui.keyboard import Keyboard
 from tui_agent.frontends.tui.keymap import Keymap
+from tui_agent.frontends.tui.widgets.card import CardView
+from tui_agent.protocol.status import Card
+from tui_agent.protocol.values import Answer
 
-CARD = ev.Card("card_1", "approval", "Run command", "make", grants=("bash(make)",))
+CARD = Card("card_1", "approval", "Run command", "make", grants=("bash(make)",))
 
 
 @pytest.mark.parametrize(
@@ -61,7 +63,7 @@ def test_typing_soon_after_esc_is_not_part_of_it(letter):
 
 
 def test_a_number_that_is_a_choice_is_that_choice():
-    question = ev.Card("c", "question", "Question", "How many?", choices=("2", "4", "8"))
+    question = Card("c", "question", "Question", "How many?", choices=("2", "4", "8"))
     assert [answer_in(text, question).text for text in "123"] == ["2", "2", "8"]
 
 
@@ -83,8 +85,9 @@ def test_rebinding_never_takes_ctrl_c_or_a_letter():
 def test_a_press_that_came_before_the_card_was_drawn_does_not_answer_it(shown_at, answered):
     """Input can wait in a queue while the card appears, which no terminal test can time."""
     answers = []
-    app = Mock(**{"host.settings.keys": {}, "card.shown_at": shown_at, "session.approvals.answer": answers.append})
-    keyboard = Keyboard(app)
+    view = CardView(CARD, str)
+    view.shown_at, view.answer_at = shown_at, lambda x, y: Answer(CARD.id, "once")
+    keyboard = Keyboard(Mock(**{"session.card": view, "client.request": answers.append}), Mock(), Mock(), Mock())
     keyboard.mouse_down_at = 10
     keyboard.click_card(Mock(chain=1))
     assert bool(answers) == answered

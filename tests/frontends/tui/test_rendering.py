@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from tui_agent.engine import events as ev
 from tui_agent.frontends.tui.render.blocks import Drawn, Text, log_blocks
 from tui_agent.frontends.tui.render.code import diff_blocks
 from tui_agent.frontends.tui.render.lines import Line, wrap
 from tui_agent.frontends.tui.render.markdown import MarkdownStream, markdown_blocks
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
 from tui_agent.frontends.tui.widgets.card import CardView
+from tui_agent.protocol.status import Card
 from tui_agent.system.text import plain
 
 FRAGMENTS = [
@@ -88,7 +88,7 @@ def test_a_diff_names_each_file_once_before_its_mode():
 
 @given(st.text(st.sampled_from("ab $'\n\t\r\x1b\u202e汉"), min_size=1, max_size=200))
 def test_a_card_hides_no_character_of_a_command(command):
-    lines = CardView(ev.Card("c", "approval", "Run command", command), str).lines(40, 500)
+    lines = CardView(Card("c", "approval", "Run command", command), str).lines(40, 500)
     assert all(line.strip(40).cell_length == cell_len(line.text) == 40 for line in lines)
     escapes = {"\r": r"\r", "\x1b": r"\x1b", "\u202e": r"\u202e"}
     expected = "".join(escapes.get(character, character) for character in command)

@@ -1,1 +1,1 @@
-"""What the model reads, and how that is kept within its context window."""
+"""A conversation: its events, and the messages that the model reads."""

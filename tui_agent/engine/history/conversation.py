@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from tui_agent.engine import events as ev
+from tui_agent.engine.history.log import EventLog, Loader
 from tui_agent.engine.history.messages import CHARACTERS_PER_TOKEN, History, result_block, text_block, without
+from tui_agent.protocol.status import INPUT_FIELDS
 from tui_agent.protocol.values import Span
 from tui_agent.system.text import Json
 
-INPUT_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+# A replay writes this into the history again, and thinking is signed against it. Never reword it.
 _FILES_RESTORED = "[The user undid the file changes made since their message {!r}. Read files again before editing.]"
+
+
+class Prompt(NamedTuple):
+    id: str
+    text: str
+    position: int  # of its UserMessage in the log
 
 
 @dataclass
 class TurnRecord:
     id: str
     position: int  # in the log
-    prompts: list[ev.UserMessage] = field(default_factory=list)
+    prompts: list[Prompt] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
 
     @property
@@ -26,24 +35,35 @@ class TurnRecord:
         return "\n\n".join(prompt.text for prompt in self.prompts)
 
 
+@dataclass
+class Knowledge:
+    """What is in the model's history, noted so that nothing has to search it."""
+
+    note_keys: frozenset[str] = frozenset()
+    planning: bool = False
+    instructions_key: str = ""  # of the note that replaced the system prompt's instructions, if any
+    pinned: tuple[tuple[str, str], ...] = ()  # by key, the texts that outlast a compaction
+    unanswered: tuple[Prompt, ...] = ()
+    summary: str = ""  # this and the next two are of the latest compaction
+    compacted_characters: int = 0
+    compacted_blocks: int = 0
+
+
 class Conversation:
-    def __init__(self, events: Iterable[ev.Event] = ()) -> None:
-        self.log: list[ev.Event] = []
+    def __init__(self, log: EventLog | None = None) -> None:
+        self.log = EventLog()
         self.history = History()
+        self.known = Knowledge()
         self.turns: list[TurnRecord] = []
         self.todos: list[Json] = []
-        self.told: set[str] = set()  # the keys of notes that the model still has
-        self.planning = False  # as far as the model knows
-        self.instructions_key = ""  # of the note that replaced the system prompt's instructions, if any
         self.started_calls: set[str] = set()
         self.files_seen: dict[str, ev.FileSeen] = {}
-        self.compacted_characters = self.compacted_blocks = 0
-        self.binding: dict[str, str] = {}  # the accepted plan and the loaded skills, which outlast a compaction
-        self._before_turn = self._mark()
+        self.result_positions: dict[str, int] = {}  # in the log, by call
+        self._go_back_to_turn_start = self._mark()
         self._thinking_refusals = 0  # in the latest turn
         self._measured = (0, 0)  # tokens that the server last counted, and the history's characters then
-        for event in events:
-            self.apply(event)
+        for event, loader in log.with_loaders() if log else ():
+            self.apply(event, loader)
 
     def tokens(self, fixed_characters: int) -> int:
         """The context in use. The server's count can be low (Ollama cuts silently), so our estimate is the floor."""
@@ -51,44 +71,34 @@ class Conversation:
         since = (self.history.characters - characters_then) // CHARACTERS_PER_TOKEN
         return max(counted + since, (fixed_characters + self.history.characters) // CHARACTERS_PER_TOKEN)
 
-    def apply(self, event: ev.Event) -> None:
+    def apply(self, event: ev.Event, loader: Loader | None = None) -> None:
         match event:
             case ev.AssistantMessage(message):
                 self._add_reply(message)
             case ev.ToolStarted(call_id):
                 self.started_calls.add(call_id)
             case ev.ToolFinished():
-                self.started_calls.discard(event.id)
-                self._note_binding(event)
-                self.history.add_user([result_block(event.id, event.text, event.outcome != "ok", event.images)])
+                self._add_result(event)
             case ev.UserMessage():
                 self.history.add_user(event.blocks)
+                self.known.unanswered += (prompt := Prompt(event.id, event.text, len(self.log)),)
                 if self.turns:
-                    self.turns[-1].prompts.append(event)
-            case ev.Note(text, key):
-                self.history.add_user([text_block(text)])
-                self.told.add(key)
-                if key.startswith("mode:"):
-                    self.planning = key == "mode:plan"
-                elif key.startswith("instructions:"):
-                    self.instructions_key = key
+                    self.turns[-1].prompts.append(prompt)
+            case ev.Note():
+                self._add_note(event)
             case ev.TurnStarted(turn_id):
                 self.turns.append(TurnRecord(turn_id, len(self.log)))
                 self._thinking_refusals = 0
-                self._before_turn = self._mark()
-            case ev.Refused():
-                self._before_turn()
+                self._go_back_to_turn_start = self._mark()
+            case ev.TurnRefused():
+                self._go_back_to_turn_start()
             case ev.Checkpoint():
                 self._add_checkpoint(event)
-            case ev.Compacted(messages):
-                self._replace(History(messages))
-                self.compacted_characters = self.history.characters
-                self.compacted_blocks = len(self.history.messages[0]["content"])
-                self.told.clear()
-                self.instructions_key = ""
-            case ev.Stripped(block_type, keep):
+            case ev.Compacted():
+                self._compact(event)
+            case ev.BlocksStripped(block_type, keep):
                 self._thinking_refusals += block_type == "thinking"
-                self._replace(self.history.stripped(block_type, keep))
+                self._replace_history(self.history.stripped(block_type, keep))
             case ev.FileSeen(path):
                 self.files_seen[path] = event
             case ev.TodosSet(todos):
@@ -98,36 +108,54 @@ class Conversation:
                 for turn in undone:
                     turn.spans.clear()
                 self.history.add_user([text_block(_FILES_RESTORED.format(turn.text[:80])) for turn in undone[:1]])
-        self.log.append(event)
+        self.log.append(event, loader)
 
     def turns_since(self, turn_id: str) -> list[TurnRecord]:
         return next((self.turns[place:] for place, turn in enumerate(self.turns) if turn.id == turn_id), [])
 
+    @property
+    def latest_prompts(self) -> list[Prompt]:
+        """Those of the latest turn."""
+        return self.turns[-1].prompts if self.turns else []
+
+    def blocks_of(self, prompt: Prompt) -> list[Json]:
+        message = self.log[prompt.position]
+        assert isinstance(message, ev.UserMessage)
+        return message.blocks
+
     def _mark(self) -> Callable[[], None]:
         """Returns what takes the model back to knowing only what it knows now."""
-        history, told, binding = self.history.mark(), set(self.told), dict(self.binding)
-        rest = self.planning, self.instructions_key, self.compacted_characters, self.compacted_blocks
+        history, known = self.history.mark(), replace(self.known)
 
         def go_back() -> None:
-            self._replace(history())
-            self.told, self.binding = told, binding
-            self.planning, self.instructions_key, self.compacted_characters, self.compacted_blocks = rest
+            self._replace_history(history())
+            self.known = known
 
         return go_back
 
-    def _note_binding(self, result: ev.ToolFinished) -> None:
-        if result.outcome != "ok" or not (call := self.history.open_calls.get(result.id)):
-            return
-        if result.name == "skill":
-            self.binding[f"skill {result.target}"] = f"[You have loaded the skill {result.target}:]\n{result.text}"
-        elif (result.name, result.summary) == ("propose_plan", "accepted"):
-            self.binding["plan"] = f"[The latest plan that the user accepted. It may be done:]\n{call['input']['plan']}"
+    def _add_note(self, note: ev.Note) -> None:
+        self.history.add_user([text_block(note.text)])
+        self.known.note_keys |= {note.key}
+        if note.key.startswith("mode:"):
+            self.known.planning = note.key == "mode:plan"
+        elif note.key.startswith("instructions:"):
+            self.known.instructions_key = note.key
+
+    def _add_result(self, result: ev.ToolFinished) -> None:
+        self.started_calls.discard(result.id)
+        self.result_positions[result.id] = len(self.log)
+        if result.pinned and (call := self.history.open_calls.get(result.id)):
+            heading = f"[Your earlier call of {result.name}. It still applies, and its work may be done already:]"
+            text = "\n".join([heading, *map(str, call["input"].values()), result.text])
+            self.known.pinned = tuple({**dict(self.known.pinned), f"{result.name} {result.target}": text}.items())
+        self.history.add_user([result_block(result.id, result.text, result.outcome != "ok", result.images)])
 
     def _add_reply(self, message: Json) -> None:
         content = message["content"]
         if self._thinking_refusals > 1:  # this server refuses even fresh thinking
             content = without(content, "thinking")
-        self.history.add_assistant(content)
+        if self.history.add_assistant(content):
+            self.known.unanswered = ()
         usage = message.get("usage", {})
         if counted := sum(usage.get(name, 0) for name in INPUT_FIELDS):
             self._measured = (counted + usage.get("output_tokens", 0), self.history.characters)
@@ -141,6 +169,17 @@ class Conversation:
         if spans and not spans[-1].after and (before := spans.pop().before) != event.snapshot:
             spans.append(Span(before, event.snapshot, event.yours, event.doubtful))
 
-    def _replace(self, history: History) -> None:
+    def _compact(self, event: ev.Compacted) -> None:
+        self._replace_history(History(event.messages))
+        self.known = replace(
+            self.known,
+            note_keys=frozenset(),
+            instructions_key="",
+            summary=event.summary,
+            compacted_characters=self.history.characters,
+            compacted_blocks=len(self.history.messages[0]["content"]),
+        )
+
+    def _replace_history(self, history: History) -> None:
         history.call_ids |= self.history.call_ids
         self.history, self._measured = history, (0, 0)

@@ -1,4 +1,7 @@
-"""The messages that the model reads. Whatever is added, in whatever order, the API accepts the result."""
+"""The messages that the model reads. Whatever is added, in whatever order, the result is a valid conversation.
+
+A message has a role and content blocks: text, image, thinking, tool_use and tool_result. Journals store this form.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ THINKING = ("thinking", "redacted_thinking")
 CHARACTERS_PER_TOKEN = 4
 UNFINISHED = "unfinished"  # marks thinking that was cut off: it has no signature, so only the user gets to see it
 _IMAGE_CHARACTERS = 1600 * CHARACTERS_PER_TOKEN
+# A replay writes the texts of this module into the history again, and thinking is signed against it. Never reword them.
 CONTINUE = "Continue."
 _NO_RESULT = "The result of this call was lost. Check its effects before repeating it."
 
@@ -41,7 +45,7 @@ def encode(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
-def words_in(block: Json) -> str:
+def text_in(block: Json) -> str:
     return str(block.get("text") or block.get("thinking") or "")
 
 
@@ -57,21 +61,21 @@ def image_bytes(image: Json) -> int:
     return len(image["source"].get("data", ""))
 
 
-def weigh(block: Json) -> int:
+def size_of(block: Json) -> int:
     """A block's size in characters, for estimating tokens."""
     match block["type"]:
         case "image":
             return _IMAGE_CHARACTERS
         case "text" | "thinking" as kind:
-            return _weigh_text(block[kind])
+            return _text_size(block[kind])
         case "tool_result":
             content = block["content"]
-            return 20 + (_weigh_text(content) if isinstance(content, str) else sum(map(weigh, content)))
+            return 20 + (_text_size(content) if isinstance(content, str) else sum(map(size_of, content)))
         case _:
-            return _weigh_text(str(block.get("input", block))) + 20
+            return _text_size(str(block.get("input", block))) + 20
 
 
-def _weigh_text(text: str) -> int:
+def _text_size(text: str) -> int:
     # Scripts of several bytes a character cost about as many more tokens.
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
@@ -97,7 +101,6 @@ class History:
         self.call_ids: set[str] = set()
         self.characters = 0
         self.images: list[Json] = []
-        self._encoded: list[bytes] = []  # of the messages that can no longer change
         for message in messages:
             if message["role"] == "assistant":
                 self.add_assistant(message["content"])
@@ -105,19 +108,20 @@ class History:
                 self.add_user(message["content"])
 
     def add_user(self, blocks: Iterable[Json]) -> None:
-        for block in filter(_has_substance, blocks):
+        for block in filter(_is_sendable, blocks):
             if block["type"] != "tool_result":
                 self._content("user").append(block)
             elif self.open_calls.pop(block["tool_use_id"], None):
                 self._insert_result(block)
             else:
                 continue
-            self.characters += weigh(block)
+            self.characters += size_of(block)
             self.images += images_in([block])
 
-    def add_assistant(self, blocks: Iterable[Json]) -> None:
+    def add_assistant(self, blocks: Iterable[Json]) -> bool:
+        """False if nothing of it can be sent."""
         kept = []
-        for block in filter(_has_substance, blocks):
+        for block in filter(_is_sendable, blocks):
             if block["type"] == "tool_use":
                 if block["id"] in self.call_ids:
                     continue
@@ -126,13 +130,14 @@ class History:
         while kept and kept[-1]["type"] in THINKING:  # the API refuses a message that ends in thinking
             kept.pop()
         if not kept:
-            return
+            return False
         self._close_open_calls()
         if not self.messages:
             self.add_user([text_block("[The start of this conversation was lost.]")])
         self._content("assistant").extend(kept)
-        self.characters += sum(map(weigh, kept))
+        self.characters += sum(map(size_of, kept))
         self.open_calls = {call["id"]: call for call in calls_of(kept)}
+        return True
 
     @property
     def awaits_user(self) -> bool:
@@ -150,13 +155,12 @@ class History:
         last = [{**message, "content": list(message["content"])} for message in self.messages[settled:]]
         return lambda: History([*self.messages[:settled], *last])
 
-    def for_request(self) -> tuple[list[bytes], Json]:
-        """Every message but the last as JSON, each encoded only once, and the last one as it is."""
+    def for_request(self) -> list[Json]:
+        """The messages, ending with the user's. All but the last will never change, so a provider may cache them."""
         self._close_open_calls()
         if self.awaits_user:
             self.add_user([text_block(CONTINUE)])
-        self._encoded.extend(map(encode, self.messages[len(self._encoded) : -1]))
-        return self._encoded, self.messages[-1]
+        return self.messages
 
     def _close_open_calls(self) -> None:
         self.add_user([result_block(call_id, _NO_RESULT, failed=True) for call_id in self.open_calls])
@@ -176,5 +180,5 @@ class History:
             content.sort(key=lambda block: order.get(block.get("tool_use_id"), len(order)))
 
 
-def _has_substance(block: Json) -> bool:
+def _is_sendable(block: Json) -> bool:
     return UNFINISHED not in block and (block["type"] != "text" or bool(block["text"].strip()))

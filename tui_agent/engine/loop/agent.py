@@ -6,21 +6,20 @@ import asyncio
 import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from tui_agent.engine import events as ev
-from tui_agent.engine.history.compaction import COMPACT_AT, Space, compact
 from tui_agent.engine.history.conversation import Conversation
 from tui_agent.engine.history.messages import CHARACTERS_PER_TOKEN, CONTINUE, calls_of, encode, image_bytes
-from tui_agent.engine.loop.assembly import Reply
+from tui_agent.engine.loop.compaction import COMPACT_AT, Compaction
 from tui_agent.engine.loop.gate import Gate, finished
-from tui_agent.engine.loop.hooks import Halt
-from tui_agent.engine.loop.instructions import tell_instructions
-from tui_agent.engine.loop.retry import ask
+from tui_agent.engine.loop.hooks import StopTurn
+from tui_agent.engine.loop.instructions import add_folder_instructions
+from tui_agent.engine.loop.retry import request_reply
 from tui_agent.engine.loop.steering import Steering
-from tui_agent.engine.model import Model, ModelError, Request
+from tui_agent.engine.model import Model, ModelError, Reply, Request
 from tui_agent.engine.ports import Guidance
-from tui_agent.engine.session.state import State
+from tui_agent.engine.state import SessionState, fixed_characters
 from tui_agent.engine.tool import Tool, ToolResult
 from tui_agent.system.text import Json, counted
 
@@ -35,58 +34,62 @@ _TOO_LARGE = (
 )
 
 
-class Declined(Halt):
+class ModelRefused(StopTurn):
     def __init__(self) -> None:
         super().__init__("provider_error", "The model declined, and will not see this turn again. Reword it.")
 
 
-class Overseer(Protocol):
+class LoopDriver(Protocol):
     """Whoever the agent works for: the session's turn, or the call that started a subagent."""
 
     name: str  # a subagent's, for its cards
     steering: Steering
 
-    async def before_request(self) -> None:
-        """Adds what the model should hear now. Raises Halt at a limit."""
+    @property
+    def emit(self) -> ev.Emit: ...
 
-    async def wants_more(self) -> bool:
+    async def before_request(self) -> None:
+        """Adds what the model should hear now. Raises StopTurn at a limit."""
+
+    async def should_continue(self) -> bool:
         """The model has finished; true if it has been told to go on."""
 
-    def standing(self) -> str:
-        """What still holds after the history is compacted."""
+    def compaction_context(self) -> str:
+        """What still holds after the history is compacted, such as running tasks."""
+
+
+class AgentServices(NamedTuple):
+    """What the main agent and its subagents share."""
+
+    model: Model
+    gate: Gate
+    guidance: Guidance
+    state: SessionState
+    save_text: Callable[[str], str]  # puts a text in a file that the model may read, and returns its path
 
 
 class Agent:
     def __init__(
         self,
-        model: Model,
-        gate: Gate,
-        guidance: Guidance,
-        state: State,
+        services: AgentServices,
+        driver: LoopDriver,
         conversation: Conversation,
-        emit: ev.Emit,
-        prepared: ev.Prepared,
+        prepared: ev.SystemPrepared,
         tools: Mapping[str, Tool],
-        overseer: Overseer,
-        save_text: Callable[[str], str],
     ) -> None:
-        self._model = model
-        self._gate = gate
-        self._guidance = guidance
-        self._state = state
+        self._model, self._gate, self._guidance, self._state, self._save_text = services
+        self._driver = driver
+        self._emit = driver.emit
         self._conversation = conversation
-        self._emit = emit
         self._prepared = prepared
         self._tools = tools
-        self._overseer = overseer
         self._fixed_characters = fixed_characters(prepared)
         self._failures: Counter[bytes] = Counter()
-        self._save_text = save_text
 
     async def run(self) -> None:
         while True:
-            await self._overseer.before_request()
-            for note in self._overseer.steering.catch_up():
+            await self._driver.before_request()
+            for note in self._driver.steering.catch_up():
                 self._emit(note)
             reply = await self._reply()
             self._emit(ev.AssistantMessage(reply.message))
@@ -94,7 +97,7 @@ class Agent:
             await self._run_calls(calls, reply.broken)
             stop_reason = reply.message["stop_reason"]
             if stop_reason == "refusal":
-                raise Declined
+                raise ModelRefused
             if stop_reason == "model_context_window_exceeded":
                 self._count_failure(b"window")
                 await self.compact()
@@ -102,7 +105,7 @@ class Agent:
                 self._count_failure(b"pause")
             elif not calls:
                 self._explain_ending(reply.message)
-                if not await self._overseer.wants_more():
+                if not await self._driver.should_continue():
                     return
 
     def _explain_ending(self, message: Json) -> None:
@@ -112,7 +115,8 @@ class Agent:
             self._emit(ev.Notice("The model ended its turn without a word."))
 
     def _request(self) -> Request:
-        return Request(self._state.model, self._state.effort, *self._prepared, self._conversation.history)
+        state, prepared = self._state, self._prepared
+        return Request(state.model, state.effort, prepared.system, prepared.tools, self._conversation.history)
 
     async def _reply(self) -> Reply:
         self._emit(ev.Activity("Waiting for the model"))
@@ -120,25 +124,25 @@ class Agent:
         if (size := self._request_bytes()) > MAX_REQUEST_BYTES:
             self._drop_old_images(size - MAX_REQUEST_BYTES * 2 // 3)
         await self._make_room(window)
-        mended: Counter[str] = Counter()
+        recoveries: Counter[str] = Counter()
         while True:
             self._emit(ev.Activity("Waiting for the model"))
             if self._conversation.history.awaits_user:
                 self._emit(ev.Note(CONTINUE))
             try:
-                return await ask(self._model, self._request(), self._emit)
+                return await request_reply(self._model, self._request(), self._emit)
             except ModelError as error:
                 if error.fault == "overflow" and self._halve_images(str(error)):
                     continue  # a gateway may take fewer bytes, or fewer images
-                mended[error.fault] += 1
+                recoveries[error.fault] += 1
                 if error.fault == "overflow":
-                    if mended["overflow"] > 2:
+                    if recoveries["overflow"] > 2:
                         raise ModelError("fatal", f"{_TOO_LARGE} The server said: {error}") from error
-                    if mended["overflow"] == 2:
-                        self._emit(ev.Stripped("image"))
-                    await self.compact(overflows=mended["overflow"])
-                elif error.fault in ("thinking", "image") and mended[error.fault] == 1:
-                    self._emit(ev.Stripped("thinking" if error.fault == "thinking" else "image"))
+                    if recoveries["overflow"] == 2:
+                        self._emit(ev.BlocksStripped("image"))
+                    await self.compact(overflows=recoveries["overflow"])
+                elif error.fault in ("thinking", "image") and recoveries[error.fault] == 1:
+                    self._emit(ev.BlocksStripped("thinking" if error.fault == "thinking" else "image"))
                 else:
                     raise
 
@@ -146,9 +150,9 @@ class Agent:
         history = self._conversation.history
         return self._fixed_characters + history.characters + sum(map(image_bytes, history.images))
 
-    def _halve_images(self, complaint: str) -> bool:
+    def _halve_images(self, error: str) -> bool:
         images = sum(map(image_bytes, self._conversation.history.images))
-        return "token" not in complaint and images > self._request_bytes() / 2 and self._drop_old_images(images // 2)
+        return "token" not in error and images > self._request_bytes() / 2 and self._drop_old_images(images // 2)
 
     def _drop_old_images(self, excess: int) -> bool:
         """Never the latest. False if there was none to drop."""
@@ -156,7 +160,7 @@ class Agent:
         freed = itertools.accumulate(map(image_bytes, images[:-2]))
         if dropped := len(images) > 1 and 1 + sum(size < excess for size in freed):
             self._emit(ev.Notice(f"The request is too large, so the model loses {counted(dropped, 'old image')}."))
-            self._emit(ev.Stripped("image", keep=len(images) - dropped))
+            self._emit(ev.BlocksStripped("image", keep=len(images) - dropped))
         return bool(dropped)
 
     async def _make_room(self, window: int) -> None:
@@ -170,27 +174,35 @@ class Agent:
             await self.compact()
         if too_long():
             sizes = f"The model's window holds {window:,} tokens, and instructions and tools alone take about {fixed:,}"
-            cure = "Give it a larger window (OLLAMA_CONTEXT_LENGTH, llama.cpp's -c, or model.context_window)"
-            raise ModelError("fatal", f"{sizes}, so the request does not fit. {cure}.")
+            advice = "Give it a larger window (OLLAMA_CONTEXT_LENGTH, llama.cpp's -c, or model.context_window)"
+            raise ModelError("fatal", f"{sizes}, so the request does not fit. {advice}.")
 
     def _nearly_full(self, window: int) -> bool:
         conversation = self._conversation
-        grown = (conversation.history.characters - conversation.compacted_characters) // CHARACTERS_PER_TOKEN
+        grown = (conversation.history.characters - conversation.known.compacted_characters) // CHARACTERS_PER_TOKEN
         # Compacting again before the history has grown would free nothing.
         worthwhile = len(conversation.history.messages) > 1 and (
-            not conversation.compacted_characters or grown > window / 10
+            not conversation.known.compacted_characters or grown > window / 10
         )
         return worthwhile and conversation.tokens(self._fixed_characters) > window * COMPACT_AT
 
-    async def compact(self, focus: str = "", overflows: int = 0) -> None:
+    async def compact(self, focus: str = "", overflows: int = 0, manual: bool = False) -> None:
         conversation = self._conversation
         before = conversation.tokens(self._fixed_characters)
         window = await self._model.context_window(self._state.model)
         if overflows:  # the real window is smaller than we believed
             window = max(1000, min(window, before) // overflows**2)
-        standing, space = self._overseer.standing(), Space(window, self._fixed_characters, self._save_text)
-        result = await compact(self._model, self._request(), conversation, standing, focus, space, self._emit)
-        self._emit(ev.Compacted(*result, before))
+        compaction = Compaction(
+            model=self._model,
+            request=self._request(),
+            conversation=conversation,
+            window=window,
+            fixed_characters=self._fixed_characters,
+            save_text=self._save_text,
+            emit=self._emit,
+        )
+        messages, summary = await compaction.run(self._driver.compaction_context(), focus)
+        self._emit(ev.Compacted(messages, summary, before, manual))
 
     async def _run_calls(self, calls: list[Json], broken: dict[str, str]) -> None:
         def side_by_side(call: Json) -> bool:
@@ -220,23 +232,25 @@ class Agent:
 
     async def _run_call(self, call: Json, broken: dict[str, str]) -> None:
         if problem := broken.get(call["id"]):
-            self._emit(finished(call, ToolResult(problem, "error", "incomplete, not run")))
+            self._emit(finished(call, ToolResult(problem, "error", "incomplete, not run"), self._tools))
             return self._count_failure(b"incomplete")
         result, action = await self._gate.run(
-            call, self._tools, self._emit, self._overseer.steering, self._overseer.name
+            call, self._tools, self._emit, steering=self._driver.steering, asker=self._driver.name
         )
         if result.outcome == "ok":
             self._failures.clear()
         elif result.outcome != "cancelled":
             self._count_failure(encode([call["name"], call["input"]]))
         if action:
-            tell_instructions(action, self._guidance, self._conversation, self._emit)
+            add_folder_instructions(action, self._guidance, self._conversation, self._emit)
         return None
 
     def _count_failure(self, what: bytes) -> None:
         self._failures[what] += 1
         if self._failures[what] >= STOP_AFTER_REPEATS:
-            raise Halt("limit", f"The model repeated one failing step {STOP_AFTER_REPEATS} times. Tell it another way.")
+            raise StopTurn(
+                "limit", f"The model repeated one failing step {STOP_AFTER_REPEATS} times. Tell it another way."
+            )
         if self._failures[what] == WARN_AFTER_REPEATS:
             warning = (
                 "times in a row. Repeating it will end your turn: change your approach, or explain what blocks you"
@@ -244,14 +258,10 @@ class Agent:
             self._emit(ev.Note(f"[The same call has failed {WARN_AFTER_REPEATS} {warning}.]"))
 
 
-def fixed_characters(prepared: ev.Prepared | None) -> int:
-    return len(prepared.system) + len(encode(prepared.tools)) if prepared else 0
-
-
-def close_open_calls(conversation: Conversation, emit: ev.Emit, not_run: str) -> None:
+def close_open_calls(conversation: Conversation, tools: Mapping[str, Tool], emit: ev.Emit, not_run: str) -> None:
     """Gives each call that has no result one that says whether it ran."""
     for call in list(conversation.history.open_calls.values()):
         if call["id"] in conversation.started_calls:
-            emit(finished(call, ToolResult(DIED_IN_CALL, "cancelled", "interrupted")))
+            emit(finished(call, ToolResult(DIED_IN_CALL, "cancelled", "interrupted"), tools))
         else:
-            emit(finished(call, ToolResult(not_run, "cancelled", "not run")))
+            emit(finished(call, ToolResult(not_run, "cancelled", "not run"), tools))

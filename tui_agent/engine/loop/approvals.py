@@ -1,32 +1,28 @@
-"""Questions for the user, one card at a time, and the queue of their answers."""
+"""The one card that is open, and the queue of answers to it."""
 
 from __future__ import annotations
 
 import asyncio
 import os
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tui_agent.engine import events as ev
-
-
-class Answer(NamedTuple):
-    card_id: str
-    choice: Literal["once", "always", "no"]
-    text: str = ""  # the reason for a "no", or the reply to a question
+from tui_agent.protocol.status import Card
+from tui_agent.protocol.values import Answer
 
 
 class Refusal(NamedTuple):
-    card: ev.Card
+    card: Card
     reason: str
 
 
 class Approvals:
-    def __init__(self, emit: ev.Emit, attended: bool, before_card: Callable[[], None] = lambda: None) -> None:
-        self.attended = attended  # false: nobody is there to answer
-        self.card: ev.Card | None = None
+    def __init__(self, emit: ev.Emit, attended: bool, before_card: Callable[[], None]) -> None:
+        self.attended = attended
+        self.card: Card | None = None
         self.refusals: list[Refusal] = []  # the calls and plans that the user has said no to
-        self.floor = asyncio.Lock()  # held around `ask`, so that cards wait their turn
+        self.prompt_lock = asyncio.Lock()  # held around `ask`, so that cards wait their turn
         self._answers: asyncio.Queue[Answer] = asyncio.Queue()
         self._emit = emit
         self._before_card = before_card
@@ -35,14 +31,14 @@ class Approvals:
         if self.card and self.card.id == answer.card_id:
             self._answers.put_nowait(answer)
 
-    async def ask_in_turn(self, card: ev.Card) -> Answer:
-        async with self.floor:
+    async def ask_in_turn(self, card: Card) -> Answer:
+        async with self.prompt_lock:
             return await self.ask(card)
 
-    async def ask(self, card: ev.Card) -> Answer:
+    async def ask(self, card: Card) -> Answer:
         self._before_card()
-        self.card = card = card._replace(id=f"card_{os.urandom(6).hex()}")
-        self._emit(card)
+        self.card = card = card.replace(id=f"card_{os.urandom(6).hex()}")
+        self._emit(ev.CardOpened(card))
         try:
             while (answer := await self._answers.get()).card_id != card.id:
                 pass  # a second answer to the card before

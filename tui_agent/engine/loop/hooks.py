@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.ports import Hooks
-from tui_agent.protocol.values import HookEvent, HookResult
+from tui_agent.protocol.values import HookEvent, HookResult, TurnOutcome
 from tui_agent.system.text import Json
 
 
-class Halt(Exception):
+class StopTurn(Exception):
     """Ends the turn with the given outcome."""
 
-    def __init__(self, outcome: ev.TurnOutcome, detail: str) -> None:
+    def __init__(self, outcome: TurnOutcome, detail: str) -> None:
         super().__init__(detail)
-        self.outcome: ev.TurnOutcome = outcome
+        self.outcome: TurnOutcome = outcome
 
 
 class HookRunner:
@@ -28,7 +28,7 @@ class HookRunner:
         return self._hooks is not None and self._hooks.wanted(event, tool)
 
     async def run(self, event: HookEvent, **fields: object) -> HookResult:
-        """What all of the event's hooks said, as one result. The strictest word counts."""
+        """What all of the event's hooks said, as one result. The strictest answer counts."""
         tool = str(fields.get("tool_name", ""))
         if self._hooks is None or not self.wanted(event, tool):
             return HookResult("", 0)
@@ -46,10 +46,11 @@ class HookRunner:
             permission="ask" if "ask" in permissions else "allow" if "allow" in permissions else "",
             allows=tuple(rule for result in results for rule in result.allows),
             context="\n".join(result.context for result in results if result.context),
+            message="\n".join(result.message for result in results if result.permission == "ask").strip(),
             halt="\n".join(result.halt for result in results if result.halt),
         )
 
 
-def halt_if_told(said: HookResult) -> None:
-    if said.halt:
-        raise Halt("blocked", f"A hook ended the turn: {said.halt}")
+def stop_if_asked(result: HookResult) -> None:
+    if result.halt:
+        raise StopTurn("blocked", f"A hook ended the turn: {result.halt}")

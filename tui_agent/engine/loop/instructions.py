@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from tui_agent.engine import events as ev
+from tui_agent.engine.history.conversation import Conversation
 from tui_agent.engine.ports import Guidance
 from tui_agent.engine.tool import Action
 
-if TYPE_CHECKING:
-    from tui_agent.engine.history.conversation import Conversation
 
-
-def tell_instructions(action: Action, guidance: Guidance, conversation: Conversation, emit: ev.Emit) -> None:
+def add_folder_instructions(action: Action, guidance: Guidance, conversation: Conversation, emit: ev.Emit) -> None:
     for path, text in guidance.on_entering(action).items():
-        if path not in conversation.told:
+        if path not in conversation.known.note_keys:
             emit(ev.Note(f"[Instructions from {path}, for work in that part of the project]\n{text}", key=path))

@@ -1,1 +1,1 @@
-"""A session: its turns, prompt queue, schedules, undo and state."""
+"""A session: its turns, prompt queue, schedules and undo."""

@@ -48,7 +48,7 @@ def _section(event: ev.Event, hidden: Callable[[Path], bool]) -> str:
             return "\n\n".join(filter(None, [*thoughts, _closed(text_of(message["content"])), "*(cut off)*"]))
         case ev.ToolFinished():
             target = _fenced(event.target) + "\n\n" if event.target else ""
-            shown = event.diff and not hidden(Path(os.path.expanduser(event.target)))  # it has the old lines
+            shown = event.diff and not (event.secret_diff or hidden(Path(os.path.expanduser(event.target))))
             detail = _fenced(event.diff, "diff") if shown else _fenced(event.text)
             return f"**{event.name}** ({one_line(event.summary) or event.outcome})\n\n{target}{detail}"
         case ev.TurnEnded(outcome, detail) if outcome != "completed":

@@ -5,17 +5,9 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from tui_agent.engine import events as ev
-from tui_agent.engine.history.messages import text_block
-from tui_agent.engine.loop.instructions import tell_instructions
-from tui_agent.system.text import Json, clean
+from tui_agent.system.text import Json
 
-if TYPE_CHECKING:
-    from tui_agent.engine.session.session import Session
-
-ATTACHED = "[Attached: "
 MAX_MENTIONS = 20
 _MAX_CANDIDATES = 1000  # each costs a look at the disk
 _PART = re.compile(r"(.+)#L([1-9]\d{0,8})(?:-L?([1-9]\d{0,8}))?")
@@ -36,23 +28,3 @@ def mentioned(text: str, project: Path) -> dict[str, Json]:
                 found[name] = arguments
                 break
     return found
-
-
-async def attachments(text: str, session: Session) -> list[Json]:
-    """A secret or outside file still asks: the mention may have come with pasted text."""
-    blocks: list[Json] = []
-    mentions = mentioned(text, session.parts.project)
-    if len(mentions) > MAX_MENTIONS:
-        session.emit(ev.Notice(f"Only the first {MAX_MENTIONS} mentioned files are attached.", "warning"))
-    for name, arguments in list(mentions.items())[:MAX_MENTIONS]:
-        tool, given = ("glob", {**arguments, "pattern": "**/*"}) if name.endswith("/") else ("read_file", arguments)
-        result, action = await session.gate.run({"id": "", "name": tool, "input": given}, session.tools, lambda _: None)
-        if not action:
-            why = result.text.partition("\n")[0] if result.summary == "denied" else result.text  # without the advice
-            session.emit(ev.Notice(f"{name} is not attached. {why}", "warning"))
-            blocks += [text_block(f"[{name} is not attached. {result.text}]")] * (result.outcome == "denied")
-            continue
-        part = f" ({result.summary})" if result.summary.startswith("lines ") and "offset" not in given else ""
-        blocks += [text_block(clean(f"{ATTACHED}{name}{part}]\n{result.text}")), *result.images]
-        tell_instructions(action, session.parts.guidance, session.state.conversation, session.emit)
-    return blocks

@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 import re
 import time
+from collections.abc import Container
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from tui_agent.engine import events as ev
+from tui_agent.engine.ports import Tasks
+from tui_agent.engine.session.prompt_queue import PromptQueue
+from tui_agent.engine.session.user_commands import UserCommands
+from tui_agent.engine.state import SessionState
 from tui_agent.errors import UserError
 from tui_agent.system.spawn import spawn
-
-if TYPE_CHECKING:
-    from tui_agent.engine.session.session import Session
 
 MAX_SCHEDULES = 20
 _LONGEST_SLEEP = 60  # the loop's clock stands still while a laptop sleeps, so the wall clock is checked again
@@ -51,71 +52,82 @@ def next_run(when: str, now: float) -> float:
 
 
 class Scheduler:
-    def __init__(self, session: Session) -> None:
+    def __init__(
+        self, state: SessionState, emit: ev.Emit, queue: PromptQueue, commands: UserCommands, tasks: Tasks
+    ) -> None:
         self.due: dict[str, float] = {}
-        self._session = session
+        self._state = state
+        self._emit = emit
+        self._queue = queue
+        self._commands = commands
+        self._tasks = tasks
         self._loops: dict[str, asyncio.Task[None]] = {}
         self._starting = asyncio.Lock()
 
-    def add(self, line: str) -> ev.Scheduled:
-        state = self._session.state
+    def add(self, line: str, reserved: Container[str] = ()) -> ev.ScheduleSet:
+        """`reserved` are the /commands that it may not run."""
+        state = self._state
         when, text = parsed_schedule(line)
+        if (word := text.split()[0]).startswith("/") and word[1:] in reserved:
+            allowed = "A schedule takes a prompt, a !command or a project's /command."
+            raise UserError(f"{word} cannot be scheduled. {allowed}")
         if len(state.schedules) >= MAX_SCHEDULES:
             raise UserError(f"There are {MAX_SCHEDULES} schedules already. End one in the panels (Ctrl-T) first.")
         next_run(when, time.time())
         number = 1 + len(state.schedules) + sum(panel.startswith("every_") for panel in state.dismissed)
-        self._session.emit(schedule := ev.Scheduled(f"every_{number}", when, text))
-        self.arm()
+        self._emit(schedule := ev.ScheduleSet(f"every_{number}", when, text))
+        self.start()
         return schedule
 
     def remove(self, schedule_id: str) -> None:
-        self._session.emit(ev.Dismissed(schedule_id))
+        self._emit(ev.PanelDismissed(schedule_id))
         if loop := self._loops.pop(schedule_id, None):
             loop.cancel()
 
-    def arm(self) -> None:
-        for schedule in self._session.state.schedules.values():
+    def start(self) -> None:
+        for schedule in self._state.schedules.values():
             if schedule.id not in self._loops:
-                self.due[schedule.id] = next_run(schedule.when, time.time())
-                self._loops[schedule.id] = spawn(self._keep(schedule))
-
-    def owns(self, prompt_id: str) -> bool:
-        return any(schedule.latest == prompt_id for schedule in self._session.state.schedules.values())
+                self._set_due(schedule)
+                self._loops[schedule.id] = spawn(self._repeat(schedule))
 
     async def close(self) -> None:
         for loop in self._loops.values():
             loop.cancel()
         await asyncio.gather(*self._loops.values(), return_exceptions=True)
 
-    async def _keep(self, schedule: ev.Scheduled) -> None:
+    def _set_due(self, schedule: ev.ScheduleSet) -> None:
+        self.due[schedule.id] = next_run(schedule.when, time.time())
+        self._emit(ev.ScheduleDue(schedule.id))
+
+    async def _repeat(self, schedule: ev.ScheduleSet) -> None:
         while True:
             while (wait := self.due[schedule.id] - time.time()) > 0:
                 await asyncio.sleep(min(wait, _LONGEST_SLEEP))
-            self.due[schedule.id] = next_run(schedule.when, time.time())
+            self._set_due(schedule)
             try:
                 await self.run(schedule.id)
             except UserError as error:
-                self._session.emit(ev.Notice(f"{schedule.id} did not run: {error}", "warning"))
+                self._emit(ev.Notice(f"{schedule.id} did not run: {error}", "warning"))
 
     async def run(self, schedule_id: str) -> None:
         """Runs it now, unless its previous run is still waiting or at work."""
-        schedules = self._session.state.schedules
+        schedules = self._state.schedules
         async with self._starting:
             if schedule := schedules.get(schedule_id):
-                latest = await self._run_command(schedule) if schedule.text.startswith("!") else self._say(schedule)
+                is_command = schedule.text.startswith("!")
+                latest = await self._run_command(schedule) if is_command else self._send_prompt(schedule)
                 if latest and schedule_id in schedules:
-                    self._session.emit(schedule._replace(latest=latest))
+                    self._emit(schedule.replace(latest=latest))
 
-    def _say(self, schedule: ev.Scheduled) -> str:
-        session = self._session
-        turns = session.state.conversation.turns[-1:] if session.busy else []
-        pending = {*session.state.queue, *(prompt.id for turn in turns for prompt in turn.prompts)}
-        return "" if schedule.latest in pending else session.say(schedule.text)
+    def _send_prompt(self, schedule: ev.ScheduleSet) -> str:
+        state = self._state
+        pending = {*state.queue, *(prompt.id for prompt in state.conversation.latest_prompts if state.in_turn)}
+        return "" if schedule.latest in pending else self._queue.say(schedule.text)
 
-    async def _run_command(self, schedule: ev.Scheduled) -> str:
-        session, command = self._session, schedule.text[1:].strip()
-        if any(task.command == command and task.status == "running" for task in session.tasks.background()):
+    async def _run_command(self, schedule: ev.ScheduleSet) -> str:
+        command = schedule.text[1:].strip()
+        if any(task.command == command and task.status == "running" for task in self._tasks.background()):
             return ""
-        task = await session.start_task(command)
-        session.tasks.remove(schedule.latest)  # the new run stands for it, on the screen and for the model
-        return task.id
+        task_id = await self._commands.start_task(command)
+        self._tasks.remove(schedule.latest)  # the new run stands for it, on the screen and for the model
+        return task_id

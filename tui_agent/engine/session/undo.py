@@ -7,25 +7,31 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 
 from tui_agent.engine import events as ev
+from tui_agent.engine.checkpointer import Checkpointer
 from tui_agent.engine.history.conversation import TurnRecord
 from tui_agent.engine.ports import Checkpoints
-from tui_agent.engine.session.spans import Spans
-from tui_agent.engine.session.state import State
-from tui_agent.errors import UserError
+from tui_agent.engine.state import SessionState
+from tui_agent.errors import TurnIsRunning, UserError
 from tui_agent.protocol.values import RevertPlan, Span
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import one_line
 
-TURN_IS_RUNNING = "A turn is running. Wait for it, or cancel it with Ctrl-C, and try again."
 _NO_REDO = "There is nothing to redo: nothing has been undone."
 
 
 class Undo:
-    def __init__(self, checkpoints: Checkpoints, spans: Spans, state: State, emit: ev.Emit) -> None:
+    def __init__(
+        self,
+        checkpoints: Checkpoints,
+        checkpointer: Checkpointer,
+        state: SessionState,
+        emit: ev.Emit,
+        on_reverted: Callable[[], None],
+    ) -> None:
         self.reverting = False  # no turn may start meanwhile
-        self.on_reverted: Callable[[], None] = lambda: None
+        self._on_reverted = on_reverted
         self._checkpoints = checkpoints
-        self._spans = spans
+        self._checkpointer = checkpointer
         self._state = state
         self._emit = emit
         self._finishing: asyncio.Task[None] | None = None
@@ -34,11 +40,11 @@ class Undo:
         return [turn for turn in self._state.conversation.turns if turn.prompts]
 
     async def _spans_since(self, turn_id: str) -> list[Span]:
-        await self._spans.settle()
+        await self._checkpointer.settle()
         return self._ended([span for turn in self._state.conversation.turns_since(turn_id) for span in turn.spans])
 
     def _ended(self, spans: list[Span]) -> list[Span]:
-        return spans[:-1] if spans and not spans[-1].after and self._spans.only_watching else spans
+        return spans[:-1] if spans and not spans[-1].after and self._checkpointer.only_watching else spans
 
     async def diff(self, turn_id: str) -> str:
         spans = await self._spans_since(turn_id)
@@ -49,10 +55,10 @@ class Undo:
 
     async def plan_redo(self) -> RevertPlan:
         """It takes back the turns that came after the undo, too."""
-        await self._spans.settle()
+        await self._checkpointer.settle()
         if not self._state.redo:
             raise UserError(_NO_REDO)
-        return await self._plan(self._ended(self._state.moves[self._state.redo[-1].moves :]))
+        return await self._plan(self._ended(self._state.file_changes[self._state.redo[-1].file_changes :]))
 
     async def _plan(self, spans: Sequence[Span]) -> RevertPlan:
         return await self._checkpoints.plan(spans) if spans else RevertPlan()
@@ -74,47 +80,47 @@ class Undo:
             self.reverting = True
             self._finishing = spawn(self._finish(self._state.restoring))
 
-    async def _finish(self, restoring: ev.Restoring) -> None:
+    async def _finish(self, restoring: ev.RestoreStarted) -> None:
         try:
             left = await self._carry_out(restoring)
-            changed = f" These have changed since, and stay: {one_line(', '.join(left), 1000)}" * bool(left)
+            changed = f" These have changed since, and stay: {one_line(', '.join(left), 1000)}" if left else ""
             self._emit(ev.Notice(f"The app had ended while it restored files. That is now finished.{changed}"))
         except UserError as error:
             self._emit(ev.Notice(f"The app had ended while it restored files. {error}", "warning"))
         finally:
             self.reverting = False
-            self.on_reverted()
+            self._on_reverted()
 
     async def close(self) -> None:
         if self._finishing:
             await asyncio.wait([self._finishing])
-        await self._spans.close()
+        await self._checkpointer.close()
 
     @contextlib.asynccontextmanager
     async def _between_turns(self) -> AsyncIterator[None]:
         if self._state.in_turn:
-            raise UserError(TURN_IS_RUNNING)
+            raise TurnIsRunning
         if self.reverting:
             raise UserError("Files are still being restored. Try again in a moment.")
         self.reverting = True
         try:
-            await self._spans.end()
+            await self._checkpointer.end()
             yield
         finally:
             self.reverting = False
-            self.on_reverted()
+            self._on_reverted()
 
     async def _revert(self, plan: RevertPlan | None, overwrite: bool, turn_id: str, conversation: bool) -> list[str]:
         span, spared = await self._checkpoints.prepare(plan, overwrite) if plan and plan.files else (Span("", ""), [])
-        self._emit(restoring := ev.Restoring(span.before, span.after, turn_id, conversation))
+        self._emit(restoring := ev.RestoreStarted(span.before, span.after, turn_id, conversation))
         return sorted([*spared, *await self._carry_out(restoring)])
 
-    async def _carry_out(self, restoring: ev.Restoring) -> list[str]:
-        before, after, turn_id, conversation = restoring
+    async def _carry_out(self, restoring: ev.RestoreStarted) -> list[str]:
+        before, after, turn_id, conversation = restoring.before, restoring.after, restoring.turn, restoring.conversation
         files = (before, after) if before != after else ()
         left = await self._checkpoints.restore(Span(before, after), unstage=bool(turn_id)) if files else []
         undone = self._state.conversation.turns_since(turn_id)
         self._emit(ev.Rewound(turn_id, conversation, files) if turn_id else ev.Redone(files))
         if undone:
-            self._emit(ev.Returned(undone[0].text))
+            self._emit(ev.DraftRestored(undone[0].text))
         return left

@@ -4,89 +4,104 @@ from __future__ import annotations
 
 import asyncio
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
 
 from tui_agent.engine import events as ev
 from tui_agent.engine import prompts
-from tui_agent.engine.loop.hooks import Halt
+from tui_agent.engine.checkpointer import Checkpointer
+from tui_agent.engine.loop.gate import Gate
+from tui_agent.engine.loop.hooks import StopTurn
+from tui_agent.engine.recorder import Recorder
+from tui_agent.engine.session.prompt_queue import PromptQueue
+from tui_agent.engine.tool import Tool
+from tui_agent.errors import UserError
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import Json
-
-if TYPE_CHECKING:
-    from tui_agent.engine.session.session import Session
 
 USER_CALL = "user_"  # begins the id of each
 _QUICK = 1.0  # seconds
 
 
-def shell_call(command: str, **more: object) -> Json:
+def _shell_call(command: str, **more: object) -> Json:
     return {"id": f"{USER_CALL}{os.urandom(6).hex()}", "name": "bash", "input": {"command": command, **more}}
 
 
-def _command(queued: ev.Queued) -> str:
+def _command(queued: ev.PromptQueued) -> str:
     return queued.text.removeprefix("!").strip()
 
 
 class UserCommands:
-    def __init__(self, session: Session) -> None:
-        self.running: dict[asyncio.Task[None], ev.Queued] = {}
-        self._session = session
+    def __init__(
+        self, recorder: Recorder, queue: PromptQueue, gate: Gate, checkpointer: Checkpointer, tools: Mapping[str, Tool]
+    ) -> None:
+        self.running: dict[asyncio.Task[None], ev.PromptQueued] = {}
+        self._recorder = recorder
+        self._queue = queue
+        self._gate = gate
+        self._checkpointer = checkpointer
+        self._tools = tools
         self._new: list[asyncio.Task[None]] = []  # that no message has followed yet
 
-    def start(self, queued: ev.Queued) -> None:
+    def start(self, queued: ev.PromptQueued) -> None:
         self.running[task := spawn(self._run(queued))] = queued
         self._new.append(task)
         task.add_done_callback(self.running.pop)
 
-    async def _run(self, queued: ev.Queued) -> None:
-        session = self._session
+    async def _run(self, queued: ev.PromptQueued) -> None:
+        emit = self._recorder.emit
 
-        def share(event: ev.Event) -> None:
-            session.emit(event)
+        def emit_and_tell_model(event: ev.Event) -> None:
+            emit(event)
             if isinstance(event, ev.ToolFinished):
-                session.tell(prompts.user_command(_command(queued), event.text))
+                self._queue.add_note(prompts.user_command(_command(queued), event.text))
 
-        await session.spans.settle()
-        if queued.id in session.state.queue:  # else taken back meanwhile
-            session.emit(ev.Dequeued(queued.id))
+        await self._checkpointer.settle()
+        if queued.id in self._recorder.state.queue:  # else taken back meanwhile
+            emit(ev.PromptDequeued(queued.id))
             try:
-                with session.spans.user_command():
-                    await session.gate.run(shell_call(_command(queued)), session.tools, share, by_user=True)
-            except Halt as halt:
-                session.emit(ev.Notice(str(halt), "warning"))
+                with self._checkpointer.user_command():
+                    await self._gate.run(_shell_call(_command(queued)), self._tools, emit_and_tell_model, by_user=True)
+            except StopTurn as stop:
+                emit(ev.Notice(str(stop), "warning"))
 
-    def has_started(self, queued: ev.Queued) -> bool:
+    async def start_task(self, command: str) -> str:
+        """Runs a command in the background, and returns the task's id."""
+        call = _shell_call(command, run_in_background=True)
+        try:
+            result, _ = await self._gate.run(call, self._tools, lambda _: None, by_user=True)
+        except StopTurn as stop:
+            raise UserError(str(stop)) from stop
+        if not result.task:
+            raise UserError(result.text)
+        return result.task
+
+    def has_started(self, queued: ev.PromptQueued) -> bool:
         return queued in self.running.values()
 
     async def before_message(self) -> None:
         """A message may be about the command before it, so a quick one gets to finish."""
         new, self._new = self._new, []
         for task in (await asyncio.wait(new, timeout=_QUICK))[1] if new else ():
-            self._session.tell(f"[The user began a command that is still running: {_command(self.running[task])}]")
+            self._queue.add_note(f"[The user began a command that is still running: {_command(self.running[task])}]")
 
     def cancel(self) -> None:
         for task in self.running:
             task.cancel()
 
-    async def see_cancelled_end(self) -> None:
+    async def wait_for_cancelled(self) -> None:
         while ending := [task for task in self.running if task.cancelling() and not task.done()]:
             try:
                 await asyncio.wait(ending)
             except asyncio.CancelledError:
                 continue  # they were cancelled again too, which hurries them
 
-    async def wait(self) -> None:
+    async def wait(self, should_wake: Callable[[], bool]) -> None:
         """Until all have ended, or the model has something to answer."""
-        session, news = self._session, asyncio.Event()
-        unsubscribe = session.subscribe(
-            lambda event: news.set() if isinstance(event, ev.Queued | ev.TaskChanged) else None
-        )
-        try:
-            while self.running and all(map(self.has_started, session.state.queue.values())) and not session.wake_due:
-                session.emit(ev.Activity("Running your command"))
+        queue = self._recorder.state.queue
+        with self._recorder.watching(ev.PromptQueued, ev.TaskChanged) as changed:
+            while self.running and all(map(self.has_started, queue.values())) and not should_wake():
+                self._recorder.emit(ev.Activity("Running your command"))
                 for task in self.running:
-                    task.add_done_callback(lambda _: news.set())
-                await news.wait()
-                news.clear()
-        finally:
-            unsubscribe()
+                    task.add_done_callback(lambda _: changed.set())
+                await changed.wait()
+                changed.clear()

@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 from acp import Client, schema
 
-from tui_agent.engine import events as ev
-from tui_agent.engine.loop.approvals import Answer
 from tui_agent.frontends.acp.updates import Updates, markdown, verbatim
+from tui_agent.protocol.status import Card
+from tui_agent.protocol.values import Answer
 from tui_agent.system.text import visible
 
 _LATER = "(I can only answer in my next message. End your turn by asking me.)"
 _Choice = tuple[schema.PermissionOption, Answer]
 
 
-def _choices(card: ev.Card) -> list[_Choice]:
+def _choices(card: Card) -> list[_Choice]:
     def choice(name: str, given: Literal["once", "always", "no"], text: str = "", key: str = "") -> _Choice:
         kinds: dict[str, schema.PermissionOptionKind] = {"once": "allow_once", "always": "allow_always"}
         option = schema.PermissionOption(
@@ -33,7 +33,7 @@ def _choices(card: ev.Card) -> list[_Choice]:
     return [choice("Allow once", "once"), *always, choice("Deny", "no")]
 
 
-def _shown(card: ev.Card, updates: Updates) -> schema.ToolCallUpdate:
+def _shown(card: Card, updates: Updates) -> schema.ToolCallUpdate:
     call = updates.open_calls[card.call_id]
     content: list[Any] = [markdown(visible(card.body))]
     if card.kind == "approval":
@@ -50,7 +50,7 @@ def _shown(card: ev.Card, updates: Updates) -> schema.ToolCallUpdate:
     )
 
 
-async def ask(client: Client, session_id: str, card: ev.Card, updates: Updates, forms: bool) -> Answer:
+async def ask(client: Client, session_id: str, card: Card, updates: Updates, forms: bool) -> Answer:
     """Anything but one of the offered options is a no."""
     if card.kind == "question" and forms:
         return await _ask_in_form(client, session_id, card)
@@ -63,7 +63,7 @@ async def ask(client: Client, session_id: str, card: ev.Card, updates: Updates, 
     return next((answer for option, answer in choices if option.option_id == picked), Answer(card.id, "no"))
 
 
-async def _ask_in_form(client: Client, session_id: str, card: ev.Card) -> Answer:
+async def _ask_in_form(client: Client, session_id: str, card: Card) -> Answer:
     field = schema.ElicitationStringPropertySchema
     fields: dict[str, Any] = {"choice": field(type="string", title="Choice", enum=list(card.choices))}
     fields = {**(fields if card.choices else {}), "reply": field(type="string", title="Your own reply")}

@@ -9,18 +9,16 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from tui_agent.engine.history.messages import text_block
 from tui_agent.errors import UserError
-from tui_agent.system.images import from_base64
-from tui_agent.system.text import Json, clean
+from tui_agent.protocol.requests import Attachment, SendPrompt
+from tui_agent.system.text import Json
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
-def prompt_of(blocks: Sequence[object], project: Path) -> tuple[str, list[Json]]:
-    """The text and its attachments."""
+def prompt_of(blocks: Sequence[object], project: Path) -> SendPrompt:
     words: list[str] = []
-    attachments: list[Json] = []
+    attachments: list[Attachment] = []
     for block in blocks:
         match block:
             case schema.TextContentBlock():
@@ -28,20 +26,20 @@ def prompt_of(blocks: Sequence[object], project: Path) -> tuple[str, list[Json]]
             case schema.ResourceContentBlock():
                 words.append(_link(block, project))
             case schema.ImageContentBlock():
-                attachments.append(from_base64(block.data, "An image").block)
+                attachments.append(Attachment(image=block.data))
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
                 words.append(resource.uri)
-                attachments.append(text_block(clean(f"[Attached: {resource.uri}]\n{resource.text}")))
+                attachments.append(Attachment(resource.uri, resource.text))
             case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as resource):
                 is_image = resource.mime_type in IMAGE_TYPES
                 words.append(resource.uri + ("" if is_image else " (binary, so not attached)"))
-                attachments += [from_base64(resource.blob, "An image").block] if is_image else []
+                attachments += [Attachment(image=resource.blob)] if is_image else []
             case _:
                 raise UserError("The model takes no audio. Send text, images or files.")
     text = ""
     for word in filter(None, words):
-        text += " " * bool(text and not text[-1].isspace() and not word[0].isspace()) + word
-    return (text if text.strip() or not attachments else "See the attachment."), attachments
+        text += f" {word}" if text and not text[-1].isspace() and not word[0].isspace() else word
+    return SendPrompt(text if text.strip() or not attachments else "See the attachment.", tuple(attachments))
 
 
 def _link(link: schema.ResourceContentBlock, project: Path) -> str:

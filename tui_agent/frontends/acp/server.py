@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -16,11 +16,11 @@ from acp.core import DEFAULT_STDIO_BUFFER_LIMIT_BYTES, AgentSideConnection
 from acp.stdio import stdio_streams
 
 from tui_agent import __version__
-from tui_agent.engine import events as ev
-from tui_agent.engine.host import Host
-from tui_agent.errors import UserError
+from tui_agent.errors import MissingCredential, UserError
 from tui_agent.frontends.acp.prompts import servers_of
-from tui_agent.frontends.acp.thread import Thread
+from tui_agent.frontends.acp.session import EditorSession
+from tui_agent.protocol import requests as rq
+from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.values import Mode, SavedSession
 from tui_agent.system.signals import cancel_on_signals
 from tui_agent.system.spawn import spawn
@@ -36,12 +36,8 @@ _MODES: dict[Mode, tuple[str, str]] = {
 }
 
 
-class ProjectHost(Host, Protocol):
-    def require_model(self, session_id: str | None) -> None: ...
-
-
 class Projects(Protocol):
-    def host(self, project: Path, servers: dict[str, Json]) -> ProjectHost:
+    def connect(self, project: Path, servers: dict[str, Json], session_id: str | None) -> SessionClient:
         """`servers` are the editor's MCP servers."""
 
     def saved(self, project: Path | None) -> list[SavedSession]:
@@ -49,10 +45,11 @@ class Projects(Protocol):
 
 
 @contextlib.contextmanager
-def _refusing(code: int = INVALID_PARAMS) -> Iterator[None]:
+def _as_request_error() -> Iterator[None]:
     try:
         yield
     except (UserError, OSError) as error:
+        code = AUTH_REQUIRED if isinstance(error, MissingCredential) else INVALID_PARAMS
         raise RequestError(code, plain(str(error))) from error
 
 
@@ -62,21 +59,21 @@ def _project(cwd: str) -> Path:
     return Path(os.path.realpath(cwd))
 
 
-def _modes(thread: Thread) -> schema.SessionModeState:
+def _modes(session: EditorSession) -> schema.SessionModeState:
     modes = [schema.SessionMode(id=mode, name=name, description=meaning) for mode, (name, meaning) in _MODES.items()]
-    return schema.SessionModeState(current_mode_id=thread.session.state.mode, available_modes=modes)
+    return schema.SessionModeState(current_mode_id=session.client.status.mode, available_modes=modes)
 
 
 class Server:
     def __init__(self, projects: Projects) -> None:
         self._projects = projects
-        self._threads: dict[str, Thread] = {}
-        self._closing: set[asyncio.Task[None]] = set()
+        self._sessions: dict[str, EditorSession] = {}
+        self._closing: set[asyncio.Future[None]] = set()
         self._forms = False
-        self._client: Client
+        self._editor: Client
 
     def on_connect(self, conn: Client) -> None:
-        self._client = conn
+        self._editor = conn
 
     async def initialize(
         self, protocol_version: int, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
@@ -101,16 +98,16 @@ class Server:
     async def new_session(
         self, cwd: str, mcp_servers: Sequence[object] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
-        thread = await self._open(_project(cwd), None, mcp_servers)
-        self._after_response(thread.offer_commands)
-        return schema.NewSessionResponse(session_id=thread.session.id, modes=_modes(thread))
+        session = await self._open(_project(cwd), None, mcp_servers)
+        self._after_response(session.offer_commands)
+        return schema.NewSessionResponse(session_id=session.id, modes=_modes(session))
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
-        thread = await self._reopen(_project(cwd), session_id, mcp_servers)
-        await thread.replay()
-        return schema.LoadSessionResponse(modes=_modes(thread))
+        session = await self._reopen(_project(cwd), session_id, mcp_servers)
+        await session.replay()
+        return schema.LoadSessionResponse(modes=_modes(session))
 
     async def resume_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None = None, **_: Any
@@ -118,7 +115,7 @@ class Server:
         return schema.ResumeSessionResponse(modes=_modes(await self._reopen(_project(cwd), session_id, mcp_servers)))
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
-        with _refusing():
+        with _as_request_error():
             saved = await asyncio.to_thread(self._projects.saved, _project(cwd) if cwd else None)
         sessions = [
             schema.SessionInfo(
@@ -133,68 +130,64 @@ class Server:
         return schema.ListSessionsResponse(sessions=sessions)
 
     async def close_session(self, session_id: str, **_: Any) -> schema.CloseSessionResponse:
-        self._thread(session_id)
+        self._session(session_id)
         await asyncio.shield(self._close(session_id, keep_tasks=False))
         return schema.CloseSessionResponse()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> schema.SetSessionModeResponse:
         if mode_id not in _MODES:
             raise RequestError(INVALID_PARAMS, f"There is no mode {clean(mode_id)!r}. Pick one of {', '.join(_MODES)}.")
-        self._thread(session_id).session.emit(ev.Chosen(mode=mode_id))
+        await self._session(session_id).client.request(rq.ChangeSettings(mode=mode_id))
         return schema.SetSessionModeResponse()
 
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:
-        with _refusing():
-            return await self._thread(session_id).prompt(prompt)
+        with _as_request_error():
+            return await self._session(session_id).prompt(prompt)
 
     async def cancel(self, session_id: str, **_: Any) -> None:
-        if thread := self._threads.get(session_id):
-            thread.session.cancel()
+        if session := self._sessions.get(session_id):
+            await session.client.request(rq.Cancel())
 
     async def close_all(self, keep_tasks: bool) -> None:
-        for session_id in list(self._threads):
+        for session_id in list(self._sessions):
             self._close(session_id, keep_tasks)
         await asyncio.gather(*self._closing)
 
-    def _close(self, session_id: str, keep_tasks: bool) -> asyncio.Task[None]:
-        closing = spawn(self._threads.pop(session_id).session.close(keep_tasks))
+    def _close(self, session_id: str, keep_tasks: bool) -> asyncio.Future[None]:
+        closing = self._sessions.pop(session_id).client.request(rq.CloseSession(keep_tasks))
         self._closing.add(closing)
         closing.add_done_callback(self._closing.discard)
         return closing
 
-    def _thread(self, session_id: str) -> Thread:
-        if session_id not in self._threads:
+    def _session(self, session_id: str) -> EditorSession:
+        if session_id not in self._sessions:
             raise RequestError(NOT_FOUND, f"Session {one_line(session_id)!r} is not open. Load it, or start a new one.")
-        return self._threads[session_id]
+        return self._sessions[session_id]
 
-    async def _reopen(self, project: Path, session_id: str, servers: Sequence[object] | None) -> Thread:
-        thread = self._threads.get(session_id)
-        if thread is None or thread.session.parts.project != project:
-            with _refusing():
+    async def _reopen(self, project: Path, session_id: str, servers: Sequence[object] | None) -> EditorSession:
+        session = self._sessions.get(session_id)
+        if session is None or session.project != project:
+            with _as_request_error():
                 if all(saved.id != session_id for saved in await asyncio.to_thread(self._projects.saved, project)):
                     problem = f"There is no session {one_line(session_id)!r} in {one_line(str(project))}."
                     raise RequestError(NOT_FOUND, f"{problem} Start a new one.")
-            thread = await self._open(project, session_id, servers)
-        self._after_response(thread.offer_commands)
-        return thread
+            session = await self._open(project, session_id, servers)
+        self._after_response(session.offer_commands)
+        return session
 
-    async def _open(self, project: Path, session_id: str | None, servers: Sequence[object] | None) -> Thread:
-        with _refusing():
-            host = self._projects.host(project, servers_of(servers or ()))
-            with _refusing(AUTH_REQUIRED if host.settings.needs_credential else INVALID_PARAMS):
-                host.require_model(session_id)
-            notices = list(host.settings.notices)
-            if untrusted := "; ".join(host.settings.untrusted):
-                notices.append(f"Run tui-agent in this project once to trust it. Ignored until then: {untrusted}")
-            thread = Thread(host.open(session_id), self._client, self._forms, notices)
-            self._threads[thread.session.id] = thread
-            await thread.open()
-        return thread
+    async def _open(self, project: Path, session_id: str | None, servers: Sequence[object] | None) -> EditorSession:
+        with _as_request_error():
+            client = self._projects.connect(project, servers_of(servers or ()), session_id)
+            await client.request(rq.OpenSession(session_id))
+            session = EditorSession(client, self._editor, self._forms)
+            self._sessions[session.id] = session
+            await client.request(rq.WarmUp())
+        return session
 
     @staticmethod
-    def _after_response(callback: Callable[[], None]) -> None:
+    def _after_response(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Editors drop updates for a session that they do not know yet, and the SDK has no hook for this."""
-        asyncio.get_running_loop().call_later(_RESPONSE_TIME, callback)
+        asyncio.get_running_loop().call_later(_RESPONSE_TIME, lambda: spawn(work()))
 
 
 async def _listen(server: Server) -> None:

@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from uuid import uuid4
 
 from tui_agent import __version__
-from tui_agent.engine import events as ev
-from tui_agent.engine.history.messages import calls_of, result_block, text_of
-from tui_agent.engine.session.session import Session
-from tui_agent.engine.session.state import USAGE_FIELDS, Spending
-from tui_agent.protocol.values import TaskInfo
+from tui_agent.protocol import events as ev
+from tui_agent.protocol.client import SessionClient
+from tui_agent.protocol.requests import ListCommands, ListServers, ListTools
+from tui_agent.protocol.status import Usage
+from tui_agent.protocol.values import ServerState, TaskInfo
 from tui_agent.system.text import Json
-
-_MODEL_USAGE = {
-    "inputTokens": "input_tokens",
-    "outputTokens": "output_tokens",
-    "cacheReadInputTokens": "cache_read_input_tokens",
-    "cacheCreationInputTokens": "cache_creation_input_tokens",
-}
 
 
 class Ending(NamedTuple):
@@ -33,71 +26,77 @@ class Ending(NamedTuple):
 class Messages:
     """Also keeps the totals of this run, which leave out what a resumed session spent before."""
 
-    def __init__(self, session: Session, send: Callable[[Json], None], partial: bool, hooks: bool) -> None:
+    def __init__(self, client: SessionClient, send: Callable[[Json], None], include_hooks: bool) -> None:
         self.answer = ""
         self.replies = 0
-        self.spending = Spending()
-        self._session = session
+        self.usage = Usage()
+        self._client = client
         self._send = send
-        self._partial = partial
-        self._hooks = hooks
-        self._begun = False
-        self._by_model: dict[str, Spending] = {}
-        self._open_calls: dict[str, Json] = {}
+        self._include_hooks = include_hooks
+        self._early: list[Json] | None = []  # messages that wait for the first one
+        self._usage_by_model: dict[str, Usage] = {}
+        self._open_calls: dict[str, ev.ToolCall] = {}
         self._denials: list[Json] = []
         self._stop_reason: str | None = None
         self._asked_at: dict[str | None, float] = {}
         self._api_seconds = 0.0
 
-    def begin(self) -> None:
-        if self._begun:
+    async def begin(self) -> None:
+        client = self._client
+        servers = await client.request(ListServers())
+        tools, commands = await client.request(ListTools()), await client.request(ListCommands())
+        early, self._early = self._early, None
+        if early is None:
             return
-        self._begun = True
-        state, parts = self._session.state, self._session.parts
-        servers = parts.servers.states() if parts.servers else []
         self._system(
             "init",
-            cwd=str(parts.project),
-            tools=list(dict.fromkeys([*self._session.tools, *(name for server in servers for name in server.tools)])),
-            mcp_servers=[{"name": s.name, "status": s.status.replace("connecting", "pending")} for s in servers],
-            model=state.model,
-            permissionMode=state.mode,
-            slash_commands=["compact", *(command.name for command in parts.guidance.commands())],
-            sandbox_enabled=state.sandbox,
+            cwd=client.preferences.project,
+            tools=list(dict.fromkeys([*tools, *(name for server in servers for name in server.tools)])),
+            mcp_servers=_server_rows(servers),
+            model=client.status.model,
+            permissionMode=client.status.mode,
+            slash_commands=["compact", *(command.name for command in commands)],
+            sandbox_enabled=client.status.sandbox,
             tui_agent_version=__version__,
         )
+        for message in early:
+            self._send(message)
 
     def on_event(self, event: ev.Event, parent: str | None = None) -> None:
         match event:
-            case ev.Streamed(raw):
-                if self._partial and raw.get("type") != "ping":
-                    self._message("stream_event", event=raw, parent_tool_use_id=parent)
-            case ev.Nested():
+            case ev.WireEvent("stream", payload):
+                self._message("stream_event", event=payload, parent_tool_use_id=parent)
+            case ev.WireEvent("assistant", payload):
+                self._assistant_messages(payload, parent)
+            case ev.WireEvent("user", payload):
+                self._message("user", message=payload, parent_tool_use_id=parent)
+            case ev.SubagentEvent():
                 self.on_event(event.event, event.parent)
             case ev.Activity():
                 self._asked_at[parent] = time.monotonic()
-            case ev.Spent():
-                self._count(event, parent)
-            case ev.AssistantMessage():
-                self._reply(event, parent)
-            case ev.ToolFinished() if event.id in self._open_calls:
-                self._tool_result(event, parent)
-            case ev.UserMessage() if parent:
-                self._message("user", message={"role": "user", "content": event.blocks}, parent_tool_use_id=parent)
-            case ev.Retrying(reason, attempt, attempts, delay):
+            case ev.UsageAdded():
+                self._add_usage(event, parent)
+            case ev.Reply():
+                self._open_calls.update((call.id, call) for call in event.calls)
+                if not parent:
+                    self.replies += 1
+                    self.answer, self._stop_reason = event.text, event.stop_reason
+            case ev.CallFinished() if (call := self._open_calls.pop(event.id, None)) and event.outcome == "denied":
+                self._denials.append({"tool_name": call.name, "tool_use_id": call.id, "tool_input": call.arguments})
+                self._system("permission_denied", tool_name=call.name, tool_use_id=call.id, message=event.text)
+            case ev.Retrying(reason, retry, retries, delay):
                 wait = round(delay * 1000)
-                self._system("api_retry", attempt=attempt, max_retries=attempts - 1, retry_delay_ms=wait, error=reason)
+                self._system("api_retry", attempt=retry, max_retries=retries, retry_delay_ms=wait, error=reason)
             case ev.Compacted() if not parent:
-                trigger = "auto" if self._session.state.conversation.turns[-1].prompts else "manual"
-                metadata = {"trigger": trigger, "pre_tokens": event.tokens_before}
+                metadata = {"trigger": "manual" if event.manual else "auto", "pre_tokens": event.tokens_before}
                 self._system("compact_boundary", compact_metadata=metadata)
             case ev.TaskChanged(task):
                 self._task(task)
-            case ev.HookRan() if self._hooks:
+            case ev.HookRan() if self._include_hooks:
                 self._hook(event)
 
-    def end(self, ending: Ending, seconds: float) -> None:
-        self.begin()
+    async def end(self, ending: Ending, seconds: float) -> None:
+        await self.begin()
         failed = ending.status != 0
         self._message(
             "result",
@@ -110,43 +109,26 @@ class Messages:
             num_turns=self.replies,
             duration_ms=round(seconds * 1000),
             duration_api_ms=round(self._api_seconds * 1000),
-            total_cost_usd=_dollars(self.spending),
-            usage={name: self.spending.tokens[name] for name in USAGE_FIELDS},
-            modelUsage={
-                model: {**{key: spent.tokens[name] for key, name in _MODEL_USAGE.items()}, "costUSD": _dollars(spent)}
-                for model, spent in self._by_model.items()
-            },
+            total_cost_usd=_dollars(self.usage),
+            usage=self.usage.tokens,
+            modelUsage={model: _model_usage(usage) for model, usage in self._usage_by_model.items()},
             permission_denials=self._denials,
         )
 
-    def _count(self, spent: ev.Spent, parent: str | None) -> None:
-        self.spending.add(spent)
-        self._by_model.setdefault(spent.model, Spending()).add(spent)
+    def _add_usage(self, added: ev.UsageAdded, parent: str | None) -> None:
+        self.usage += added.usage
+        self._usage_by_model[added.model] = self._usage_by_model.get(added.model, Usage()) + added.usage
         now = time.monotonic()
         self._api_seconds += now - self._asked_at.get(parent, now)
         self._asked_at[parent] = now
 
-    def _reply(self, event: ev.AssistantMessage, parent: str | None) -> None:
-        blocks = event.message["content"]
-        self._open_calls.update((call["id"], call) for call in calls_of(blocks))
-        if not parent:
-            self.replies += 1
-            self.answer = text_of(blocks)
-            self._stop_reason = event.message["stop_reason"]
+    def _assistant_messages(self, whole: Json, parent: str | None) -> None:
+        """One for each block."""
+        blocks = whole["content"]
         for block in blocks:
-            stop_reason = event.message["stop_reason"] if block is blocks[-1] else None
-            message = {"type": "message", "stop_sequence": None, **event.message}
-            message.update(content=[block], stop_reason=stop_reason)
+            message = {"type": "message", "stop_sequence": None, **whole}
+            message.update(content=[block], stop_reason=whole["stop_reason"] if block is blocks[-1] else None)
             self._message("assistant", message=message, parent_tool_use_id=parent)
-
-    def _tool_result(self, event: ev.ToolFinished, parent: str | None) -> None:
-        call = self._open_calls.pop(event.id)
-        if event.outcome == "denied":
-            self._denials.append({"tool_name": event.name, "tool_use_id": event.id, "tool_input": call["input"]})
-            self._system("permission_denied", tool_name=event.name, tool_use_id=event.id, message=event.text)
-        failed = event.outcome != "ok"
-        block = {**result_block(event.id, event.text, failed, event.images), "is_error": failed}
-        self._message("user", message={"role": "user", "content": [block]}, parent_tool_use_id=parent)
 
     def _task(self, task: TaskInfo) -> None:
         if task.status == "running":
@@ -156,7 +138,7 @@ class Messages:
             self._system("task_notification", task_id=task.id, status=task.status, **details)
 
     def _hook(self, ran: ev.HookRan) -> None:
-        said = ran.result
+        result = ran.result
         hook = {
             "hook_id": str(uuid4()),
             "hook_name": ":".join(filter(None, (ran.event, ran.tool))),
@@ -166,20 +148,39 @@ class Messages:
         self._system(
             "hook_response",
             **hook,
-            output=said.stdout + said.stderr,
-            stdout=said.stdout,
-            stderr=said.stderr,
-            exit_code=said.exit_code,
-            outcome={0: "success", None: "cancelled"}.get(said.exit_code, "error"),
+            output=result.stdout + result.stderr,
+            stdout=result.stdout,
+            stderr=result.stderr,
+            exit_code=result.exit_code,
+            outcome={0: "success", None: "cancelled"}.get(result.exit_code, "error"),
         )
 
     def _system(self, subtype: str, **fields: object) -> None:
         self._message("system", subtype=subtype, **fields)
 
     def _message(self, kind: str, **fields: object) -> None:
-        self.begin()
-        self._send({"type": kind, **fields, "session_id": self._session.id, "uuid": str(uuid4())})
+        message = {"type": kind, **fields, "session_id": self._client.status.session_id, "uuid": str(uuid4())}
+        if self._early is None:
+            self._send(message)
+        else:
+            self._early.append(message)
 
 
-def _dollars(spending: Spending) -> float | None:
-    return None if spending.dollars is None else round(spending.dollars, 10)
+def _server_rows(servers: Sequence[ServerState]) -> list[Json]:
+    return [
+        {"name": each.name, "status": "pending" if each.status == "connecting" else each.status} for each in servers
+    ]
+
+
+def _model_usage(usage: Usage) -> Json:
+    return {
+        "inputTokens": usage.input_tokens,
+        "outputTokens": usage.output_tokens,
+        "cacheReadInputTokens": usage.cache_read_input_tokens,
+        "cacheCreationInputTokens": usage.cache_creation_input_tokens,
+        "costUSD": _dollars(usage),
+    }
+
+
+def _dollars(usage: Usage) -> float | None:
+    return None if usage.dollars is None else round(usage.dollars, 10)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import json
 import os
 from collections.abc import Callable
 
-from tui_agent.engine import events as ev
-from tui_agent.engine.history.messages import encode
 from tui_agent.frontends.headless.pipes import Outlet
+from tui_agent.protocol import events as ev
 from tui_agent.system.text import Json, one_line, plain
 
 MAX_BACKLOG = 64_000_000  # bytes that wait for a slow reader before stream events are left out
@@ -18,7 +18,7 @@ _LINE_BREAKS = [(character.encode(), b"\\u%04x" % ord(character)) for character 
 
 
 def _json(message: Json) -> bytes:
-    data = encode(message)
+    data = json.dumps(message, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
     if not data.isascii():
         for raw, escaped in _LINE_BREAKS:
             data = data.replace(raw, escaped)
@@ -62,23 +62,20 @@ class Printer:
     def on_event(self, event: ev.Event) -> None:
         """Under the JSON formats, only what no message says."""
         match event:
-            case ev.Nested():
+            case ev.SubagentEvent():
                 self.on_event(event.event)
             case ev.Notice(text):
                 self.tell(text)
             case _ if self._format != "text":
                 pass
-            case ev.Retrying(reason, attempt, attempts, delay):
-                self.tell(f"{one_line(reason, 500)} Trying again in {delay:.1f} s ({attempt} of {attempts - 1}).")
-            case ev.ToolFinished(outcome="denied"):
-                why = one_line(event.text.removeprefix("Permission denied: ").partition(" Go on without")[0], 300)
-                cure = " See --allowedTools and --permission-mode." * (
-                    "nobody is there" in why and "sandbox" not in why
-                )
-                self.tell(f"Denied {event.name}({one_line(event.target)}): {why}{cure}")
-            case ev.ToolStarted() if self._verbose:
-                self.tell(f"{event.name}({one_line(event.target)})")
-            case ev.ToolFinished() if self._verbose:
+            case ev.Retrying(reason, retry, retries, delay):
+                self.tell(f"{one_line(reason, 500)} Trying again in {delay:.1f} s ({retry} of {retries}).")
+            case ev.CallFinished(outcome="denied"):
+                advice = " See --allowedTools and --permission-mode." if event.needs_rule else ""
+                self.tell(f"Denied {event.name}({one_line(event.subject)}): {one_line(event.denial, 300)}{advice}")
+            case ev.CallStarted() if self._verbose:
+                self.tell(f"{event.name}({one_line(event.subject)})")
+            case ev.CallFinished() if self._verbose:
                 self.tell(f"{event.name}: {one_line(event.summary) or event.outcome}")
 
     async def close(self) -> None:

@@ -9,14 +9,14 @@ import signal
 import time
 from typing import Any
 
-from tui_agent.engine import events as ev
-from tui_agent.engine.history.messages import text_block
-from tui_agent.engine.host import Host, Preferences
-from tui_agent.engine.session.session import Session
 from tui_agent.errors import UserError
 from tui_agent.frontends.headless.messages import Ending, Messages
 from tui_agent.frontends.headless.pipes import LONGEST_SILENCE, read_stdin
 from tui_agent.frontends.headless.printing import Printer
+from tui_agent.protocol import events as ev
+from tui_agent.protocol import requests as rq
+from tui_agent.protocol.client import SessionClient
+from tui_agent.protocol.values import Preferences
 from tui_agent.system.signals import on_signals
 from tui_agent.system.spawn import spawn
 
@@ -24,12 +24,13 @@ ATTACHMENT_WAIT = 3.0  # seconds for stdin's first byte, when there is a prompt 
 READER_GRACE = 2.0  # seconds that a stopped run waits for its output to be read
 
 
-def run(host: Host, options: argparse.Namespace) -> int:
+def run(client: SessionClient, options: argparse.Namespace) -> int:
     if options.resume == "":
         raise UserError("--resume needs an id under -p. `tui-agent sessions` lists them; --continue takes the latest.")
 
     async def main() -> int:
-        return await _Run(host.open("" if options.latest else options.resume), options).to_the_end(host.settings)
+        await client.request(rq.OpenSession("" if options.latest else options.resume))
+        return await _HeadlessRun(client, options).run()
 
     # Not asyncio.run, which would wait for threads that a stop has abandoned, such as a stuck name lookup.
     with contextlib.closing(asyncio.new_event_loop()) as loop:
@@ -39,29 +40,28 @@ def run(host: Host, options: argparse.Namespace) -> int:
             loop.run_until_complete(loop.shutdown_asyncgens())
 
 
-class _Run:
-    def __init__(self, session: Session, options: argparse.Namespace) -> None:
+class _HeadlessRun:
+    def __init__(self, client: SessionClient, options: argparse.Namespace) -> None:
         self._started = time.monotonic()
-        self._session = session
+        self._client = client
         self._options = options
         self._printer = Printer(options, self._output_failed)
-        partial, hooks = options.include_partial_messages, options.include_hook_events
-        self._messages = Messages(session, self._printer.message, partial, hooks)
+        self._messages = Messages(client, self._printer.message, options.include_hook_events)
         self._keep_tasks: bool = options.keep_tasks
         self._turn_ended: ev.TurnEnded | None = None
         self._stopped: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
         self._output_lost = False
 
-    async def to_the_end(self, settings: Preferences) -> int:
+    async def run(self) -> int:
         self._watch_for_stops()
         try:
-            self._tell_about(settings)
+            self._tell_about(self._client.preferences)
             ending = await self._converse()
             if ending.problem and not self._output_lost:
                 self._printer.tell(ending.problem)
-            self._messages.end(ending, time.monotonic() - self._started)
+            await self._messages.end(ending, time.monotonic() - self._started)
         finally:
-            await self._session.close(self._keep_tasks)
+            await self._client.request(rq.CloseSession(self._keep_tasks))
             delivered = await self._deliver_output()
         return ending.status if delivered else self._stopped.result().status
 
@@ -75,29 +75,26 @@ class _Run:
         for notice in settings.notices:
             self._printer.tell(notice)
         if settings.untrusted:
-            wishes = "".join(f"\n  {wish}" for wish in settings.untrusted)
-            self._printer.tell(f"This project is not trusted, so these are ignored (--trust accepts them):{wishes}")
+            lines = "".join(f"\n  {line}" for line in settings.untrusted)
+            self._printer.tell(f"This project is not trusted, so these are ignored (--trust accepts them):{lines}")
 
     async def _converse(self) -> Ending:
-        session = self._session
-        session.open()
-        session.warm_up()
-        unsubscribe = session.subscribe(self._on_event)
+        unsubscribe = self._client.subscribe(self._on_event)
+        await self._client.request(rq.WarmUp())
         starting = spawn(self._start())
         await self._unless_stopped(starting)
         if not starting.cancel():
             starting.result()
-        await session.idle()
+        await self._client.request(rq.WaitUntilIdle())
         unsubscribe()
         return self._ending()
 
     async def _start(self) -> None:
         prompt, attachment = await self._prompt()
-        if servers := self._session.parts.servers:
-            await servers.tools()  # the first message lists them
+        await self._client.request(rq.ListServers(wait=True))  # the first message lists them
+        await self._messages.begin()
         if not self._stopped.done():
-            self._messages.begin()
-            self._session.say(prompt, [text_block(attachment)] if attachment else [])
+            await self._client.request(rq.SendPrompt(prompt, (rq.Attachment(text=attachment),) if attachment else ()))
 
     async def _prompt(self) -> tuple[str, str]:
         given = "" if self._options.prompt == "-" else self._options.prompt
@@ -106,11 +103,12 @@ class _Run:
         if not (given.strip() or text):
             raise UserError("There is no prompt. Give one after -p, or pipe it to stdin.")
         if piped.silence:
-            cure = "Save slow input to a file first; if there is none, add </dev/null to skip this wait."
-            self._printer.tell(f"Stdin was silent for {piped.silence:g} s, so no more of it is read. {cure}")
+            advice = "Save slow input to a file first; if there is none, add </dev/null to skip this wait."
+            self._printer.tell(f"Stdin was silent for {piped.silence:g} s, so no more of it is read. {advice}")
         if not given.strip():
             return text, ""
-        return given, text and f"[Piped to stdin{', and perhaps unfinished' * bool(piped.silence)}:]\n{text}"
+        heading = "[Piped to stdin, and perhaps unfinished:]" if piped.silence else "[Piped to stdin:]"
+        return given, text and f"{heading}\n{text}"
 
     def _on_event(self, event: ev.Event) -> None:
         if isinstance(event, ev.TurnEnded):
@@ -137,12 +135,12 @@ class _Run:
     def _stop(self, ending: Ending) -> None:
         if not self._stopped.done():
             self._stopped.set_result(ending)
-        self._session.cancel()
+        self._client.request(rq.Cancel())
 
     def _ending(self) -> Ending:
         if self._turn_ended is None or self._turn_ended.outcome == "cancelled":
             return self._stopped.result()
-        outcome, detail = self._turn_ended
+        outcome, detail = self._turn_ended.outcome, self._turn_ended.detail
         if outcome == "completed":
             return Ending(0, "completed", subtype="success")
         if outcome != "limit":
@@ -150,7 +148,7 @@ class _Run:
         turns, budget = self._options.max_turns, self._options.max_budget_usd
         if turns and self._messages.replies >= turns:
             return Ending(3, "max_turns", detail, "error_max_turns")
-        if budget and (self._messages.spending.dollars or 0) >= budget:
+        if budget and (self._messages.usage.dollars or 0) >= budget:
             return Ending(3, "budget_exhausted", detail, "error_max_budget_usd")
         return Ending(3, "no_progress", detail)
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Literal
 
-from tui_agent.engine import events as ev
-from tui_agent.engine.loop.approvals import Answer
+from tui_agent.protocol.status import Card
+from tui_agent.protocol.values import Answer
 
 Verdict = Literal["once", "always", "no"]
 _WORDS: dict[str, Verdict] = {"y": "once", "yes": "once", "a": "always", "always": "always", "n": "no", "no": "no"}
 
 
-def answer_in(text: str, card: ev.Card, typed_for_it: bool = True) -> Answer | None:
+def answer_in(text: str, card: Card, typed_for_it: bool = True) -> Answer | None:
     """What `text` answers; None if it is a message. It was not `typed_for_it` if pasted, or begun before the card."""
     if not (text := text.strip()):
         return None
@@ -26,7 +26,7 @@ def answer_in(text: str, card: ev.Card, typed_for_it: bool = True) -> Answer | N
     return Answer(card.id, "no", text) if card.kind == "plan" else None
 
 
-def answer_for_key(action: str, card: ev.Card) -> Answer | None:
+def answer_for_key(action: str, card: Card) -> Answer | None:
     """For an action of the keymap."""
     if card.kind != "question":
         verdict = _WORDS.get("yes" if action == "once" else action)
@@ -37,11 +37,11 @@ def answer_for_key(action: str, card: ev.Card) -> Answer | None:
     return Answer(card.id, "no") if action == "no" else None
 
 
-def _chosen(verdict: Verdict, card: ev.Card) -> Answer:
+def _chosen(verdict: Verdict, card: Card) -> Answer:
     can_grant = card.grants or card.kind == "plan"
     return Answer(card.id, "once" if verdict == "always" and not can_grant else verdict)
 
 
-def may_paste_into(text: str, card: ev.Card) -> bool:
+def may_paste_into(text: str, card: Card) -> bool:
     """A paste approves nothing, but it may supply a reason or a reply."""
     return card.kind == "question" or text[:2].lower() == "n "

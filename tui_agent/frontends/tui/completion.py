@@ -6,17 +6,18 @@ import asyncio
 import heapq
 import re
 import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from rich.segment import Segment
 
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import Line, fitted
+from tui_agent.frontends.tui.ui import Ui
+from tui_agent.frontends.tui.widgets.prompt import Prompt
+from tui_agent.protocol.client import SessionClient
+from tui_agent.protocol.requests import ListFiles
 from tui_agent.system.text import one_line
-
-if TYPE_CHECKING:
-    from tui_agent.frontends.tui.app import AgentApp
 
 ROWS = 6
 _MOST_PATHS = 30
@@ -50,18 +51,24 @@ async def best_paths(paths: Sequence[str], query: str) -> list[str]:
 
 
 class Completer:
-    def __init__(self, app: AgentApp) -> None:
-        self._app = app
+    def __init__(
+        self, client: SessionClient, ui: Ui, prompt: Prompt, commands: Callable[[], list[tuple[str, str]]]
+    ) -> None:
+        """`commands` gives their names and descriptions."""
+        self._client = client
+        self._ui = ui
+        self._prompt = prompt
+        self._list_commands = commands
         self._word = ""
         self._offers: list[Offer] = []
         self._chosen = 0
-        self._searching: asyncio.Task[None] | None = None
-        self._listing: asyncio.Task[list[str]] | None = None
+        self._searching: asyncio.Future[None] | None = None
+        self._listing: asyncio.Future[list[str]] | None = None
         self._listed_at = 0.0
 
     def update(self) -> bool:
         """Follows the draft; true if the menu may have changed."""
-        prompt = self._app.prompt
+        prompt = self._prompt
         before = prompt.before_cursor
         if mention := _MENTION.search(before[-202:]) if "@" in before else None:
             word = mention[1]
@@ -74,23 +81,21 @@ class Completer:
             self._searching.cancel()
         if word.startswith("@"):
             if self._listing is None or (begun and time.monotonic() - self._listed_at > _LISTING_LASTS):
-                self._listing, self._listed_at = self._app.spawn(self._app.host.files()), time.monotonic()
-            self._searching = self._app.spawn(self._find_paths(self._listing, word[1:]))
+                self._listing, self._listed_at = self._ui.watch(self._client.request(ListFiles())), time.monotonic()
+            self._searching = self._ui.spawn(self._find_paths(self._listing, word[1:]))
         else:
-            self._offers = self._commands(word[1:].lower()) if word and self._app.usable else []
+            self._offers = self._commands(word[1:].lower()) if word else []
         return True
 
     def _commands(self, query: str) -> list[Offer]:
-        from tui_agent.frontends.tui.commands.table import described
-
-        offers = [Offer(f"/{name}", about) for name, about in described(self._app) if query in name.lower()]
+        offers = [Offer(f"/{name}", about) for name, about in self._list_commands() if query in name.lower()]
         return sorted(offers, key=lambda offer: (offer.text[1:] != query, not offer.text[1:].startswith(query)))
 
-    async def _find_paths(self, listing: asyncio.Task[list[str]], query: str) -> None:
+    async def _find_paths(self, listing: asyncio.Future[list[str]], query: str) -> None:
         await asyncio.wait([listing])
         paths = [] if listing.cancelled() or listing.exception() else await best_paths(listing.result(), query)
         self._offers = [Offer(f'@"{path}"' if " " in path else f"@{path}") for path in paths]
-        self._app.draw()
+        self._ui.draw()
 
     @property
     def open(self) -> bool:
@@ -111,7 +116,7 @@ class Completer:
         """True if the key is used up. Enter goes on to send a command, or a path that was typed in full."""
         if not self._offers or (self._searching and not self._searching.done()):
             return False
-        prompt, text = self._app.prompt, self._offers[self._chosen].text
+        prompt, text = self._prompt, self._offers[self._chosen].text
         whole = self._word[1:].endswith("/") or any(offer.text == self._word for offer in self._offers)
         if on_enter and whole and not self._chosen:
             return False

@@ -35,7 +35,7 @@ class Decoder:
         self._bare_paste_at = self._fed_at = -1.0
 
     @property
-    def patience(self) -> float | None:
+    def timeout(self) -> float | None:
         """The seconds of silence after which to call `flush`."""
         if self._pasted is not None or self._held.startswith("\x1b["):
             return _SEQUENCE_WAIT

@@ -9,16 +9,15 @@ import select
 import signal
 import termios
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from textual import events
-from textual._xterm_parser import XTermParser
-from textual.drivers.linux_driver import LinuxDriver
 from textual.message import Message
 
 from tui_agent.frontends.tui.decoder import Decoder, Kind, split_keys
 from tui_agent.frontends.tui.early import ENTER_SCREEN, EarlyInput
+from tui_agent.frontends.tui.textual_internals import BaseDriver, XTermParser
 
 ASK_BACKGROUND = "\x1b]11;?\x1b\\"
 _BACKGROUND = re.compile(r"\x1b\]11;rgba?:(\w\w)\w*/(\w\w)\w*/(\w\w)", re.A)
@@ -68,7 +67,7 @@ class _Output:
         """Nothing is buffered."""
 
 
-class Driver(LinuxDriver):
+class Driver(BaseDriver):
     last_interrupt = 0.0  # when the newest Ctrl-C was read, which may be long before its turn comes
 
     def __init__(self, early: EarlyInput | None, *args: Any, **kwargs: Any) -> None:
@@ -76,24 +75,8 @@ class Driver(LinuxDriver):
         self._early = early
         self._raw_modes: list[Any] = []
         self._typed_early = early.chunks if early else []
-        self._file = _Output()  # type: ignore[assignment]
+        self.write_to(_Output())
         self._wake, self._waker = os.pipe()
-
-    @property
-    def has_terminal(self) -> bool:
-        """False while an editor has it."""
-        return self._writer_thread is not None and self._writer_thread.is_alive()
-
-    # Textual acts inside the signal's handler, where it can wait for a lock that the interrupted code holds.
-    def _sigcont_application(self, *_: object) -> None:
-        self._outside_the_handler(super()._sigcont_application)
-
-    def _sigtstp_application(self, *_: object) -> None:
-        self._outside_the_handler(super()._sigtstp_application)
-
-    def _outside_the_handler(self, act: Callable[[], None]) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(lambda: None if self._app._exit else act())
 
     def write(self, data: str) -> None:
         if self.has_terminal and not (self._early and data == ENTER_SCREEN):  # a second time would blank the screen
@@ -117,7 +100,7 @@ class Driver(LinuxDriver):
         with contextlib.suppress(termios.error):
             termios.tcsetattr(self.fileno, termios.TCSANOW, self._raw_modes)
         self.write(f"{ENTER_SCREEN}\x1b[?25l\x1b[?1004h\x1b[?2004h\x1b[?7l")  # cursor, focus, pastes, wrapping
-        self._enable_mouse_support()
+        self.enable_mouse()
         signal.raise_signal(signal.SIGWINCH)
         self.process_message(Overdrawn())
 
@@ -135,9 +118,9 @@ class Driver(LinuxDriver):
         while self._typed_early:
             data, when = self._typed_early.pop(0)
             self._deliver(decoder.feed(data, when))
-            if self._typed_early and self._typed_early[0][1] - when > (decoder.patience or 0):
+            if self._typed_early and self._typed_early[0][1] - when > (decoder.timeout or 0):
                 self._deliver(decoder.flush())
-        while self._wake not in (ready := select.select([self.fileno, self._wake], [], [], decoder.patience)[0]):
+        while self._wake not in (ready := select.select([self.fileno, self._wake], [], [], decoder.timeout)[0]):
             if not ready:
                 self._deliver(decoder.flush())
             elif data := self._read():

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from tui_agent.engine.loop.approvals import Answer
 from tui_agent.errors import UserError
-
-if TYPE_CHECKING:
-    from tui_agent.frontends.tui.app import AgentApp
+from tui_agent.frontends.tui.draft import Draft
+from tui_agent.frontends.tui.session_view import SessionView
+from tui_agent.frontends.tui.ui import Ui
+from tui_agent.protocol.client import SessionClient
+from tui_agent.protocol.requests import AnswerCard, RunCommand, SendPrompt
+from tui_agent.protocol.values import Answer
 
 
 class Submitted(NamedTuple):
@@ -17,51 +21,52 @@ class Submitted(NamedTuple):
     answer: Answer | None = None  # what it says to the card, if anything
 
 
+@dataclass(kw_only=True)
 class InputWorker:
-    def __init__(self, app: AgentApp) -> None:
-        self.lines: asyncio.Queue[Submitted] = asyncio.Queue()
-        self._app = app
+    client: SessionClient
+    ui: Ui
+    draft: Draft
+    session: SessionView
+    run_command: Callable[[str], Awaitable[bool]]  # false if the line is for the model after all
+    lines: asyncio.Queue[Submitted] = field(default_factory=asyncio.Queue)
 
     async def run(self) -> None:
         """Never awaits a turn; only the change from one session to another holds it up."""
         while True:
             line = await self.lines.get()
-            if not self._app.usable:
-                try:
-                    await self._app.ready.wait()
-                except asyncio.CancelledError:
-                    self._app.host.remember_input(line.text)
-                    raise
             try:
-                self._route(line)
+                await self.session.usable.wait()
+            except asyncio.CancelledError:
+                self.draft.remember(line.text)
+                raise
+            try:
+                await self._route(line)
             except Exception as error:  # whatever went wrong, the line is kept and the next one is taken
-                self._app.report(error)
-                self._app.give_back(line.text)
-            self._app.prompt.keep()  # only now is the line safe elsewhere
+                self.ui.report(error)
+                self.draft.give_back(line.text)
+            self.draft.prompt.keep()  # only now is the line safe elsewhere
             await asyncio.sleep(0)  # a command begins before the next line is taken
 
-    def _route(self, line: Submitted) -> None:
-        app, text = self._app, line.text
-        if (answer := line.answer) and app.card and app.card.card.id == answer.card_id:
-            if answer.choice == "no" and answer.text:
-                app.host.remember_input(answer.text)
-            return app.session.approvals.answer(answer)
-        if line.answer:
-            app.flash("That card is gone, so your answer is back in the input.")
-            return app.give_back(text)
-        app.host.remember_input(text)
-        app.transcript.viewport.to_end()
-        if text.startswith("/"):
-            from tui_agent.frontends.tui.commands.table import run_command
+    def take_unsent(self) -> list[str]:
+        return [self.lines.get_nowait().text for _ in range(self.lines.qsize())]
 
-            if run_command(app, text):
-                return None
+    async def _route(self, line: Submitted) -> None:
+        text, card = line.text, self.client.status.card
+        if (answer := line.answer) and card and card.id == answer.card_id:
+            if answer.choice == "no" and answer.text:
+                self.draft.remember(answer.text)
+            return await self.client.request(AnswerCard(answer))
+        if line.answer:
+            self.ui.flash("That card is gone, so your answer is back in the input.")
+            return self.draft.give_back(text)
+        self.draft.remember(text)
+        self.session.transcript.viewport.to_end()
+        if text.startswith("/") and await self.run_command(text):
+            return None
         if text.strip() == "!":
             raise UserError("Put a command after the !, as in !git status.")
         if text.startswith("!"):
-            app.session.submit(text, "shell")
-        else:
-            app.session.say(text)
-            if app.card:
-                app.flash("Queued as a message. The card still waits for its answer.")
-        return None
+            return await self.client.request(RunCommand(text))
+        if card:
+            self.ui.flash("Queued as a message. The card still waits for its answer.")
+        return await self.client.request(SendPrompt(text))

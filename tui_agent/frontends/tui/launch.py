@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import os
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from tui_agent.frontends.tui.early import EarlyInput
 from tui_agent.system.text import one_line
 
 if TYPE_CHECKING:
-    from tui_agent.engine.host import Host
     from tui_agent.frontends.tui.app import AgentApp
+    from tui_agent.frontends.tui.commands.context import Context
+    from tui_agent.protocol.client import SessionClient
+    from tui_agent.protocol.values import Preferences
 
 TOUR_PROMPT = "A test of the shopping cart fails. Find out why and fix it."
 _REFUSAL_TIME = 0.3  # seconds
@@ -30,61 +34,66 @@ def _import_textual() -> None:
         del os.environ[name]
 
 
-def _create_app(host: Host, early: EarlyInput | None, prompt: str, session_id: str | None, pick: bool) -> AgentApp:
-    _import_textual()
-    from tui_agent.frontends.tui.app import AgentApp
-
-    async def begin(app: AgentApp) -> None:
-        if app.setting_up:
-            from tui_agent.frontends.tui.commands.setup import prepare
-
-            try:
-                await prepare(app)
-                await app.switch(host.open(None if host.touring else session_id))
-            except Exception as error:  # there is no session to go on with
-                app.farewell = f"tui-agent: {error}"
-                app.leave(True, 2)
-                return
-        else:
-            app.spawn(app.warm_up())
-        if pick:
-            from tui_agent.frontends.tui.commands.sessions import resume
-
-            await resume(app, "")
-        if first := TOUR_PROMPT if host.touring else prompt.strip():
-            from tui_agent.frontends.tui.input_worker import Submitted
-
-            app.input_worker.lines.put_nowait(Submitted(first))
-
-    return AgentApp(host, early, begin)
+class Start(NamedTuple):
+    prompt: str
+    session_id: str | None  # to resume; "" is the latest
+    pick_session: bool
+    may_be_refused: bool  # connecting loads the session, which can fail
 
 
-def run(host: Host, prompt: str, session_id: str | None, pick: bool) -> int:
+def run(preferences: Preferences, connect: Callable[[], SessionClient], start: Start) -> int:
     gc.disable()  # start-up makes no garbage worth collecting; the app enables it again
-    settings = host.settings
-    setting_up = bool(settings.untrusted or settings.needs_credential or not settings.model)
-    status = f" {settings.mode} · {one_line(settings.model or '', 32)}"
-    early = None if setting_up or pick or host.touring else EarlyInput(status)
-    session = None
+    early = None
+    if not (preferences.needs_setup or preferences.touring or start.pick_session):
+        early = EarlyInput(f" {preferences.mode} · {one_line(preferences.model, 32)}")
     try:
-        if not setting_up and (session_id is not None or settings.sandbox):
-            # A refusal comes quickly, and is best said before the screen is taken. A long journal takes longer.
-            with early.started_after(_REFUSAL_TIME) if early else contextlib.nullcontext():
-                session = host.open(session_id)
+        if early and not start.may_be_refused:
+            early.start()
+        # A refusal comes quickly, and is best said before the screen is taken. A long journal takes longer.
+        with early.started_after(_REFUSAL_TIME) if early and start.may_be_refused else contextlib.nullcontext():
+            client = connect()
         if early:
             early.start()
-        app = _create_app(host, early, prompt, session_id, pick)
-        app.setting_up, app.current = setting_up, session
+        _import_textual()
+        from tui_agent.frontends.tui.app import AgentApp
+
+        app = AgentApp(client, early, functools.partial(_start, start))
         _run_to_the_end(app)
     finally:
         if early:
             early.abandon()
     try:
-        _say_goodbye(app)
+        _say_goodbye(app, client)
     except OSError:  # the terminal is gone, and Python would fail again on what is still buffered
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     return app.return_code or 0
+
+
+async def _start(start: Start, context: Context) -> str:
+    """Returns the first prompt. A new session opens only when it is needed, so that the first frame comes sooner."""
+    from tui_agent.protocol.requests import OpenSession
+
+    client, session = context.client, context.session
+    if session.setting_up or start.may_be_refused:
+        try:
+            if session.setting_up:
+                from tui_agent.frontends.tui.commands.setup import prepare
+
+                await prepare(context)
+            async with session.switching():
+                await client.request(OpenSession(None if client.preferences.touring else start.session_id))
+        except Exception as error:  # there is no session to go on with
+            context.terminal.farewell = f"tui-agent: {error}"
+            context.terminal.leave(True, 2)
+            return ""
+    else:
+        context.ui.spawn(session.warm_up())
+    if start.pick_session:
+        from tui_agent.frontends.tui.commands.sessions import resume
+
+        await resume(context, "")
+    return TOUR_PROMPT if client.preferences.touring else start.prompt.strip()
 
 
 def _run_to_the_end(app: AgentApp) -> None:
@@ -94,21 +103,20 @@ def _run_to_the_end(app: AgentApp) -> None:
         try:
             await app.run_async()
         finally:
-            await app.wind_down()
+            await app.shut_down()
 
     asyncio.run(main())
 
 
-def _say_goodbye(app: AgentApp) -> None:
+def _say_goodbye(app: AgentApp, client: SessionClient) -> None:
     if app.farewell:
         print(one_line(app.farewell, 1000), file=sys.stderr)
     if app.crash:
         from tui_agent.system.log import describe_bug
 
-        app.host.start_log()
         print(f"tui-agent hit a bug: {one_line(describe_bug(app.crash, 'the app'), 2000)}", file=sys.stderr)
-    session = app.current
-    if session and session.parts.journal.exists and not app.host.touring:
-        if running := [task.id for task in session.tasks.background() if task.status == "running" and app.keep_tasks]:
+    status = client.status
+    if status.saved and not client.preferences.touring:
+        if app.keep_tasks and (running := [task.id for task in status.running_tasks]):
             print(f"Still running: {', '.join(running)}. See `tui-agent tasks list`.")
-        print(f"Resume with: tui-agent --resume {session.id}", flush=True)
+        print(f"Resume with: tui-agent --resume {status.session_id}", flush=True)

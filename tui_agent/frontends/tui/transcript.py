@@ -5,14 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 
-from tui_agent.engine import events as ev
-from tui_agent.engine.session.mentions import ATTACHED
-from tui_agent.engine.tool import target_of
 from tui_agent.frontends.tui.render.blocks import Block, Text
-from tui_agent.frontends.tui.render.entries import Aside, Said, ToolCall
+from tui_agent.frontends.tui.render.entries import Aside, ToolCall, UserPrompt
 from tui_agent.frontends.tui.render.markdown import MarkdownStream, lazy_blocks
 from tui_agent.frontends.tui.render.viewport import Viewport
-from tui_agent.system.text import Json, clip
+from tui_agent.protocol import events as ev
+from tui_agent.protocol.replies import CallOutput
+from tui_agent.system.text import clip
 
 _LEVELS = {"info": ("muted", "  · "), "warning": ("warn", "  ! "), "error": ("bad", "  ✗ ")}
 _ENDINGS = {
@@ -25,7 +24,10 @@ _ENDINGS = {
 
 
 class Transcript:
-    def __init__(self, head: Iterable[Block] = (), log: Iterable[ev.Event] = ()) -> None:
+    def __init__(self, read_output: Callable[[str], CallOutput], head: Iterable[Block] = ()) -> None:
+        """`read_output` fetches a call's long output, which is not kept here."""
+        self.last_reply = ""
+        self._read_output = read_output
         self.blocks = list(head)
         self.viewport = Viewport(self.blocks, follow=True)
         self.opened = False
@@ -33,8 +35,6 @@ class Transcript:
         self._live: list[MarkdownStream | Aside] = []  # the reply that is streaming
         self._live_range = slice(0, 0)
         self._unshown: list[str] = []
-        for event in log:
-            self.apply(event)
 
     def add(self, *blocks: Block) -> None:
         if self.opened:
@@ -42,7 +42,7 @@ class Transcript:
                 block.set_open(True)
         self.blocks += blocks
 
-    def notice(self, text: str, level: str = "info") -> None:
+    def notice(self, text: str, level: ev.Level = "info") -> None:
         follows_notice = isinstance(self.blocks[-1], Text) if self.blocks else True
         self.add(Text(clip(text, 4000), *_LEVELS[level], gap=not follows_notice))
 
@@ -53,31 +53,29 @@ class Transcript:
 
     def apply(self, event: ev.Event) -> None:
         match event:
-            case ev.Streamed(_, "text" | "thinking" as kind, text):
+            case ev.ReplyDelta("text" | "thinking" as kind, text):
                 self._stream(kind, text)
-            case ev.AssistantMessage(message, interrupted):
-                self._settle([*self._reply_blocks(message["content"]), *[Text("(cut off)", "muted")] * interrupted])
-            case ev.ToolStarted() | ev.ToolFinished():
+            case ev.Reply():
+                self.last_reply = event.text or self.last_reply
+                blocks = self._reply_blocks(event)
+                self._settle([*blocks, Text("(cut off)", "muted")] if event.interrupted else blocks)
+            case ev.CallStarted() | ev.CallFinished():
                 self._follow_call(event, None)
-            case ev.UserMessage(_, text, blocks):
-                self.add(Said(text))
-                for block in blocks[1:]:
-                    if block.get("text", "").startswith(ATTACHED):
-                        name = block["text"][len(ATTACHED) : 1000].partition("]\n")[0]
-                        self.add(Text(f"Attached {name}", "muted", "  + "))
-            case ev.Nested(parent, ev.ToolStarted() | ev.ToolFinished() as step) if parent in self._calls:
+            case ev.PromptSent(text, attached):
+                self.add(UserPrompt(text), *(Text(f"Attached {name}", "muted", "  + ") for name in attached))
+            case ev.SubagentEvent(parent, ev.CallStarted() | ev.CallFinished() as step) if parent in self._calls:
                 self._follow_call(step, self._calls[parent])
-            case ev.Retrying(reason, attempt, attempts, delay):
+            case ev.Retrying(reason, retry, retries, delay):
                 self._settle([])
-                self.notice(f"{reason}. Retrying in {delay:.1f} s ({attempt} of {attempts - 1}).", "warning")
-            case ev.Notice(text, level) | ev.Nested(_, ev.Notice(text, level)):
+                self.notice(f"{reason}. Retrying in {delay:.1f} s ({retry} of {retries}).", "warning")
+            case ev.Notice(text, level) | ev.SubagentEvent(_, ev.Notice(text, level)):
                 self.notice(text, level)
-            case ev.Compacted(_, summary, tokens):
+            case ev.Compacted(summary, tokens):
                 self.notice(f"Compacted about {tokens:,} tokens. The model now works from this summary:")
                 self.add(Aside(summary))
-            case ev.Rewound(_, conversation, files):
-                what = " and ".join(["the files"] * bool(files) + ["the conversation"] * conversation) or "nothing"
-                self.notice(f"Restored {what}. /redo takes that back.")
+            case ev.Restored(files, conversation):
+                parts = [name for name, done in (("the files", files), ("the conversation", conversation)) if done]
+                self.notice(f"Restored {' and '.join(parts) or 'nothing'}. /redo takes that back.")
             case ev.TurnEnded(outcome, detail):
                 self._settle([])
                 if outcome == "cancelled":
@@ -91,12 +89,12 @@ class Transcript:
             self._show_streamed()
         for call_id, call in self._calls.items():
             if call.started is not None:
-                call.tail = tail(call_id) if call.name == "bash" else ""
+                call.tail = tail(call_id) if call.is_command else ""
                 call.version += 1
 
     @property
     def running_command(self) -> bool:
-        return any(call.name == "bash" and call.started is not None for call in self._calls.values())
+        return any(call.is_command and call.started is not None for call in self._calls.values())
 
     def _stream(self, kind: str, text: str) -> None:
         if not self._live:
@@ -134,34 +132,33 @@ class Transcript:
         streams = (part for part in self._live if isinstance(part, MarkdownStream) and part.holds(text))
         return stream.finish() if (stream := next(streams, None)) else lazy_blocks(text)
 
-    def _reply_blocks(self, content: list[Json]) -> list[Block]:
+    def _reply_blocks(self, reply: ev.Reply) -> list[Block]:
         blocks: list[Block] = []
-        for part in content:
-            if part["type"] == "text":
-                blocks += self._text_blocks(part["text"])
-            elif part["type"] == "thinking" and part["thinking"].strip():
-                blocks.append(Aside(part["thinking"]))
-            elif part["type"] == "tool_use":
+        for part in reply.parts:
+            if isinstance(part, ev.ToolCall):
                 end = self._live_range.start if self._live else len(self.blocks)
                 before = blocks or self.blocks[end - 1 : end]
                 gap = not (before and isinstance(before[-1], ToolCall))
-                plan = str(part["input"].get("plan", "")) if part["name"] == "propose_plan" else ""
-                self._calls[part["id"]] = call = ToolCall(part["name"], target_of(part["input"]), gap, plan)
+                self._calls[part.id] = call = ToolCall(part.name, part.subject, gap, part.body)
                 blocks.append(call)
+            elif not part.thinking:
+                blocks += self._text_blocks(part.text)
+            elif part.text.strip():
+                blocks.append(Aside(part.text))
         return blocks
 
-    def _follow_call(self, event: ev.ToolStarted | ev.ToolFinished, parent: ToolCall | None) -> None:
+    def _follow_call(self, event: ev.CallStarted | ev.CallFinished, parent: ToolCall | None) -> None:
         key = f"step {event.id}" if parent else event.id
         if (call := self._calls.get(key)) is None:
-            self._calls[key] = call = ToolCall(event.name, event.target, gap=True)
+            self._calls[key] = call = ToolCall(event.name, event.subject, gap=True)
             if parent:
                 parent.steps.append(call)
             else:  # the user's own command, whose output they want to see
                 call.opened = True
                 self.blocks.append(call)
         call.version += 1
-        if isinstance(event, ev.ToolStarted):
-            call.started = time.monotonic()
+        if isinstance(event, ev.CallStarted):
+            call.started, call.is_command = time.monotonic(), event.category == "execute"
         else:
-            call.result, call.tail = event, ""
+            call.finish(event, self._read_output)
             del self._calls[key]

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from tui_agent.engine import events as ev
-from tui_agent.errors import UserError
+from tui_agent.errors import TurnIsRunning, UserError
+from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.render.blocks import Block, Text
 from tui_agent.frontends.tui.views import Choice, Field, Picker, Reader
+from tui_agent.protocol import requests as rq
 from tui_agent.system.text import counted
-
-if TYPE_CHECKING:
-    from tui_agent.frontends.tui.app import AgentApp
 
 
 class Provider(NamedTuple):
@@ -29,104 +27,115 @@ _PROVIDERS = {
 _WELCOME = "Welcome to tui-agent. Where should its model come from?"
 _ADDRESS = "The server's address. Ollama listens on port 11434, and llama.cpp on 8080."
 _KEY = "Paste your API key. It is saved in your settings folder, where only you can read it."
+_SAVED_KEY = "Leave it empty to use the one that you saved for this server before."
 
 
-async def prepare(app: AgentApp) -> None:
-    host = app.host
-    if host.settings.untrusted:
-        await _ask_trust(app)
-    while host.settings.needs_credential or not host.settings.model:
-        if host.settings.needs_credential or not await _choose_model(app):
-            await _choose_provider(app, offer_tour=True)
+async def prepare(context: Context) -> None:
+    client = context.client
+    if client.preferences.untrusted:
+        await _ask_trust(context)
+    while client.preferences.needs_credential or not client.preferences.model:
+        if client.preferences.needs_credential or not await _choose_model(context):
+            await _choose_provider(context, offer_tour=True)
 
 
-async def _ask_trust(app: AgentApp) -> None:
-    wishes = app.host.settings.untrusted
-    opening = f"This project's own settings ask for {counted(len(wishes), 'thing')}:"
-    blocks: list[Block] = [Text(opening, gap=True), Text(""), *(Text(line, "warn", "    • ") for line in wishes)]
+async def _ask_trust(context: Context) -> None:
+    untrusted = context.client.preferences.untrusted
+    opening = f"This project's own settings ask for {counted(len(untrusted), 'thing')}:"
+    blocks: list[Block] = [Text(opening, gap=True), Text(""), *(Text(line, "warn", "    • ") for line in untrusted)]
     blocks.append(Text("Nothing of it has run. Trust it only if you trust the project's authors.", gap=True))
     while True:
         reader = Reader("Trust this project?", blocks, {"y": "trust it", "n": "go on without"})
-        if await app.show(reader) == "y":
-            return app.host.trust()
+        if await context.views.show(reader) == "y":
+            return await context.client.request(rq.TrustProject())
         if not reader.left_over:  # else the user was typing their first prompt
             return None
 
 
-async def _choose_model(app: AgentApp) -> bool:
+async def _choose_model(context: Context) -> bool:
     """For an endpoint that is set, but not Anthropic's."""
     try:
-        names, intro = await app.host.models_at(None, None), "Pick a model, or type a name. MODEL_ID skips this step."
+        names = await context.client.request(rq.ListModels())
+        intro = "Pick a model, or type a name. MODEL_ID skips this step."
     except UserError as error:
         names, intro = [], f"{error}\n\nType the model's name, or press Esc for other choices."
-    if name := await app.show(Picker("Model", [Choice(name, name) for name in names], intro, free=True)):
-        app.host.use_model(name)
+    if name := await context.views.show(Picker("Model", [Choice(name, name) for name in names], intro, free=True)):
+        await context.client.request(rq.SetDefaultModel(name))
     return bool(name)
 
 
-async def _choose_provider(app: AgentApp, offer_tour: bool) -> bool:
+async def _choose_provider(context: Context, offer_tour: bool) -> bool:
     """True once something new is saved."""
     choices = [Choice(name, name, "paste an API key") for name in _PROVIDERS]
     choices.append(Choice("local", "A local server", "Ollama or llama.cpp; no key"))
     choices.append(Choice("other", "Another server", "any that speaks the Messages API"))
-    choices += [Choice("tour", "Take the tour", "a scripted demo; needs nothing")] * offer_tour
+    if offer_tour:
+        choices.append(Choice("tour", "Take the tour", "a scripted demo; needs nothing"))
     intro = _WELCOME if offer_tour else "Where should the model come from?"
-    chosen = await app.show(Picker("Set up", choices, intro))
+    chosen = await context.views.show(Picker("Set up", choices, intro))
     if chosen is None:
         return False
     if chosen == "tour":
-        app.host.start_tour()
+        await context.client.request(rq.StartTour())
         return True
-    return await _connect(app, chosen)
+    return await _connect(context, chosen)
 
 
-async def _connect(app: AgentApp, chosen: str) -> bool:
+async def _connect(context: Context, chosen: str) -> bool:
     """Asks again, with what was typed and what went wrong, until the server answers or the user goes back."""
     preset = _PROVIDERS.get(chosen)
     url = preset.url if preset else "http://localhost:11434" if chosen == "local" else "https://"
     key, problem = None, ""
     while True:
         if not preset:
-            if not (url := await app.show(Field("Address", problem or _ADDRESS, url or ""))):
+            if not (url := await context.views.show(Field("Address", problem or _ADDRESS, url or ""))):
                 return False
             url = url if "://" in url else f"{'http' if chosen == 'local' else 'https'}://{url}"
-        if chosen != "local" and not (key := await app.show(Field("API key", problem or _KEY, key or "", secret=True))):
-            return False
+        if chosen != "local":
+            intro = problem or (f"{_KEY} {_SAVED_KEY}" if url else _KEY)
+            key = await context.views.show(Field("API key", intro, key or "", secret=True))
+            if key is None or not (key or url):
+                return False
+            key = key or None
         try:
-            model = await _model_at(app, url, key, preset.model if preset else "") if url else None
+            model = await _model_at(context, url, key, preset.model if preset else "") if url else None
             if model != "":
-                app.host.save_credentials(url, key, model)
+                await context.client.request(rq.Login(url, key, model))
             return model != ""
         except UserError as error:
             problem = str(error)
 
 
-async def _model_at(app: AgentApp, url: str, key: str | None, suggested: str) -> str:
-    app.flash("Asking the server for its models…")
+async def _model_at(context: Context, url: str, key: str | None, suggested: str) -> str:
+    context.ui.flash("Asking the server for its models…")
     try:
-        names = await app.host.models_at(url, key)
+        names = await context.client.request(rq.ListModels(url, key))
     finally:
-        app.flash("")
+        context.ui.flash("")
     if not names:
-        return await app.show(Field("Model", "The server lists no models. Type the name of one.", suggested)) or ""
-    return await app.show(Picker("Model", [Choice(name, name) for name in names], "Pick a model.", free=True)) or ""
+        return (
+            await context.views.show(Field("Model", "The server lists no models. Type the name of one.", suggested))
+            or ""
+        )
+    return (
+        await context.views.show(Picker("Model", [Choice(name, name) for name in names], "Pick a model.", free=True))
+        or ""
+    )
 
 
-async def login(app: AgentApp, _: str) -> None:
-    if app.host.touring or app.session.busy:
-        raise UserError("Quit the tour first." if app.host.touring else "Wait for the turn, or cancel it, first.")
-    if await _choose_provider(app, offer_tour=False):
-        before = app.session
-        app.ready.clear()
-        await before.close(keep_tasks=True)  # it holds the old endpoint, and the lock on its journal
-        try:
-            await app.switch(app.host.open(before.id if before.parts.journal.exists else None))
-        except UserError as error:  # there is no session to go on with
-            app.farewell = f"tui-agent: {error}"
-            app.leave(True, 2)
-            return
-        app.session.emit(ev.Chosen(mode=before.state.mode, model=app.host.settings.model))
-        for notice in app.host.settings.notices:
-            app.notice(notice, "warning")
-        app.notice(f"Saved. The model is now {app.session.state.model}.")
-        await app.learn_window()
+async def login(context: Context, _: str) -> None:
+    client = context.client
+    if client.preferences.touring:
+        raise UserError("Quit the tour first.")
+    if client.status.busy:
+        raise TurnIsRunning
+    if not await _choose_provider(context, offer_tour=False):
+        return
+    try:
+        async with context.session.switching():
+            await client.request(rq.ReopenSession())
+    except UserError as error:  # there is no session to go on with
+        context.terminal.farewell = f"tui-agent: {error}"
+        context.terminal.leave(True, 2)
+    else:
+        context.session.notice(f"Saved. The model is now {client.status.model}.")

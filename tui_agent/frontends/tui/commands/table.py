@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from tui_agent.errors import UserError
-from tui_agent.frontends.tui.commands import changes, comforts, control, reports, sessions, setup
+from tui_agent.frontends.tui.commands import changes, control, reports, screen, sessions, setup
+from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.keymap import ACTIONS
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
-from tui_agent.frontends.tui.views import Choice, Palette, Reader
+from tui_agent.frontends.tui.views import Reader
+from tui_agent.protocol import requests as rq
 from tui_agent.system.text import one_line
 
-if TYPE_CHECKING:
-    from tui_agent.frontends.tui.app import AgentApp
 
-
-class Command(NamedTuple):
-    run: Callable[[AgentApp, str], Coroutine[Any, Any, None]]
+class SlashCommand(NamedTuple):
+    run: Callable[[Context, str], Coroutine[Any, Any, None]]
     about: str
     arguments: str = ""
 
@@ -32,15 +30,19 @@ class Command(NamedTuple):
         return words in shape.split(", ")
 
 
-async def _help(app: AgentApp, _: str) -> None:
-    label = app.keyboard.keymap.label
+async def _every(context: Context, line: str) -> None:
+    await control.every(context, line, reserved=COMMANDS)
+
+
+async def _help(context: Context, _: str) -> None:
+    label = context.keymap.label
     keys = "".join(f"| `{label(action)}` | {about} |\n" for action, (_, about) in ACTIONS.items() if about)
     usage = {name: f"{name} {command.arguments}".strip() for name, command in COMMANDS.items()}
     commands = "".join(
-        f"| `/{usage.get(name, name)}` | {about.replace('|', '/')} |\n" for name, about in described(app)
+        f"| `/{usage.get(name, name)}` | {about.replace('|', '/')} |\n" for name, about in described(context)
     )
     text = f"{_HELP}\n| Key | Does |\n|---|---|\n{keys}\n| Command | Does |\n|---|---|\n{commands}"
-    await app.show(Reader("Help", markdown_blocks(text)))
+    await context.views.show(Reader("Help", markdown_blocks(text)))
 
 
 _HELP = """\
@@ -51,92 +53,38 @@ _HELP = """\
 """
 
 COMMANDS = {
-    "help": Command(_help, "Keys and commands"),
-    "clear": Command(sessions.clear, "Start a new session; this one stays saved"),
-    "resume": Command(sessions.resume, "Go back to an earlier session", "[ID]"),
-    "model": Command(control.model, "Change the model", "[NAME]"),
-    "effort": Command(control.effort, "Change how hard the model thinks", "[LEVEL]"),
-    "diff": Command(changes.diff, "Show what the last turn, or the whole session, changed", "[turn, session]"),
-    "undo": Command(changes.undo, "Take back the last turn: files, conversation or both"),
-    "rewind": Command(changes.rewind, "Go back to before an earlier turn"),
-    "redo": Command(changes.redo, "Take back the last undo or rewind"),
-    "compact": Command(control.compact, "Summarise the conversation to free context", "[FOCUS]"),
-    "context": Command(reports.context, "Show what fills the context window"),
-    "cost": Command(reports.cost, "Show tokens, cache hits and money"),
-    "permissions": Command(control.permissions, "See, revoke or save grants and rules"),
-    "sandbox": Command(control.sandbox, "Confine commands, or stop confining them", "[on, off]"),
-    "job": Command(control.job, "Hand a task to a detached agent, on a copy of the project", "PROMPT"),
-    "every": Command(control.every, "Repeat a prompt or a !command: 5m, 2h or a cron expression", "WHEN WHAT"),
-    "tasks": Command(comforts.tasks, "Focus the panels"),
-    "mcp": Command(reports.mcp, "Show the MCP servers and their tools"),
-    "init": Command(control.init, "Have the agent draft an AGENTS.md", "[WISHES]"),
-    "find": Command(comforts.find, "Search the transcript", "[TEXT]"),
-    "history": Command(comforts.history, "Search what you typed before"),
-    "editor": Command(comforts.editor, "Write the message in your editor"),
-    "copy": Command(comforts.copy, "Copy the last reply"),
-    "export": Command(sessions.export, "Write the conversation as Markdown", "[FILE]"),
-    "theme": Command(comforts.theme, "Choose the colours", "[auto, dark, light]"),
-    "login": Command(setup.login, "Set the provider, key or local server"),
-    "quit": Command(sessions.quit_app, "Quit, and print the command that resumes"),
+    "help": SlashCommand(_help, "Keys and commands"),
+    "clear": SlashCommand(sessions.clear, "Start a new session; this one stays saved"),
+    "resume": SlashCommand(sessions.resume, "Go back to an earlier session", "[ID]"),
+    "model": SlashCommand(control.model, "Change the model", "[NAME]"),
+    "effort": SlashCommand(control.effort, "Change how hard the model thinks", "[LEVEL]"),
+    "diff": SlashCommand(changes.diff, "Show what the last turn, or the whole session, changed", "[turn, session]"),
+    "undo": SlashCommand(changes.undo, "Take back the last turn: files, conversation or both"),
+    "rewind": SlashCommand(changes.rewind, "Go back to before an earlier turn"),
+    "redo": SlashCommand(changes.redo, "Take back the last undo or rewind"),
+    "compact": SlashCommand(control.compact, "Summarise the conversation to free context", "[FOCUS]"),
+    "context": SlashCommand(reports.context_usage, "Show what fills the context window"),
+    "cost": SlashCommand(reports.cost, "Show tokens, cache hits and money"),
+    "permissions": SlashCommand(control.permissions, "See, revoke or save grants and rules"),
+    "sandbox": SlashCommand(control.sandbox, "Confine commands, or stop confining them", "[on, off]"),
+    "job": SlashCommand(control.job, "Hand a task to a detached agent, on a copy of the project", "PROMPT"),
+    "every": SlashCommand(_every, "Repeat a prompt or a !command: 5m, 2h or a cron expression", "WHEN WHAT"),
+    "tasks": SlashCommand(screen.tasks, "Focus the panels"),
+    "mcp": SlashCommand(reports.mcp, "Show the MCP servers and their tools"),
+    "init": SlashCommand(control.init, "Have the agent draft an AGENTS.md", "[WISHES]"),
+    "find": SlashCommand(screen.find, "Search the transcript", "[TEXT]"),
+    "history": SlashCommand(screen.history, "Search what you typed before"),
+    "editor": SlashCommand(screen.editor, "Write the message in your editor"),
+    "copy": SlashCommand(screen.copy, "Copy the last reply"),
+    "export": SlashCommand(sessions.export, "Write the conversation as Markdown", "[FILE]"),
+    "theme": SlashCommand(screen.theme, "Choose the colours", "[auto, dark, light]"),
+    "login": SlashCommand(setup.login, "Set the provider, key or local server"),
+    "quit": SlashCommand(sessions.quit_app, "Quit, and print the command that resumes"),
 }
-_ALIASES = {"exit": "quit", "new": "clear"}
-_AS_MESSAGE = "To send it as a message, put a space before it."
 
 
-def described(app: AgentApp) -> list[tuple[str, str]]:
-    custom = [command for command in app.session.parts.guidance.commands() if command.name not in COMMANDS]
+def described(context: Context) -> list[tuple[str, str]]:
+    """Every command's name and description, the project's own included."""
+    custom = context.session.lookups.get(rq.ListCommands(), [])
     built_in = [(name, command.about) for name, command in COMMANDS.items()]
-    return built_in + [(command.name, one_line(command.description)) for command in custom]
-
-
-def _split(line: str) -> tuple[str, str]:
-    name, arguments = [*line[1:].split(maxsplit=1), "", ""][:2]
-    return name, arguments.strip()
-
-
-def _is_custom(app: AgentApp, name: str) -> bool:
-    return name not in COMMANDS and app.session.parts.guidance.expand(name, "") is not None
-
-
-def is_command(app: AgentApp, line: str) -> bool:
-    name, _ = _split(line)
-    return _ALIASES.get(name, name) in COMMANDS or _is_custom(app, name)
-
-
-def run_command(app: AgentApp, line: str) -> bool:
-    """False if the line is for the model: a custom command, or a message that begins with a path."""
-    name, arguments = _split(line)
-    if _is_custom(app, name):
-        return False
-    if command := COMMANDS.get(_ALIASES.get(name, name)):
-        if not command.takes(arguments):
-            takes = f"only {command.arguments}" if command.arguments else "no words"
-            raise UserError(f"/{name} takes {takes}, so nothing was done. {_AS_MESSAGE}")
-        app.spawn(_run(app, command, line))
-        return True
-    if "/" in name or "." in name:
-        return False
-    import difflib
-
-    names = [known for known, _ in described(app)]
-    nearest = "".join(f" Did you mean /{near}?" for near in difflib.get_close_matches(name, names, 1))
-    raise UserError(f"There is no command /{one_line(name, 40)}.{nearest} /help lists them. {_AS_MESSAGE}")
-
-
-async def _run(app: AgentApp, command: Command, line: str) -> None:
-    _, arguments = _split(line)
-    try:
-        await command.run(app, arguments)
-    except UserError as error:
-        if not arguments:
-            raise
-        app.give_back(line)
-        raise UserError(f"{error} {_AS_MESSAGE}") from error
-
-
-async def palette(app: AgentApp) -> None:
-    if name := await app.show(Palette("Commands", [Choice(name, f"/{name}", about) for name, about in described(app)])):
-        if name in COMMANDS and COMMANDS[name].arguments[:1] in ("", "["):
-            run_command(app, f"/{name}")
-        else:
-            app.prompt.set_draft(f"/{name} {app.prompt.text}")
+    return built_in + [(each.name, one_line(each.description)) for each in custom if each.name not in COMMANDS]

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
 from rich.segment import Segment
 
-from tui_agent.engine import events as ev
 from tui_agent.frontends.tui.render.blocks import MARGIN, Block
 from tui_agent.frontends.tui.render.code import diff_blocks
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, duration, fitted, width_of, wrap
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
+from tui_agent.protocol.events import CallFinished
+from tui_agent.protocol.replies import CallOutput
 from tui_agent.system.text import clip, counted, one_line, plain
 
 TAIL_LINES = 5
+_LONGEST_KEPT = 1000  # characters of a result; a longer one is fetched when it is opened or searched
 _MOST_OPENED = 60_000  # characters; /export has the rest
 _FOLDED_PROMPT_LINES = 12
 _FOLDED_THOUGHT_LINES = 3
@@ -30,7 +33,7 @@ _LOOKS = {
 }
 
 
-class Folding(Block):
+class Foldable(Block):
     opened = False
 
     def set_open(self, opened: bool | None) -> bool:
@@ -39,7 +42,7 @@ class Folding(Block):
         return True
 
 
-class Said(Folding):
+class UserPrompt(Foldable):
     def __init__(self, text: str) -> None:
         self._text = text
 
@@ -56,7 +59,7 @@ class Said(Folding):
         return [BLANK, *lines]
 
 
-class Aside(Folding):
+class Aside(Foldable):
     """Thinking, or a summary: quiet, and folded to a few lines."""
 
     def __init__(self, text: str, live: bool = False) -> None:
@@ -86,20 +89,34 @@ class Aside(Folding):
         return self._text[-3 * width :] if self._live else self._text
 
 
-class ToolCall(Folding):
-    def __init__(self, name: str, target: str, gap: bool, plan: str = "") -> None:
+class ToolCall(Foldable):
+    def __init__(self, name: str, target: str, gap: bool, body: str = "") -> None:
         self.name = name
         self.target = target
-        self.result: ev.ToolFinished | None = None
+        self.result: CallFinished | None = None
         self.started: float | None = None
+        self.is_command = False
         self.tail = ""
         self.steps: list[ToolCall] = []  # of a subagent
         self._gap = gap
-        self._plan = plan
+        self._body = body
+        self._read_output: Callable[[str], CallOutput] | None = None
+
+    def finish(self, result: CallFinished, read_output: Callable[[str], CallOutput]) -> None:
+        if len(result.text) + len(result.diff) > _LONGEST_KEPT:
+            result, self._read_output = result.replace(text=result.text[:200], diff=""), read_output
+        self.result, self.tail = result, ""
+
+    def _output(self) -> CallOutput:
+        if not self.result:
+            return CallOutput()
+        return (
+            self._read_output(self.result.id) if self._read_output else CallOutput(self.result.text, self.result.diff)
+        )
 
     def source(self) -> str:
-        result = self.result
-        return "\n".join((self.name, self.target, self._plan, (result.diff or result.text) if result else ""))
+        output = self._output()
+        return "\n".join((self.name, self.target, self._body, output.diff or output.text))
 
     def headline(self, width: int, margin: str = "  ") -> Line:
         result = self.result
@@ -107,9 +124,9 @@ class ToolCall(Folding):
         style, outcome = getattr(ink, role), ""
         if result:
             outcome = one_line(result.summary, 60)
-            if result.outcome in ("denied", "cancelled") and result.outcome not in outcome:
+            if result.outcome in ("denied", "cancelled"):
                 outcome = f"{result.outcome}: {outcome}" if outcome else result.outcome
-            elif outcome == "failed":
+            elif result.outcome == "error" and not outcome:
                 outcome = f"failed: {one_line(result.text, width // 2)}"
         elif self.started is not None and (seconds := time.monotonic() - self.started) >= 1:
             outcome = duration(seconds)
@@ -119,11 +136,11 @@ class ToolCall(Folding):
         return Line([*fitted([*start, target], max(16, width - width_of(end))), *end], len(margin) + 2)
 
     def lines(self, width: int) -> list[Line]:
-        lines = [BLANK] * self._gap + [self.headline(width)]
+        lines = [BLANK, self.headline(width)] if self._gap else [self.headline(width)]
         steps = self.steps if self.opened else [] if self.result else self.steps[-3:]
         lines += [step.headline(width, "    ") for step in steps]
-        if self._plan and self.result:
-            lines += [line for block in markdown_blocks(self._plan) for line in block.lines(width)]
+        if self._body and self.result:
+            lines += [line for block in markdown_blocks(self._body) for line in block.lines(width)]
         gutter = [Segment("    │ ", ink.rule)]
         if self.result is None:
             rows = self.tail.expandtabs(4).rstrip().split("\n")[-TAIL_LINES:] if self.tail.strip() else []
@@ -132,8 +149,8 @@ class ToolCall(Folding):
             return lines
         if "\n" in self.target or len(self.target) > width - 30:
             lines += wrap([Segment(plain(clip(self.target, _MOST_OPENED)).expandtabs(4))], width, gutter, None, False)
-        if self.result.diff:
-            blocks = diff_blocks(self.result.diff[:_MOST_OPENED], margin=MARGIN * 2, names=False)
+        output = self._output()
+        if output.diff:
+            blocks = diff_blocks(output.diff[:_MOST_OPENED], margin=MARGIN * 2, names=False)
             return lines + [line for block in blocks for line in block.lines(width)]
-        output = Segment(plain(self.result.text).rstrip().expandtabs(4), ink.muted)
-        return lines + wrap([output], width, gutter)
+        return lines + wrap([Segment(plain(output.text).rstrip().expandtabs(4), ink.muted)], width, gutter)

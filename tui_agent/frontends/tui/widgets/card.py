@@ -6,8 +6,6 @@ from collections.abc import Callable
 
 from rich.segment import Segment
 
-from tui_agent.engine import events as ev
-from tui_agent.engine.loop.approvals import Answer
 from tui_agent.frontends.tui.answers import Verdict
 from tui_agent.frontends.tui.render.blocks import Block, Drawn, pieces
 from tui_agent.frontends.tui.render.code import diff_blocks, highlight
@@ -15,6 +13,8 @@ from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, boxed, fitted, hints, width_of, wrap
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
 from tui_agent.frontends.tui.render.viewport import Viewport
+from tui_agent.protocol.status import Card
+from tui_agent.protocol.values import Answer
 from tui_agent.system.text import one_line, visible
 
 _LONGEST_RULE_AMONG_KEYS = 120
@@ -33,7 +33,7 @@ def _verbatim(text: str, language: str = "", prose: bool = False) -> list[Block]
 
 
 class CardView:
-    def __init__(self, card: ev.Card, label: Callable[[str], str]) -> None:
+    def __init__(self, card: Card, label: Callable[[str], str]) -> None:
         """`label` names the key of an action."""
         self.card = card
         self.shown_at: float | None = None  # when it reached the screen
@@ -49,6 +49,10 @@ class CardView:
     def scrolls(self) -> bool:
         return not (self.viewport.at_start and self.viewport.at_end)
 
+    def was_shown_by(self, when: float) -> bool:
+        """Input can wait in a queue while a card appears, and must not answer it."""
+        return self.shown_at is not None and self.shown_at <= when
+
     def answer_at(self, x: int, y: int) -> Answer | None:
         return next((answer for row, columns, answer in self._targets if row == y and x in columns), None)
 
@@ -59,7 +63,7 @@ class CardView:
         if card.kind == "question":
             self._choice_blocks = {self._choice(number, text): text for number, text in enumerate(card.choices, 1)}
             return [*_verbatim(card.body, prose=True), *self._choice_blocks]
-        blocks = _verbatim(card.body, "bash" if card.title.startswith("Run") else "")
+        blocks = _verbatim(card.body, card.language)
         blocks += diff_blocks(card.diff, visible, names=False) if card.diff else []
         return blocks if self._rules_fit else [*blocks, *_verbatim(f"\n[a] would allow: {self._rules}")]
 
@@ -93,7 +97,8 @@ class CardView:
             if not rows or width_of(rows[-1][0]) + 3 + width_of(choice) > width:
                 rows.append(([], []))
             segments, places = rows[-1]
-            segments += [Segment("   ")] * bool(segments)
+            if segments:
+                segments.append(Segment("   "))
             places.append((range(width_of(segments), width_of(segments) + width_of(choice)), verdict))
             segments += choice
         return [(line, places) for segments, places in rows for line in wrap(segments, width)]
@@ -111,7 +116,8 @@ class CardView:
             return Line(fitted([Segment(f"Enter {does}.", ink.key)], width))
         if card.kind == "question":
             opening = "Type a number or your answer, and Enter." if card.choices else "Type your answer and Enter."
-            keys = [(label("choice_1"), "the first, …")] * bool(card.choices) + [(label("no"), "skip")]
+            keys = [(label("choice_1"), "the first, …")] if card.choices else []
+            keys.append((label("no"), "skip"))
         else:
             opening = "Type a letter and Enter, or click."
             keys = [(label(verdict), _LETTERS[verdict]) for verdict in self._choices()]

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 from collections.abc import Callable
 
 from rich.segment import Segment
 from textual import events
-from textual.actions import parse
 from textual.geometry import Offset, Region
 from textual.strip import Strip
 from textual.widgets import TextArea
 
 from tui_agent.frontends.tui.early import PLACEHOLDER
 from tui_agent.frontends.tui.render.ink import ink
+from tui_agent.frontends.tui.textual_internals import BaseTextArea, run_binding
 from tui_agent.system.text import plain
 
 _KEEP_AFTER = 0.5  # seconds of typing that a crash can cost
 _ALIASES = {"alt+b": "ctrl+left", "alt+f": "ctrl+right", "alt+left": "ctrl+left", "alt+right": "ctrl+right"}
 
 
-class Prompt(TextArea):
+class Prompt(BaseTextArea):
     def __init__(self, keep_draft: Callable[[str], None]) -> None:
         super().__init__(id="prompt", placeholder=PLACEHOLDER, highlight_cursor_line=False, compact=True)
         self.cursor_blink = False  # a blink is a timer, and none runs while idle
@@ -52,9 +51,6 @@ class Prompt(TextArea):
             return Offset()
         return super().scroll_cursor_visible(center, animate)
 
-    def watch_virtual_size(self) -> None:
-        self._layout_updates += 1  # Textual would keep a height that it measured between two quick edits
-
     def render_line(self, y: int) -> Strip:
         return super().render_line(y) if self.content_size.width > 1 else Strip([])  # it cannot wrap into less
 
@@ -64,9 +60,7 @@ class Prompt(TextArea):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Draws its own frame in its padding. Textual's border and restyling are most of the cost of a keystroke."""
-        if not self._styled and self._theme:
-            self._styled = True
-            self._theme.apply_css(self)
+        self._styled = self._styled or self.apply_theme()
         (width, height), frame = self.outer_size, ink.rule if self.aside else ink.accent
         strips = []
         for y in crop.line_range:
@@ -100,10 +94,8 @@ class Prompt(TextArea):
     async def press(self, event: events.Key) -> None:
         if event.is_printable and event.character:
             return self.type(event.character)
-        for binding in self._bindings.key_to_bindings.get(_ALIASES.get(event.key, event.key), [])[:1]:
-            _, name, arguments = parse(binding.action)
-            if inspect.isawaitable(result := getattr(self, f"action_{name}")(*arguments)):
-                await result
+        if not isinstance(ran := run_binding(self, _ALIASES.get(event.key, event.key)), bool):
+            await ran
         return None
 
     @property

@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from rich.segment import Segment
 
-from tui_agent.engine import events as ev
 from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import Line, duration, fitted, hints, spread, width_of
-from tui_agent.system.text import Json, one_line
-
-if TYPE_CHECKING:
-    from tui_agent.engine.host import Preferences
-    from tui_agent.engine.session.session import Session
-    from tui_agent.engine.session.state import State
+from tui_agent.protocol import events as ev
+from tui_agent.protocol.status import Status, Todo
+from tui_agent.system.text import one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MODES = {"default": "muted", "acceptEdits": "good", "plan": "teal", "bypassPermissions": "bad"}
@@ -34,12 +29,12 @@ class Progress:
 
     def apply(self, event: ev.Event) -> None:
         match event:
-            case ev.Streamed(_, "call", text):
+            case ev.ReplyDelta("call", text):
                 self._call_characters += len(text)
                 self._words = "Writing a tool call"
-            case ev.Streamed(_, "text" | "thinking" as kind):
+            case ev.ReplyDelta("text" | "thinking" as kind):
                 self._words = "Writing" if kind == "text" else "Thinking"
-            case ev.Nested(_, inner) if not isinstance(inner, ev.TurnStarted):
+            case ev.SubagentEvent(_, inner) if not isinstance(inner, ev.TurnStarted):
                 self.apply(inner)
             case ev.TurnStarted():
                 self._began, self._words = time.monotonic(), "Starting"
@@ -47,7 +42,7 @@ class Progress:
                 self._words, self._call_characters = text, 0
             case ev.Retrying():
                 self._words, self._call_characters = "Waiting to retry", 0
-            case ev.ToolStarted(_, name):
+            case ev.CallStarted(_, name):
                 self._words, self._call_characters = f"Running {one_line(name, 40)}", 0
 
     def segments(self) -> list[Segment]:
@@ -57,43 +52,44 @@ class Progress:
         return [Segment(f"  {spinner} ", ink.accent), Segment(f"{self._words} · {duration(seconds)}{size}", ink.muted)]
 
 
-def todo_lines(todos: Sequence[Json], width: int, rows: int) -> list[Line]:
+def todo_lines(todos: Sequence[Todo], width: int, rows: int) -> list[Line]:
     """Nothing once all is done; else a window that begins near the first open item."""
-    first_open = next((place for place, todo in enumerate(todos) if todo["status"] != "completed"), None)
+    first_open = next((place for place, todo in enumerate(todos) if todo.status != "completed"), None)
     if first_open is None:
         return []
     start = max(0, min(first_open - (rows > 2), len(todos) - rows))
-    done = [Segment(f"{sum(todo['status'] == 'completed' for todo in todos)}/{len(todos)} done ", ink.muted)]
+    done = [Segment(f"{sum(todo.status == 'completed' for todo in todos)}/{len(todos)} done ", ink.muted)]
     lines: list[Line] = []
     for todo in todos[start : start + rows]:
-        mark, role = _TODOS[todo["status"]]
-        item = Segment(f"  {mark} {one_line(todo['content'])}", getattr(ink, role))
+        mark, role = _TODOS[todo.status]
+        item = Segment(f"  {mark} {one_line(todo.content)}", getattr(ink, role))
         lines.append(spread([item], [] if lines else done, width))
     return lines
 
 
-def queue_lines(queue: Sequence[ev.Queued], width: int) -> list[Line]:
+def queue_lines(queue: Sequence[str], width: int) -> list[Line]:
     lines = [
-        Line(fitted([Segment("  queued ", ink.violet), Segment(one_line(queued.text, 400))], width))
+        Line(fitted([Segment("  queued ", ink.violet), Segment(one_line(queued, 400))], width))
         for queued in queue[-_MOST_QUEUED:]
     ]
     earlier = len(queue) - _MOST_QUEUED
-    return [Line([Segment(f"  queued {earlier} earlier", ink.muted)])] * (earlier > 0) + lines
+    return [Line([Segment(f"  queued {earlier} earlier", ink.muted)]), *lines] if earlier > 0 else lines
 
 
 def dollars(amount: float) -> str:
     return f"${amount:.2f}" if amount >= 0.01 or not amount else f"${amount:.4f}"
 
 
-def session_facts(session: Session, window: int | None) -> list[str]:
-    state, tokens = session.state, session.context_tokens
-    used = f"{100 * tokens // window}% context" if window else f"{tokens:,} tokens" * bool(tokens)
-    return [state.effort or "", used, dollars(state.spending.dollars) if state.spending.dollars else ""]
+def session_facts(status: Status, window: int | None) -> list[str]:
+    tokens = status.context_tokens
+    used = f"{100 * tokens // window}% context" if window else f"{tokens:,} tokens" if tokens else ""
+    return [status.effort or "", used, dollars(status.dollars) if status.dollars else ""]
 
 
-def status_line(chosen: State | Preferences, facts: list[str], keys: Iterable[tuple[str, str]], width: int) -> Line:
-    model = one_line((chosen.model or "").removeprefix("claude-" if width < 100 else ""), 32)
-    left = [Segment(f" {chosen.mode}", getattr(ink, _MODES[chosen.mode]))]
-    left += [Segment(" · sandbox", ink.good)] * chosen.sandbox
+def status_line(status: Status, facts: list[str], keys: Iterable[tuple[str, str]], width: int) -> Line:
+    model = one_line(status.model.removeprefix("claude-" if width < 100 else ""), 32)
+    left = [Segment(f" {status.mode}", getattr(ink, _MODES[status.mode]))]
+    if status.sandbox:
+        left.append(Segment(" · sandbox", ink.good))
     left.append(Segment("".join(f" · {fact}" for fact in (model, *facts) if fact), ink.muted))
     return spread(left, [*hints(keys, width - width_of(left) - 3), Segment(" ")], width)

@@ -16,22 +16,22 @@ from tui_agent.system.spawn import spawn
 _PAUSE = 0.1  # seconds between calls that end the span, since a person could act in them
 
 
-class Spans:
+class Checkpointer:
     def __init__(self, checkpoints: Checkpoints, tasks: Tasks, emit: ev.Emit) -> None:
         self._checkpoints = checkpoints
         self._tasks = tasks
         self._emit = emit
         self._before: str | None = None  # the open span's snapshot; empty if that failed
         self._opened = time.time_ns()
-        self._over = False  # the open span takes no further call, and only watches background tasks
+        self._ending = False  # the open span takes no further call, and only watches background tasks
         self._agent: list[list[float]] = []  # the start and end of each call
         self._user: list[list[float]] = []
         self._written: set[str] = set()
-        self._complaint = ""
+        self._last_error = ""
         self._timer: asyncio.TimerHandle | None = None
         self._warming: asyncio.Task[None] | None = None
         self._closing: set[asyncio.Task[None]] = set()
-        self._one_at_a_time = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def begin_turn(self) -> None:
         """The first snapshot reads every file, so it is taken while the model thinks."""
@@ -46,9 +46,9 @@ class Spans:
     async def changing(self, path: str = "") -> AsyncIterator[None]:
         """Held around each call that may change files. `path` is the file that it writes, wherever that is."""
         self._stop_timer()
-        async with self._one_at_a_time:
+        async with self._lock:
             unsaved = bool(path and self._before) and not self._checkpoints.holds(path, self._times())
-            if self._before is None or self._over or unsaved:
+            if self._before is None or self._ending or unsaved:
                 self._emit(ev.Activity("Saving a checkpoint"))
                 latest = await self._close()
                 reusable = not path or self._checkpoints.holds(path, self._times())
@@ -70,8 +70,8 @@ class Spans:
         """Ends the span. With `watch`, another follows if background tasks run."""
         self._stop_timer()
         if not self._calling and (self._before is not None or (watch and self._tasks_run)):
-            self._over = True
-            self._closing.add(closing := spawn(self._rest(watch)))
+            self._ending = True
+            self._closing.add(closing := spawn(self._close_and_watch(watch)))
             closing.add_done_callback(self._closing.discard)
 
     async def settle(self) -> None:
@@ -98,7 +98,7 @@ class Spans:
 
     @property
     def only_watching(self) -> bool:
-        return bool(self._before) and self._over and not self._agent
+        return bool(self._before) and self._ending and not self._agent
 
     @property
     def _calling(self) -> bool:
@@ -122,13 +122,13 @@ class Spans:
         agent, user = ([(start, end) for start, end in each] for each in (self._agent, self._user))
         return Times(self._opened, agent, tasks, user, frozenset(self._written))
 
-    async def _rest(self, watch: bool) -> None:
-        async with self._one_at_a_time:
-            if self._over and not self._calling:
+    async def _close_and_watch(self, watch: bool) -> None:
+        async with self._lock:
+            if self._ending and not self._calling:
                 latest = await self._close()
                 if watch and self._tasks_run:
                     await self._open(latest)
-                    self._over = True
+                    self._ending = True
 
     async def _open(self, snapshot: str) -> None:
         if not snapshot:
@@ -136,7 +136,7 @@ class Spans:
                 snapshot = await self._checkpoints.snapshot()
         if snapshot:
             self._emit(ev.Checkpoint(snapshot))
-        self._before, self._over = snapshot, False
+        self._before, self._ending = snapshot, False
 
     async def _close(self) -> str:
         """Returns the snapshot that it took, if any."""
@@ -156,10 +156,10 @@ class Spans:
     def _attempt(self) -> Iterator[None]:
         try:
             yield
-            self._complaint = ""
+            self._last_error = ""
         except UserError as error:
-            if str(error) != self._complaint:
-                self._complaint = str(error)
+            if str(error) != self._last_error:
+                self._last_error = str(error)
                 self._emit(ev.Notice(f"No checkpoint, so these changes cannot be undone: {error}", "warning"))
 
 

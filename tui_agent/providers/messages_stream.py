@@ -1,28 +1,22 @@
-"""Builds a reply from stream events, tolerating what compatible servers really send."""
+"""Builds a reply from the Messages API's stream events, tolerating what compatible servers really send."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-from collections.abc import Container
+from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-from tui_agent.engine.events import Streamed
-from tui_agent.engine.history.messages import THINKING, UNFINISHED, text_block, words_in
-from tui_agent.engine.model import ModelError
+from tui_agent.engine.events import Emit, ReplyDelta, WireEvent
+from tui_agent.engine.history.messages import THINKING, UNFINISHED, text_block, text_in
+from tui_agent.engine.model import CUT_OFF, ModelError, Reply, Request
 from tui_agent.system.text import Json, clean_json
 
 MAX_REPLY_CHARACTERS = 32_000_000
-CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 _DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
-
-
-class Reply(NamedTuple):
-    message: Json
-    broken: dict[str, str]  # by call id, why the call must not run
 
 
 @dataclass
@@ -40,16 +34,38 @@ def _string(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-class Assembly:
-    def __init__(self, model: str) -> None:
+class StreamedReply:
+    def __init__(
+        self, request: Request, send: Callable[[Request, Callable[[Json], None]], Awaitable[None]], wire_events: bool
+    ) -> None:
+        """`send` passes on each event of the stream."""
+        self._request = request
+        self._send = send
+        self._wire_events = wire_events
         self.usage: Json = {}
-        self._message: Json = {"id": "", "type": "message", "role": "assistant", "model": model, "stop_reason": None}
+        self._message: Json = {
+            "id": "",
+            "type": "message",
+            "role": "assistant",
+            "model": request.model,
+            "stop_reason": None,
+        }
         self._blocks: list[_Block] = []
         self._by_index: dict[str, _Block] = {}
         self._stopped = False
         self._characters = 0
 
-    def feed(self, event: Json) -> Streamed:
+    async def run(self, emit: Emit) -> Reply:
+        def on_event(event: Json) -> None:
+            if delta := self._feed(event):
+                emit(delta)
+            if self._wire_events and event.get("type") != "ping":
+                emit(WireEvent("stream", event))
+
+        await self._send(self._request, on_event)
+        return self._finish(self._request.history.call_ids)
+
+    def _feed(self, event: Json) -> ReplyDelta | None:
         index = str(event.get("index", 0))
         match event.get("type"):
             case "content_block_delta":
@@ -67,7 +83,7 @@ class Assembly:
                 self._merge({"usage": event.get("usage"), **_object(event.get("delta"))})
             case "message_stop":
                 self._stopped = True
-        return Streamed(event)
+        return None
 
     def _merge(self, fields: Json) -> None:
         self._message.update({key: value for key, value in fields.items() if value is not None})
@@ -77,22 +93,22 @@ class Assembly:
             if value or key not in self.usage:  # some servers end with zeros for what they told at the start
                 self.usage[key] = value
 
-    def _open(self, index: str, event: Json) -> Streamed:
+    def _open(self, index: str, event: Json) -> ReplyDelta | None:
         start = dict(_object(event.get("content_block")))
         kind = start["type"] = _string(start.get("type")) or "text"
         self._by_index[index] = block = _Block(start)
         self._blocks.append(block)
         if kind == "text":
-            return Streamed(event, "text", _string(start.get("text")))
-        return Streamed(event, "call" if kind == "tool_use" else "")
+            return ReplyDelta("text", _string(start.get("text")))
+        return ReplyDelta("call", "") if kind == "tool_use" else None
 
-    def _extend(self, index: str, event: Json) -> Streamed:
+    def _extend(self, index: str, event: Json) -> ReplyDelta | None:
         delta = _object(event.get("delta"))
         kind = _string(delta.get("type"))
         key = _DELTAS.get(kind)
         if index not in self._by_index:
             if key not in ("text", "thinking"):
-                return Streamed(event)
+                return None
             self._open(index, {"content_block": {"type": key}})
         block = self._by_index[index]
         if kind == "signature_delta":
@@ -100,23 +116,22 @@ class Assembly:
         elif kind == "citations_delta":
             block.start["citations"] = [*(block.start.get("citations") or ()), delta.get("citation")]
         if key is None:
-            return Streamed(event)
+            return None
         block.pieces.append(piece := _string(delta.get(key)))
         self._characters += len(piece)
         if self._characters > MAX_REPLY_CHARACTERS:
             raise ModelError("fatal", "The reply passed 32 million characters. Check the model server.")
-        return Streamed(event, "text" if key == "text" else "thinking" if key == "thinking" else "call", piece)
+        return ReplyDelta("text" if key == "text" else "thinking" if key == "thinking" else "call", piece)
 
     def partial(self) -> Json | None:
-        """What is worth keeping of an interrupted reply: any text and thinking, but no call."""
         content = [
             self._content(block) | ({UNFINISHED: True} if block.start["type"] in THINKING and not block.closed else {})
             for block in self._blocks
             if block.start["type"] in ("text", *THINKING)
         ]
-        return self._with(content) if any(words_in(block).strip() for block in content) else None
+        return self._with(content) if any(text_in(block).strip() for block in content) else None
 
-    def finish(self, taken_ids: Container[str]) -> Reply:
+    def _finish(self, taken_ids: Container[str]) -> Reply:
         stop_reason = self._message["stop_reason"]
         if not (self._stopped or stop_reason):
             raise ModelError("transient", "The reply ended before it was complete")

@@ -1,4 +1,4 @@
-"""What a Session is made of. wiring.py fills it in."""
+"""What a Session is built from. wiring.py fills it in."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from tui_agent.engine.model import Model
-from tui_agent.engine.options import RunOptions
 from tui_agent.engine.ports import Checkpoints, Guidance, Hooks, Policy, Secrets, Tasks, ToolServers
-from tui_agent.engine.session.recorder import Journal
+from tui_agent.engine.recorder import Journal
+from tui_agent.protocol.values import RunOptions
 
 
-@dataclass
-class Parts:
+@dataclass(kw_only=True)
+class Dependencies:
     project: Path
     journal: Journal
     model: Model
@@ -24,9 +24,9 @@ class Parts:
     checkpoints: Checkpoints
     guidance: Guidance
     check_sandbox: Callable[[], None]  # raises UserError where there is none
-    mend_writes: Callable[[], list[Path]]  # those that a crash cut short
-    tidy: Callable[[], Coroutine[Any, Any, None]]  # prunes old logs and checkpoints, if that is due
+    recover_writes: Callable[[], list[Path]]  # those that a crash cut short
+    prune: Callable[[], Coroutine[Any, Any, None]]  # old logs and checkpoints, if that is due
     options: RunOptions
-    wake: bool = False
+    wake: bool = False  # a task that ends starts a turn
     hooks: Hooks | None = None
     servers: ToolServers | None = None

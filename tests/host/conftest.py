@@ -1,0 +1,1 @@
+from tests.support.sessions import rig  # noqa: F401

@@ -1,0 +1,85 @@
+"""Moves queued messages into the conversation: through the prompt hooks, and with the files that they mention."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tui_agent.engine import events as ev
+from tui_agent.engine.history.messages import text_block
+from tui_agent.engine.loop.gate import Gate
+from tui_agent.engine.loop.hooks import HookRunner, StopTurn, stop_if_asked
+from tui_agent.engine.loop.instructions import add_folder_instructions
+from tui_agent.engine.ports import Guidance
+from tui_agent.engine.prompts import attachment
+from tui_agent.engine.session.mentions import MAX_MENTIONS, mentioned
+from tui_agent.engine.state import SessionState
+from tui_agent.engine.tool import Tool
+from tui_agent.system.text import Json, clean
+
+
+@dataclass(kw_only=True)
+class Delivery:
+    project: Path
+    state: SessionState
+    emit: ev.Emit
+    hooks: HookRunner
+    gate: Gate
+    tools: Mapping[str, Tool]
+    guidance: Guidance
+    _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def deliver_waiting(self) -> None:
+        """For subagents, which take turns at it."""
+        async with self._lock:
+            while queued := next((entry for entry in self.state.queue.values() if entry.kind == "message"), None):
+                await self.deliver(queued, first=False)
+
+    async def deliver(self, queued: ev.PromptQueued, first: bool) -> bool:
+        """False if it was blocked or taken back. A block of the turn's `first` message ends the turn."""
+        if queued.id not in self.state.queue:
+            return False
+        hooks = await self.hooks.run("UserPromptSubmit", prompt=queued.expanded or queued.text)
+        stop_if_asked(hooks)
+        if hooks.block:
+            refusal = f"A hook blocked this message: {hooks.block}"
+            if first:
+                raise StopTurn("blocked", refusal)
+            self.emit(ev.Notice(refusal, "warning"))
+            self.emit(ev.PromptDequeued(queued.id))
+            self.emit(ev.DraftRestored(queued.text))
+            return False
+        files, names = await self._read_mentions(queued.text)
+        if queued.id not in self.state.queue:
+            return False
+        blocks = [text_block(queued.expanded or queued.text), *queued.attachments, *files]
+        if hooks.context:
+            blocks.append(text_block(hooks.context))
+        self.emit(ev.UserMessage(queued.id, queued.text, blocks, [*queued.attached, *names]))
+        return True
+
+    async def _read_mentions(self, text: str) -> tuple[list[Json], list[str]]:
+        """The blocks, and the names of what is in them. A secret file still asks: the text may have been pasted."""
+        blocks: list[Json] = []
+        names = []
+        mentions = mentioned(text, self.project)
+        if len(mentions) > MAX_MENTIONS:
+            self.emit(ev.Notice(f"Only the first {MAX_MENTIONS} mentioned files are attached.", "warning"))
+        for name, arguments in list(mentions.items())[:MAX_MENTIONS]:
+            call = {"id": "", "name": "read_file", "input": arguments}
+            if name.endswith("/"):
+                call = {"id": "", "name": "glob", "input": {**arguments, "pattern": "**/*"}}
+            result, action = await self.gate.run(call, self.tools, lambda _: None)
+            if not action:
+                why = f"Permission denied: {result.denial}" if result.denial else result.text
+                self.emit(ev.Notice(f"{name} is not attached. {why}", "warning"))
+                if result.denial:
+                    blocks.append(text_block(f"[{name} is not attached. {result.text}]"))
+                continue
+            blocks += [text_block(clean(attachment(name, result.text))), *result.images]
+            seen = self.state.conversation.files_seen.get(action.target)
+            names.append(f"{name} ({result.summary})" if seen and not seen.whole else name)
+            add_folder_instructions(action, self.guidance, self.state.conversation, self.emit)
+        return blocks, names

@@ -1,0 +1,66 @@
+"""Settles the system prompt and the tools before a turn's first request."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tui_agent.engine import events as ev
+from tui_agent.engine import prompts
+from tui_agent.engine.ports import Guidance, ToolServers
+from tui_agent.engine.recorder import Recorder
+from tui_agent.engine.tool import Tool
+from tui_agent.protocol.values import RunOptions
+from tui_agent.system.text import clean
+
+
+@dataclass(kw_only=True)
+class Preparation:
+    project: Path
+    options: RunOptions
+    recorder: Recorder
+    guidance: Guidance
+    servers: ToolServers | None
+    tools: dict[str, Tool]
+    _reported: set[object] = field(default_factory=set)
+
+    async def prepare(self) -> ev.SystemPrepared:
+        """Keeps the session's system prompt and tools wherever it can: a change costs the cache and all thinking."""
+        if self.servers:
+            await self._add_server_tools(self.servers)
+        emit, earlier = self.recorder.emit, self.recorder.state.prepared
+        prepared = ev.SystemPrepared(self._system_prompt(earlier), [tool.definition for tool in self.tools.values()])
+        if earlier and prepared.system == earlier.system and all(tool in earlier.tools for tool in prepared.tools):
+            return earlier
+        emit(prepared)
+        if earlier:
+            emit(ev.BlocksStripped("thinking"))
+        return prepared
+
+    def report_guidance_problems(self) -> None:
+        """Once each, and never in the journal: the next start finds them again."""
+        for problem in self.guidance.problems():
+            if problem not in self._reported:
+                self._reported.add(problem)
+                self.recorder.publish(ev.Notice(problem, "warning"))
+
+    async def _add_server_tools(self, servers: ToolServers) -> None:
+        self.recorder.emit(ev.Activity("Connecting to MCP servers"))
+        self.tools.update((tool.name, tool) for tool in await servers.tools())
+        for server in servers.states():
+            if server.status == "failed" and server not in self._reported:
+                self._reported.add(server)
+                self.recorder.emit(ev.Notice(f"The MCP server {server.name} failed: {server.detail}", "warning"))
+
+    def _system_prompt(self, earlier: ev.SystemPrepared | None) -> str:
+        instructions = clean(self.guidance.system_text())
+        wanted = (self.options.system_prompt, self.options.append_system_prompt)
+        if not (earlier and all(text in earlier.system for text in wanted if text)):
+            return clean(prompts.system_prompt(self.project, instructions, *wanted))
+        key = f"instructions:{zlib.crc32(instructions.encode())}"
+        known_key = self.recorder.state.conversation.known.instructions_key
+        if key != known_key and (known_key or instructions not in earlier.system):
+            note = f"[The project's instructions have changed. They are now:]\n{instructions}"
+            self.recorder.emit(ev.Note(note, key))
+        return earlier.system

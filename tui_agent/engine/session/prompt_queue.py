@@ -1,0 +1,66 @@
+"""What waits for the model's next request: the user's prompts, and notes about what the user did."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from tui_agent.engine import events as ev
+from tui_agent.engine import prompts
+from tui_agent.engine.ports import Guidance
+from tui_agent.engine.state import SessionState
+from tui_agent.system.text import Json, clean, one_draft
+
+
+class PromptQueue:
+    def __init__(
+        self, state: SessionState, emit: ev.Emit, guidance: Guidance, on_queued: Callable[[ev.PromptQueued], None]
+    ) -> None:
+        self._state = state
+        self._emit = emit
+        self._guidance = guidance
+        self._on_queued = on_queued
+        self._notes: list[str] = []
+
+    def submit(
+        self,
+        text: str,
+        kind: Literal["message", "shell", "compact"] = "message",
+        expanded: str = "",
+        attachments: Sequence[Json] = (),
+        attached: Sequence[str] = (),
+    ) -> str:
+        """Returns the prompt's id."""
+        queued = ev.PromptQueued(os.urandom(6).hex(), clean(text), kind, clean(expanded), attachments, attached)
+        self._emit(queued)
+        self._on_queued(queued)
+        return queued.id
+
+    def say(self, text: str, attachments: Sequence[Json] = (), attached: Sequence[str] = ()) -> str:
+        """Like `submit`, but /compact, /init or a custom /command does what it stands for."""
+        expanded = None
+        if text.startswith("/") and (words := text[1:].split(maxsplit=1)):
+            name, arguments = words[0], "".join(words[1:])
+            if name == "compact":
+                return self.submit(text, "compact", arguments)
+            expanded = f"{prompts.INIT}\n{arguments}" if name == "init" else self._guidance.expand(name, arguments)
+        return self.submit(text, "message", expanded or "", attachments, attached)
+
+    def take_back(self, count: int | None = None) -> None:
+        """Returns the last `count` queued prompts, or all of them, to the input."""
+        taken = list(self._state.queue.values())[-count if count else 0 :]
+        for queued in taken:
+            self._emit(ev.PromptDequeued(queued.id))
+        if typed := [queued.text for queued in taken if not self._state.is_scheduled(queued.id)]:
+            self._emit(ev.DraftRestored(one_draft(typed)))
+
+    def add_note(self, text: str) -> None:
+        """During a turn it waits for the next request, since one may be under way."""
+        self._notes.append(text)
+        if not self._state.in_turn:
+            self.flush_notes()
+
+    def flush_notes(self) -> None:
+        while self._notes:
+            self._emit(ev.Note(self._notes.pop(0)))

@@ -1,0 +1,26 @@
+"""What a slash command works with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tui_agent.frontends.tui.board import Board
+from tui_agent.frontends.tui.draft import Draft
+from tui_agent.frontends.tui.keymap import Keymap
+from tui_agent.frontends.tui.session_view import SessionView
+from tui_agent.frontends.tui.terminal import Terminal
+from tui_agent.frontends.tui.ui import Ui
+from tui_agent.frontends.tui.view_stack import ViewStack
+from tui_agent.protocol.client import SessionClient
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    client: SessionClient
+    ui: Ui
+    session: SessionView
+    views: ViewStack
+    draft: Draft
+    board: Board
+    keymap: Keymap
+    terminal: Terminal

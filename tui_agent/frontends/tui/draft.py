@@ -1,0 +1,44 @@
+"""The text in the input: keeping it safe, giving text back to it, and whether it was typed for a card."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tui_agent.frontends.tui.ui import Ui
+from tui_agent.frontends.tui.widgets.prompt import Prompt
+from tui_agent.protocol.client import SessionClient
+from tui_agent.protocol.requests import RememberInput, SaveDraft
+from tui_agent.protocol.status import Card
+from tui_agent.system.text import one_draft
+
+
+class Draft:
+    def __init__(self, client: SessionClient, ui: Ui) -> None:
+        self.prompt = Prompt(self._save)
+        self.typed_for: Card | None = None  # the card that it was begun for
+        self.mid_sentence = False  # the latest key went into it
+        self._client = client
+        self._ui = ui
+
+    @property
+    def text(self) -> str:
+        return self.prompt.text
+
+    def give_back(self, text: str, at_end: bool = False) -> None:
+        """Puts text in the input, beside whatever is being typed."""
+        self.typed_for = None
+        with self._ui.app_context():
+            self.prompt.set_draft(one_draft([self.text, text] if at_end else [text, self.text]))
+        self._ui.draw_soon()
+
+    def remember(self, text: str) -> None:
+        """Adds it to the input history."""
+        self._ui.watch(self._client.request(RememberInput(text)))
+
+    async def save_on_exit(self, unsent: Sequence[str]) -> None:
+        texts = filter(str.strip, [*unsent, self.text])
+        unsaved = [text for text in texts if not await self._client.request(RememberInput(text))]
+        await self._client.request(SaveDraft(one_draft(unsaved)))
+
+    def _save(self, text: str) -> None:
+        self._ui.watch(self._client.request(SaveDraft(text)))

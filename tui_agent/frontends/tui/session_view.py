@@ -1,0 +1,141 @@
+"""What the screen shows of one session: its transcript, its progress and its card."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import gc
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from tui_agent.frontends.tui.attention import Attention
+from tui_agent.frontends.tui.draft import Draft
+from tui_agent.frontends.tui.keymap import Keymap
+from tui_agent.frontends.tui.lookups import Lookups
+from tui_agent.frontends.tui.render import prose
+from tui_agent.frontends.tui.render.banner import banner
+from tui_agent.frontends.tui.transcript import Transcript
+from tui_agent.frontends.tui.ui import Ui
+from tui_agent.frontends.tui.widgets.card import CardView
+from tui_agent.frontends.tui.widgets.status import Progress
+from tui_agent.protocol import events as ev
+from tui_agent.protocol import requests as rq
+from tui_agent.protocol.client import SessionClient
+from tui_agent.protocol.replies import CallOutput, HistoryPage
+
+_WARM_UP_AFTER = 0.15  # the first keys are echoed before the SDK's import competes with them
+
+
+class SessionView:
+    def __init__(self, client: SessionClient, ui: Ui, draft: Draft, attention: Attention, keymap: Keymap) -> None:
+        self.lookups = Lookups(client, ui)
+        self.setting_up = client.preferences.needs_setup  # trust or a model must be settled before a session opens
+        self.usable = asyncio.Event()  # not during the set-up, nor while one session gives way to another
+        self.progress = Progress()
+        self.card: CardView | None = None
+        self.context_window: int | None = None
+        self._client = client
+        self._ui = ui
+        self._draft = draft
+        self._attention = attention
+        self._keymap = keymap
+        self._session_id = ""
+        self._notices_shown: set[str] = set()
+        self._held_back: list[ev.Event] | None = None  # events that came while the history was being read
+        self.transcript = self._empty_transcript()
+        self.unsubscribe = client.subscribe(self._on_event)
+        if not self.setting_up:
+            self.usable.set()
+
+    def notice(self, text: str, level: ev.Level = "info") -> None:
+        self.transcript.notice(text, level)
+        self._ui.draw_soon()
+
+    @contextlib.asynccontextmanager
+    async def switching(self) -> AsyncIterator[None]:
+        """Held around a request that opens a session. What is typed meanwhile waits for that session."""
+        self.usable.clear()
+        try:
+            yield
+            self.setting_up = False
+            self._ui.spawn(self.warm_up())
+        finally:
+            if not self.setting_up:
+                self.usable.set()
+            self._ui.draw()
+
+    async def warm_up(self) -> None:
+        """Loads what the first turn needs, while the user types."""
+        await asyncio.sleep(_WARM_UP_AFTER)
+        try:
+            await self._client.request(rq.WarmUp())
+            await self._client.request(rq.LoadGuidance())
+            await asyncio.to_thread(prose.warm_up)
+        finally:
+            gc.freeze()  # what is loaded by now stays, so no collection need look at it again
+            gc.enable()
+        await self.update_context_window()
+
+    async def update_context_window(self) -> None:
+        session_id = self._session_id
+        window = await self._client.request(rq.GetContextWindow())
+        if session_id == self._session_id:
+            self.context_window = window
+            self._ui.draw_soon()
+
+    def _empty_transcript(self) -> Transcript:
+        preferences = self._client.preferences
+        return Transcript(self._read_output, [banner(Path(preferences.project), preferences.touring)])
+
+    def _read_output(self, call_id: str) -> CallOutput:
+        return self.lookups.get(rq.ReadCallOutput(call_id), CallOutput())
+
+    def _on_event(self, event: ev.Event) -> None:
+        if self._held_back is not None:
+            return self._held_back.append(event)
+        self.transcript.apply(event)
+        self.progress.apply(event)
+        match event:
+            case ev.ReplyDelta():
+                pass
+            case ev.CardOpened(card):
+                self.card = CardView(card, self._keymap.label)
+                self._attention.call(f"{card.title}: waiting for you")
+                return self._ui.draw()
+            case ev.CardClosed():
+                self.card = self._draft.typed_for = None
+                self._ui.flash("")
+            case ev.TurnEnded(outcome):
+                self._attention.call(f"Turn {outcome.replace('_', ' ')}")
+                self._ui.spawn(self.update_context_window())
+                return self._ui.draw()
+            case ev.TaskChanged(task) if task.status != "running":
+                self._attention.call(f"{task.id} {task.status}")
+            case ev.DraftRestored(text):
+                self._draft.give_back(text)
+            case ev.HistoryReplaced():
+                self.transcript, self._held_back = self._empty_transcript(), []
+                self._add_history(self._client.request(rq.ReadHistory()))
+        return self._ui.draw_soon()
+
+    def _add_history(self, reply: asyncio.Future[HistoryPage]) -> None:
+        """Not a task, so that pages which are there at once are in before the next event."""
+        while reply.done():
+            for event in reply.result().events:
+                self.transcript.apply(event)
+            if (start := reply.result().next) is None:
+                return self._end_of_history()
+            reply = self._client.request(rq.ReadHistory(start))
+        return reply.add_done_callback(self._add_history)
+
+    def _end_of_history(self) -> None:
+        if self._session_id != self._client.status.session_id:
+            self._session_id, self.card, self.context_window = self._client.status.session_id, None, None
+        for notice in (*self._client.preferences.notices, *self._keymap.faults):
+            if notice not in self._notices_shown:
+                self._notices_shown.add(notice)
+                self.transcript.notice(notice, "warning")
+        held_back, self._held_back = self._held_back or [], None
+        for event in held_back:
+            self._on_event(event)
+        self._ui.draw_soon(0)

@@ -1,0 +1,26 @@
+"""What commands and keys may ask of the app itself."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+
+class Terminal(Protocol):
+    farewell: str  # printed once the terminal is restored
+
+    @property
+    def suspended(self) -> bool:
+        """Another program has the terminal."""
+
+    @property
+    def last_interrupt(self) -> float:
+        """When Ctrl-C last arrived, though it may still wait behind other input."""
+
+    def suspend(self) -> AbstractContextManager[None]: ...
+
+    def copy(self, text: str) -> None: ...
+
+    def choose_theme(self, name: str) -> None: ...
+
+    def leave(self, keep_tasks: bool, status: int = 0) -> None: ...

@@ -1,0 +1,46 @@
+"""The views that are open. The top one has the keyboard."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tui_agent.frontends.tui.draft import Draft
+from tui_agent.frontends.tui.ui import Ui
+from tui_agent.frontends.tui.views import View
+
+
+class ViewStack:
+    def __init__(self, ui: Ui, draft: Draft, on_draft_taken: Callable[[], object]) -> None:
+        self.open: list[View] = []
+        self._ui = ui
+        self._draft = draft
+        self._on_draft_taken = on_draft_taken
+
+    @property
+    def top(self) -> View | None:
+        return self.open[-1] if self.open else None
+
+    async def show(self, view: View) -> str | None:
+        """Returns what it closes with."""
+        self._hand_over_sentence(view)
+        self.open.append(view)
+        self._ui.flash("")
+        self._ui.draw()
+        try:
+            return await view.result
+        finally:
+            self.open.remove(view)
+            if view.left_over and self._ui.closing:
+                self._draft.remember(view.left_over)
+            elif view.left_over:
+                self._draft.give_back(view.left_over, at_end=True)
+                self._ui.flash("That chose nothing. Your words are in the input.")
+            self._ui.draw_soon(0)
+
+    def _hand_over_sentence(self, view: View) -> None:
+        """A view that opens in the middle of a sentence gets all of it, so that its end cannot pass for a choice."""
+        draft = self._draft
+        draft.typed_for = None
+        if draft.mid_sentence and draft.text and not self._ui.closing and view.adopt(draft.text):
+            draft.prompt.take()
+            self._on_draft_taken()

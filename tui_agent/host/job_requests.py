@@ -1,0 +1,45 @@
+"""Answers the requests that are about jobs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tui_agent.engine import events as ev
+from tui_agent.engine.ports import Jobs
+from tui_agent.engine.session.session import Session
+from tui_agent.engine.state import SessionState
+from tui_agent.protocol import requests as rq
+
+
+async def handle_job_request(request: rq.JobRequest[Any], jobs: Jobs, session: Session) -> Any:
+    match request:
+        case rq.StartJob(prompt):
+            job = await jobs.start(prompt, _flags_of(session.state))
+            session.emit(ev.JobStarted(job.id))
+            return job
+        case rq.GetJob(job_id):
+            return await jobs.info(job_id)
+        case rq.ReadJobLog(job_id):
+            return await jobs.log(job_id)
+        case rq.GetJobDiff(job_id):
+            return await jobs.diff(job_id)
+        case rq.StopJob(job_id):
+            return await jobs.stop(job_id)
+        case rq.ApplyJob(job_id):
+            prompt, outcome = (await jobs.info(job_id)).prompt, await jobs.apply(job_id)
+            session.queue.add_note(f"[The user applied the changes of a job ({prompt[:200]}). {outcome}]")
+            return outcome
+        case rq.DiscardJob(job_id):
+            return await jobs.remove(job_id)
+    raise NotImplementedError(type(request).__name__)
+
+
+def _flags_of(state: SessionState) -> list[str]:
+    flags = [f"--model={state.model}", *(f"--allowedTools={grant}" for grant in state.grants)]
+    if state.mode != "default":
+        flags.append(f"--permission-mode={state.mode}")
+    if state.sandbox:
+        flags.append("--sandbox")
+    if state.effort:
+        flags.append(f"--effort={state.effort}")
+    return flags

@@ -1,0 +1,191 @@
+"""The session client for a front end in the same process. It imports the engine only once a session is needed."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tui_agent.bootstrap import Bootstrap
+from tui_agent.protocol import events as shown
+from tui_agent.protocol import requests as rq
+from tui_agent.protocol.status import Status
+from tui_agent.protocol.values import Preferences, Rule, RunOptions
+from tui_agent.settings.values import Flags
+from tui_agent.storage import input_history
+from tui_agent.system.spawn import spawn
+
+if TYPE_CHECKING:
+    from tui_agent.engine.session.session import Session
+    from tui_agent.host.connection import SessionConnection
+
+
+def connect(project: Path, flags: Flags, options: RunOptions, session_id: str | None = None) -> LocalClient:
+    """For front ends that have no set-up screen, and are about to open `session_id`."""
+    bootstrap = Bootstrap(project, flags, options)
+    bootstrap.require_model(session_id)
+    return LocalClient(bootstrap)
+
+
+class LocalClient:
+    def __init__(self, bootstrap: Bootstrap, loaded: Session | None = None) -> None:
+        """A session that is `loaded` already is the first to be opened."""
+        self.preferences = bootstrap.preferences()
+        self.status = _status_without_session(self.preferences)
+        self._bootstrap = bootstrap
+        self._loaded = loaded
+        self._current: SessionConnection | None = None
+        self._listeners: list[shown.Listener] = []
+
+    def subscribe(self, listener: shown.Listener) -> Callable[[], None]:
+        self._listeners = [*self._listeners, listener]
+
+        def unsubscribe() -> None:
+            self._listeners = [other for other in self._listeners if other is not listener]
+
+        return unsubscribe
+
+    def request(self, request: rq.Request[rq.R]) -> asyncio.Future[rq.R]:
+        """What needs no waiting is done before this returns."""
+        future: asyncio.Future[rq.R] = asyncio.get_running_loop().create_future()
+        try:
+            reply = self._handle(request)
+        except Exception as error:
+            future.set_exception(error)
+        else:
+            if inspect.iscoroutine(reply):
+                return spawn(reply)
+            future.set_result(reply)
+        return future
+
+    def _handle(self, request: rq.Request[Any]) -> Any:
+        """Returns the reply, or a coroutine that gives it."""
+        if isinstance(request, rq.SessionRequest):
+            return self._connection().requests.handle(request)
+        if isinstance(request, rq.JobRequest):
+            from tui_agent.host.job_requests import handle_job_request
+
+            jobs = self._bootstrap.jobs(refresh=isinstance(request, rq.StartJob))
+            return handle_job_request(request, jobs, self._connection().session)
+        try:
+            return self._handle_project_request(request)
+        finally:
+            self._update_preferences()
+
+    def _handle_project_request(self, request: rq.Request[Any]) -> Any:
+        bootstrap, current, project = self._bootstrap, self._current, self._bootstrap.settings.project
+        match request:
+            case rq.Cancel():
+                if current:
+                    current.session.cancel()
+            case rq.OpenSession():
+                return self._open(request)
+            case rq.ReopenSession():
+                return self._reopen()
+            case rq.CloseSession(keep_tasks):
+                session = current.session if current else self._loaded
+                return session.close(keep_tasks) if session else None
+            case rq.WarmUp():
+                return self._warm_up() if current is None else current.session.warm_up()
+            case rq.ListSessions():
+                return asyncio.to_thread(bootstrap.sessions)
+            case rq.ListFiles():
+                return bootstrap.files()
+            case rq.TrustProject():
+                bootstrap.trust()
+            case rq.StartTour():
+                bootstrap.start_tour()
+            case rq.ListModels(base_url, api_key):
+                return bootstrap.models_at(base_url, api_key)
+            case rq.SetDefaultModel(model):
+                bootstrap.use_model(model)
+            case rq.Login(base_url, api_key, model):
+                bootstrap.save_credentials(base_url, api_key, model)
+            case rq.ChangeRule(rule, save_for):
+                self._change_rule(rule, rule._replace(source=save_for) if save_for else None)
+            case rq.StartLog():
+                bootstrap.start_log()
+            case rq.ReadInputHistory():
+                return input_history.load(project)
+            case rq.RememberInput(text):
+                return input_history.remember(project, text)
+            case rq.SaveDraft(text):
+                input_history.keep_draft(project, text)
+            case rq.RecoverDraft():
+                return input_history.rescue_draft(project)
+            case _:
+                raise NotImplementedError(type(request).__name__)
+        return None
+
+    def _connection(self) -> SessionConnection:
+        if self._current is None:
+            self._load(None).open()
+        assert self._current
+        return self._current
+
+    def _load(self, session_id: str | None) -> SessionConnection:
+        from tui_agent.host.connection import SessionConnection
+
+        session, self._loaded = self._loaded or self._bootstrap.open(session_id), None
+        self._current = SessionConnection(session, self._publish, self._set_status)
+        self._update_preferences()
+        return self._current
+
+    def _open(self, request: rq.OpenSession) -> Any:
+        previous, status = self._current, self.status
+        current = self._load(request.session_id)
+
+        async def replace(previous: SessionConnection) -> None:
+            previous.disconnect()
+            await previous.session.close(request.keep_tasks)
+            current.open()
+            if request.keep_settings:
+                current.restore_settings(status)
+
+        return replace(previous) if previous else current.open()
+
+    async def _reopen(self) -> None:
+        previous, status = self._connection(), self.status
+        previous.disconnect()
+        await previous.session.close(keep_tasks=True)  # it holds the old endpoint, and the lock on its journal
+        current = self._load(status.session_id if status.saved else None)
+        current.open()
+        current.requests.handle(rq.ChangeSettings(mode=status.mode, model=self.preferences.model))
+
+    async def _warm_up(self) -> None:
+        await asyncio.to_thread(_import_engine)
+        self._connection().session.warm_up()
+
+    def _change_rule(self, rule: Rule, saved: Rule | None) -> None:
+        if saved:
+            self._bootstrap.save_rule(saved)
+        elif rule.source != "session":
+            self._bootstrap.remove_rule(rule)
+        self._connection().requests.replace_rule(rule, saved)
+
+    def _update_preferences(self) -> None:
+        if (preferences := self._bootstrap.preferences()) != self.preferences:
+            self.preferences = preferences
+            self._publish(shown.PreferencesChanged(preferences))
+            if self._current is None:
+                self._set_status(_status_without_session(preferences))
+
+    def _set_status(self, status: Status) -> None:
+        if status != self.status:
+            self.status = status
+            self._publish(shown.StatusChanged(status))
+
+    def _publish(self, event: shown.Event) -> None:
+        for listener in self._listeners:
+            listener(event)
+
+
+def _import_engine() -> None:
+    import tui_agent.host.connection
+    import tui_agent.wiring  # noqa: F401
+
+
+def _status_without_session(preferences: Preferences) -> Status:
+    return Status(preferences.mode, preferences.model, preferences.sandbox)

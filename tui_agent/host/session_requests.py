@@ -1,0 +1,210 @@
+"""Answers the requests that are about the open session."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import os
+import time
+from collections import Counter
+from typing import Any
+
+from tui_agent.engine import events as ev
+from tui_agent.engine import prompts
+from tui_agent.engine.history.messages import encode, size_of, text_block
+from tui_agent.engine.loop.compaction import COMPACT_AT
+from tui_agent.engine.session.export import as_markdown
+from tui_agent.engine.session.session import Session
+from tui_agent.errors import UserError
+from tui_agent.host.presenter import present
+from tui_agent.protocol import requests as rq
+from tui_agent.protocol.replies import CallOutput, ContextUsage, HistoryPage, RestorePreview, TurnInfo
+from tui_agent.protocol.values import RevertPlan, Rule, ServerState
+from tui_agent.system.text import Json, clean, counted
+
+PAGE_EVENTS = 200
+
+
+class SessionRequests:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._state = session.state
+        self._given = session.dependencies
+        self._plans: dict[str, RevertPlan] = {}  # the latest preview, by its turn; "" for a redo
+
+    def handle(self, request: rq.SessionRequest[Any]) -> Any:
+        """Returns the reply, or a coroutine that gives it."""
+        session, state, given = self._session, self._state, self._given
+        match request:
+            case rq.ReadTail(key, characters):
+                return session.tasks.tail(key, characters)
+            case rq.SendPrompt(text, attachments):
+                names = [clean(attachment.name) for attachment in attachments if attachment.name]
+                session.queue.say(text, list(map(_block_of, attachments)), names)
+            case rq.RunCommand(text):
+                session.queue.submit(text, "shell")
+            case rq.SendQueue():
+                session.send_queue()
+            case rq.TakeBackPrompt():
+                session.queue.take_back(1)
+            case rq.AnswerCard(answer):
+                session.approvals.answer(answer)
+            case rq.WaitUntilIdle():
+                return session.idle()
+            case rq.ChangeSettings(mode, model, effort, sandbox):
+                if (mode, model, effort) != (None, None, None):
+                    session.emit(ev.SettingsChanged(mode, model, effort))
+                return None if sandbox is None else session.set_sandbox(sandbox)
+            case rq.ReadHistory(start):
+                return self._history_page(start)
+            case rq.ReadCallOutput(call_id):
+                return self._call_output(call_id)
+            case rq.ListTurns():
+                return [TurnInfo(turn.id, turn.text, bool(turn.spans)) for turn in session.undo.turns()]
+            case rq.GetDiff(turn):
+                return session.undo.diff(turn)
+            case rq.PreviewUndo(turn):
+                return self._preview(turn)
+            case rq.PreviewRedo():
+                return self._preview("")
+            case rq.Undo(turn, files, conversation, overwrite):
+                return session.undo.rewind(turn, self._previewed(turn) if files else None, conversation, overwrite)
+            case rq.Redo(overwrite):
+                return session.undo.redo(self._previewed(""), overwrite)
+            case rq.Export(name):
+                return self._export(name)
+            case rq.MoveToBackground():
+                return session.tasks.move_to_background()
+            case rq.StartTask(command):
+                return session.commands.start_task(command)
+            case rq.StopTask(task_id):
+                return session.tasks.stop(task_id, by_user=True)
+            case rq.ReadTaskLog(task_id):
+                return asyncio.to_thread(session.tasks.read_log, task_id)
+            case rq.AddSchedule(line, reserved):
+                return session.scheduler.add(line, reserved).id
+            case rq.RunSchedule(schedule_id):
+                return session.scheduler.run(schedule_id)
+            case rq.Dismiss(panel_id) if panel_id in state.schedules:
+                session.scheduler.remove(panel_id)
+            case rq.Dismiss(panel_id):
+                session.emit(ev.PanelDismissed(panel_id))
+            case rq.GetContextWindow():
+                return given.model.context_window(state.model)
+            case rq.GetContextUsage():
+                return self._context_usage()
+            case rq.GetUsage():
+                return dict(state.usage_by_model)
+            case rq.ListEfforts():
+                return given.model.efforts(state.model)
+            case rq.ListCommands():
+                return given.guidance.commands()
+            case rq.HasCommand(name):
+                return given.guidance.expand(name, "") is not None
+            case rq.ListTools():
+                return list(session.tools)
+            case rq.ListServers(wait):
+                return self._servers(wait)
+            case rq.ListRules():
+                return [*(Rule("allow", grant, "session") for grant in state.grants), *given.policy.rules]
+            case rq.LoadGuidance():
+                return self._load_guidance()
+            case rq.PruneStorage():
+                return given.prune()
+            case _:
+                raise NotImplementedError(type(request).__name__)
+        return None
+
+    def replace_rule(self, rule: Rule, saved: Rule | None) -> None:
+        """Takes a rule out of the session, and puts in its saved copy, if any."""
+        rules, limits = self._given.policy.rules, self._state.limits
+        if saved:
+            rules.append(saved)
+        if rule.source == "session":
+            self._session.emit(ev.RuleGranted(rule.text, revoked=True))
+        elif rule in rules:
+            rules.remove(rule)
+        if not saved and rule.source == "flag" and limits:
+            self._session.emit(limits.replace(denied=[text for text in limits.denied if text != rule.text]))
+
+    def _history_page(self, start: int) -> HistoryPage:
+        log, end = self._state.conversation.log, start + PAGE_EVENTS
+        events = (present(event, self._session.tools) for event in log.part(start, end))
+        return HistoryPage(tuple(filter(None, events)), end if end < len(log) else None)
+
+    def _call_output(self, call_id: str) -> CallOutput:
+        conversation = self._state.conversation
+        position = conversation.result_positions.get(call_id)
+        result = None if position is None else conversation.log[position]
+        return CallOutput(result.text, result.diff) if isinstance(result, ev.ToolFinished) else CallOutput()
+
+    async def _preview(self, turn: str) -> RestorePreview:
+        undo, self._plans = self._session.undo, {}
+        self._plans[turn] = plan = await (undo.plan(turn) if turn else undo.plan_redo())
+        warnings = plan.warnings
+        if not turn and (later := sum(bool(each.prompts) for each in self._state.turns_since_undo())):
+            aside = f"This sets aside the {counted(later, 'turn')} since the undo. A later /redo brings that work back."
+            warnings = (aside, *warnings)
+        return RestorePreview(plan.files, plan.diff, plan.left_out, warnings)
+
+    def _previewed(self, turn: str) -> RevertPlan:
+        if turn not in self._plans:
+            raise UserError("Files are restored only after a preview. Try again.")
+        return self._plans[turn]
+
+    def _export(self, name: str) -> str:
+        session = self._session
+        name = name or f"session-{session.id[:8]}-{time.strftime('%H%M%S')}.md"
+        path = self._given.project / os.path.expanduser(name)
+        text = as_markdown(
+            session.id, self._state.conversation.log, session.tasks.background(), self._given.policy.hidden
+        )
+        try:
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                path.unlink(missing_ok=True)  # half an export would pass for a whole one
+            raise UserError(f"Cannot write {path}: {error.strerror}. Give /export another name.") from error
+        return str(path)
+
+    async def _context_usage(self) -> ContextUsage:
+        state = self._state
+        window = await self._given.model.context_window(state.model)
+        sizes: Counter[str] = Counter()
+        if prepared := state.prepared:
+            sizes.update({"System prompt": len(prepared.system), "Tool definitions": len(encode(prepared.tools))})
+        tool_names: dict[str, str] = {}
+        for message in state.conversation.history.messages:
+            for block in message["content"]:
+                if block["type"] == "tool_use":
+                    tool_names[block["id"]] = block["name"]
+                if tool := tool_names.get(block.get("id") or block.get("tool_use_id")):
+                    sizes[f"Calls of {tool}"] += size_of(block)
+                elif message["role"] == "user":
+                    sizes["Your messages"] += size_of(block)
+                else:
+                    sizes["Replies" if block["type"] == "text" else "Thinking"] += size_of(block)
+        shares = tuple((part, size / max(1, sizes.total())) for part, size in sizes.most_common())
+        return ContextUsage(state.context_tokens, window, COMPACT_AT, shares)
+
+    async def _servers(self, wait: bool) -> list[ServerState]:
+        if not (servers := self._given.servers):
+            return []
+        if wait:
+            await servers.tools()
+        return servers.states()
+
+    async def _load_guidance(self) -> None:
+        await asyncio.to_thread(self._given.guidance.system_text)
+        self._session.preparation.report_guidance_problems()
+
+
+def _block_of(attachment: rq.Attachment) -> Json:
+    if attachment.image:
+        from tui_agent.system.images import from_base64
+
+        return from_base64(attachment.image, "An image").block
+    return text_block(
+        clean(prompts.attachment(attachment.name, attachment.text) if attachment.name else attachment.text)
+    )

@@ -1,0 +1,204 @@
+"""What a session tells its front ends. These are made for display, and none is stored."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from tui_agent.protocol.message import Message
+from tui_agent.protocol.status import Card, Status, Todo, Usage
+from tui_agent.protocol.values import Category, HookEvent, HookResult, Outcome, Preferences, TaskInfo, TurnOutcome
+from tui_agent.system.text import Json
+
+Level = Literal["info", "warning", "error"]
+
+
+class StatusChanged(Message):
+    """It comes before the event that caused the change."""
+
+    status: Status
+
+
+class PreferencesChanged(Message):
+    preferences: Preferences
+
+
+class HistoryReplaced(Message):
+    """A session was opened, or an undo or redo changed its past. Read the history again."""
+
+
+class TurnStarted(Message):
+    pass
+
+
+class TurnEnded(Message):
+    outcome: TurnOutcome
+    detail: str = ""
+
+
+class PromptSent(Message):
+    text: str
+    attached: tuple[str, ...] = ()  # names
+
+
+class ReplyDelta(Message):
+    """More of the reply that is streaming."""
+
+    kind: Literal["text", "thinking", "call"]
+    text: str
+
+
+class TextPart(Message):
+    text: str
+    thinking: bool = False
+
+
+class ToolCall(Message):
+    id: str
+    name: str
+    subject: str
+    category: Category
+    arguments: Json
+    body: str = ""  # Markdown that is shown in full
+
+
+class Reply(Message):
+    """It takes the place of the deltas before it."""
+
+    parts: tuple[TextPart | ToolCall, ...]
+    stop_reason: str | None = None
+    interrupted: bool = False
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part.text for part in self.parts if isinstance(part, TextPart) and not part.thinking)
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+
+class CallStarted(Message):
+    id: str
+    name: str
+    subject: str
+    category: Category
+
+
+class CallFinished(Message):
+    id: str
+    name: str
+    subject: str
+    outcome: Outcome
+    summary: str  # a few words; empty if the outcome says it all
+    text: str  # what the model reads
+    diff: str = ""
+    denial: str = ""  # why it was denied, for the user
+    needs_rule: bool = False  # it was denied only because nobody was there to approve it
+
+
+class Retrying(Message):
+    """The reply so far is void."""
+
+    reason: str
+    retry: int
+    retries: int
+    delay: float
+
+
+class Notice(Message):
+    text: str
+    level: Level = "info"
+
+
+class Compacted(Message):
+    summary: str
+    tokens_before: int
+    manual: bool = False
+
+
+class Restored(Message):
+    """By an undo."""
+
+    files: bool
+    conversation: bool
+
+
+class TodosChanged(Message):
+    todos: tuple[Todo, ...]
+
+
+class UsageAdded(Message):
+    model: str
+    usage: Usage
+
+
+class Activity(Message):
+    """What the turn is waiting for."""
+
+    text: str
+
+
+class CardOpened(Message):
+    card: Card
+
+
+class CardClosed(Message):
+    id: str
+
+
+class DraftRestored(Message):
+    """Text that goes back to the input."""
+
+    text: str
+
+
+class TaskChanged(Message):
+    task: TaskInfo
+
+
+class HookRan(Message):
+    event: HookEvent
+    tool: str
+    result: HookResult
+
+
+class WireEvent(Message):
+    """A message or stream event in the Messages API's form. Only `stream-json`, which prints them, asks for these."""
+
+    kind: Literal["user", "assistant", "stream"]
+    payload: Json
+
+
+class SubagentEvent(Message):
+    """An event of the subagent that the call `parent` runs."""
+
+    parent: str
+    event: "Event"
+
+
+Event = (
+    StatusChanged
+    | PreferencesChanged
+    | HistoryReplaced
+    | TurnStarted
+    | TurnEnded
+    | PromptSent
+    | ReplyDelta
+    | Reply
+    | CallStarted
+    | CallFinished
+    | Retrying
+    | Notice
+    | Compacted
+    | Restored
+    | TodosChanged
+    | UsageAdded
+    | Activity
+    | CardOpened
+    | CardClosed
+    | DraftRestored
+    | TaskChanged
+    | HookRan
+    | WireEvent
+    | SubagentEvent
+)
+Listener = Callable[[Event], None]

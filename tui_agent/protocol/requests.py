@@ -1,0 +1,349 @@
+"""What a front end may ask. Each class names the type of its reply, and any may fail with a UserError."""
+
+from typing import Any, Generic, Literal, TypeVar, get_args
+
+from tui_agent.errors import UserError
+from tui_agent.protocol.message import Message
+from tui_agent.protocol.replies import CallOutput, ContextUsage, HistoryPage, RestorePreview, TurnInfo
+from tui_agent.protocol.status import Usage
+from tui_agent.protocol.values import Answer, CustomCommand, JobInfo, Mode, Rule, SavedSession, ServerState, TaskInfo
+
+R = TypeVar("R")
+MAX_PROMPT_CHARACTERS = 10_000_000
+
+
+class Request(Message, Generic[R]):
+    @classmethod
+    def reply_type(cls) -> Any:
+        return get_args(vars(cls)["__orig_bases__"][0])[0]
+
+
+class SessionRequest(Request[R]):
+    """About the open session. If there is none, a new one is opened first."""
+
+
+class ProjectRequest(Request[R]):
+    """About the project, or about which session is open."""
+
+
+class JobRequest(Request[R]):
+    pass
+
+
+# Prompts and turns
+
+
+class Attachment(Message):
+    name: str = ""  # if given, the model and the transcript are told it
+    text: str = ""
+    image: str = ""  # in base64, in place of a text
+
+
+class SendPrompt(SessionRequest[None]):
+    """Queues it, and starts a turn if none runs. /compact, /init and custom /commands do what they stand for."""
+
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.text.strip():
+            raise UserError("The prompt is empty. Say what the agent should do.")
+        if len(self.text) > MAX_PROMPT_CHARACTERS:
+            raise UserError("The prompt is over 10 million characters. Put it in a file and name the file instead.")
+
+
+class RunCommand(SessionRequest[None]):
+    """The user's own `!command`, which runs at once."""
+
+    text: str
+
+
+class SendQueue(SessionRequest[None]):
+    pass
+
+
+class TakeBackPrompt(SessionRequest[None]):
+    """Returns the last queued prompt to the input."""
+
+
+class Cancel(ProjectRequest[None]):
+    """Cancels the turn. Sent again, or while the session closes, it kills what is being stopped."""
+
+
+class AnswerCard(SessionRequest[None]):
+    answer: Answer
+
+
+class WaitUntilIdle(SessionRequest[None]):
+    """Replies once no turn runs, nor follows at once."""
+
+
+class ChangeSettings(SessionRequest[None]):
+    """For this session. None leaves a setting alone, and an empty effort is the model's default."""
+
+    mode: Mode | None = None
+    model: str | None = None
+    effort: str | None = None
+    sandbox: bool | None = None
+
+
+# History and undo
+
+
+class ReadHistory(SessionRequest[HistoryPage]):
+    start: int = 0
+
+
+class ReadCallOutput(SessionRequest[CallOutput]):
+    call_id: str
+
+
+class ListTurns(SessionRequest[list[TurnInfo]]):
+    pass
+
+
+class GetDiff(SessionRequest[str]):
+    since_turn: str
+
+
+class PreviewUndo(SessionRequest[RestorePreview]):
+    turn: str
+
+
+class PreviewRedo(SessionRequest[RestorePreview]):
+    pass
+
+
+class Undo(SessionRequest[list[str]]):
+    """Goes back to before the turn, as the latest preview showed. Replies with the files that were left alone."""
+
+    turn: str
+    files: bool
+    conversation: bool
+    overwrite: bool
+
+
+class Redo(SessionRequest[list[str]]):
+    overwrite: bool
+
+
+class Export(SessionRequest[str]):
+    """Writes the conversation as Markdown, and replies with the file's full path."""
+
+    name: str = ""
+
+
+# Tasks and schedules
+
+
+class MoveToBackground(SessionRequest[bool]):
+    """False if no command is running."""
+
+
+class StartTask(SessionRequest[str]):
+    """Replies with its id."""
+
+    command: str
+
+
+class StopTask(SessionRequest[TaskInfo]):
+    task_id: str
+
+
+class ReadTail(SessionRequest[str]):
+    """The end of the output of a task or of a running call. Cheap enough for every frame."""
+
+    id: str
+    characters: int
+
+
+class ReadTaskLog(SessionRequest[str]):
+    task_id: str
+
+
+class AddSchedule(SessionRequest[str]):
+    """Replies with its id."""
+
+    line: str  # when, then what
+    reserved: tuple[str, ...] = ()  # the front end's own /commands, which a schedule cannot run
+
+
+class RunSchedule(SessionRequest[None]):
+    schedule_id: str
+
+
+class Dismiss(SessionRequest[None]):
+    """Hides a task or a job, or ends a schedule."""
+
+    id: str
+
+
+# Reports
+
+
+class GetContextWindow(SessionRequest[int]):
+    pass
+
+
+class GetContextUsage(SessionRequest[ContextUsage]):
+    pass
+
+
+class GetUsage(SessionRequest[dict[str, Usage]]):
+    """By model."""
+
+
+class ListEfforts(SessionRequest[tuple[str, ...]]):
+    pass
+
+
+class ListCommands(SessionRequest[list[CustomCommand]]):
+    pass
+
+
+class HasCommand(SessionRequest[bool]):
+    """Whether the project or the user has a command or skill by this name, or by this short form of one."""
+
+    name: str
+
+
+class ListTools(SessionRequest[list[str]]):
+    pass
+
+
+class ListServers(SessionRequest[list[ServerState]]):
+    wait: bool = False  # until each has connected or failed
+
+
+class ListRules(SessionRequest[list[Rule]]):
+    """The session's grants come first."""
+
+
+class LoadGuidance(SessionRequest[None]):
+    """Reads instructions and skills ahead of the first turn, and tells of any that are cut."""
+
+
+class PruneStorage(SessionRequest[None]):
+    pass
+
+
+# The project, and its sessions
+
+
+class OpenSession(ProjectRequest[None]):
+    """Closes the open session, once the other has loaded."""
+
+    session_id: str | None = None  # or its start; "" is the latest, and None a new one
+    keep_tasks: bool = True
+    keep_settings: bool = False  # the mode, model, effort and sandbox
+
+
+class ReopenSession(ProjectRequest[None]):
+    """Goes on with the open session after a login. If this fails, no session is open."""
+
+
+class CloseSession(ProjectRequest[None]):
+    keep_tasks: bool = False
+
+
+class WarmUp(ProjectRequest[None]):
+    """Loads what the first turn would otherwise wait for."""
+
+
+class ListSessions(ProjectRequest[list[SavedSession]]):
+    """Latest first."""
+
+
+class ListFiles(ProjectRequest[list[str]]):
+    pass
+
+
+class TrustProject(ProjectRequest[None]):
+    pass
+
+
+class StartTour(ProjectRequest[None]):
+    pass
+
+
+class ListModels(ProjectRequest[list[str]]):
+    """With neither field, at the endpoint that is in force."""
+
+    base_url: str | None = None
+    api_key: str | None = None
+
+
+class SetDefaultModel(ProjectRequest[None]):
+    """Until the program ends."""
+
+    model: str
+
+
+class Login(ProjectRequest[None]):
+    """Saves an endpoint, for the sessions that are opened from now on."""
+
+    base_url: str | None
+    api_key: str | None
+    model: str | None
+
+
+class ChangeRule(ProjectRequest[None]):
+    rule: Rule
+    save_for: Literal["project", "user"] | None  # None removes it
+
+
+class StartLog(ProjectRequest[None]):
+    """Before a front end logs a bug of its own. Opening a session does it too."""
+
+
+class ReadInputHistory(ProjectRequest[list[str]]):
+    pass
+
+
+class RememberInput(ProjectRequest[bool]):
+    """False if it could not be saved."""
+
+    text: str
+
+
+class SaveDraft(ProjectRequest[None]):
+    text: str
+
+
+class RecoverDraft(ProjectRequest[bool]):
+    """Moves the draft that a crash left into the input history. True if there was one."""
+
+
+# Jobs
+
+
+class StartJob(JobRequest[JobInfo]):
+    """With the session's model, mode and grants."""
+
+    prompt: str
+
+
+class GetJob(JobRequest[JobInfo]):
+    job_id: str
+
+
+class ReadJobLog(JobRequest[str]):
+    job_id: str
+
+
+class GetJobDiff(JobRequest[str]):
+    job_id: str
+
+
+class StopJob(JobRequest[JobInfo]):
+    job_id: str
+
+
+class ApplyJob(JobRequest[str]):
+    """Replies with what happened, which the model is told too."""
+
+    job_id: str
+
+
+class DiscardJob(JobRequest[None]):
+    job_id: str

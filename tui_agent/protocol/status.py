@@ -1,0 +1,80 @@
+"""A snapshot of a session: all that a front end shows apart from the history."""
+
+from typing import Literal, Self
+
+from tui_agent.protocol.message import Message
+from tui_agent.protocol.values import Mode, TaskInfo
+
+INPUT_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+USAGE_FIELDS = (*INPUT_FIELDS, "output_tokens")
+
+
+class Usage(Message):
+    requests: int = 0
+    input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    output_tokens: int = 0
+    dollars: float | None = 0.0  # None once any part has no known price
+
+    @property
+    def tokens(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in USAGE_FIELDS}
+
+    def __add__(self, other: Self) -> Self:
+        counts = {name: getattr(self, name) + getattr(other, name) for name in ("requests", *USAGE_FIELDS)}
+        dollars = None if self.dollars is None or other.dollars is None else self.dollars + other.dollars
+        return self.replace(**counts, dollars=dollars)
+
+
+class Card(Message):
+    """A question for the user."""
+
+    id: str
+    kind: Literal["approval", "plan", "question"]
+    title: str
+    body: str
+    diff: str = ""
+    reason: str = ""
+    warning: str = ""
+    grants: tuple[str, ...] = ()  # the rules that "always" would add
+    choices: tuple[str, ...] = ()
+    call_id: str = ""
+    language: str = ""  # of the body
+
+
+class Todo(Message):
+    content: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+class Schedule(Message):
+    id: str
+    when: str
+    text: str
+    due: float | None  # seconds since the epoch
+
+
+class Status(Message):
+    mode: Mode
+    model: str
+    sandbox: bool
+    effort: str | None = None
+    session_id: str = ""  # empty until a session is open
+    saved: bool = False  # it has a journal, so it can be resumed
+    save_failed: bool = False  # the journal lacks records, as on a full disk
+    busy: bool = False  # a turn runs
+    has_turns: bool = False
+    context_tokens: int = 0
+    dollars: float | None = 0.0
+    card: Card | None = None
+    queue: tuple[str, ...] = ()
+    todos: tuple[Todo, ...] = ()
+    tasks: tuple[TaskInfo, ...] = ()
+    jobs: tuple[str, ...] = ()
+    schedules: tuple[Schedule, ...] = ()
+    dismissed: frozenset[str] = frozenset()  # tasks and jobs whose panels are hidden
+
+    @property
+    def running_tasks(self) -> list[TaskInfo]:
+        return [task for task in self.tasks if task.status == "running"]
