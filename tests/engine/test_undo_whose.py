@@ -109,7 +109,7 @@ async def test_what_the_user_saves_while_the_model_writes_stays(rig, project, mo
 
     def save():
         if pause < 1:
-            until(lambda: any(checkpoint.closes for checkpoint in rig.drivers[0].of(ev.Checkpoint)))
+            until(lambda: any(checkpoint.closes for checkpoint in rig.drivers[0].of(ev.Checkpoint)), "a checkpoint")
         fill(project, saves)
 
     app = await after(rig, first, then_the_user(save, second), runs("touch two"))
@@ -123,7 +123,7 @@ async def test_a_save_in_a_long_pause_survives_a_command_that_changes_it(rig, pr
     rig.script(runs("touch one"), lambda _: go_on.wait(30) and runs("echo agent >> both"))
     app = rig.open(BYPASS)
     app.session.queue.say("go")
-    await eventually(lambda: any(checkpoint.closes for checkpoint in app.of(ev.Checkpoint)))
+    await eventually(lambda: any(checkpoint.closes for checkpoint in app.of(ev.Checkpoint)), "a checkpoint")
     fill(project, {"both": "saved\n"})
     go_on.set()
     await app.ended()

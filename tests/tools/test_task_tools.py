@@ -91,6 +91,7 @@ async def test_stop(registries, project):
 
 def test_the_definitions_stay_small():
     tools = [
-        {"name": t.name, "description": t.description, "input_schema": t.schema} for t in (Bash, TaskOutput, TaskStop)
+        {"name": t.spec.name, "description": t.description, "input_schema": t.schema}
+        for t in (Bash, TaskOutput, TaskStop)
     ]
     assert len(json.dumps(tools)) < 1700
