@@ -144,7 +144,9 @@ async def test_a_supervisor_that_takes_too_long_cannot_hang_a_stop(registries, p
 async def test_a_command_whose_app_and_supervisor_were_killed_ends_on_resume(registries, project):
     app = await asyncio.create_subprocess_exec(sys.executable, "-c", APP, sleeper("command"), cwd=project)
     command = await process_in(project / "command")
-    await eventually(lambda: any(records.identity(folder)[0] for folder in records.session_dir("one").iterdir()))
+    await eventually(
+        lambda: any(records.process_identity(folder)[0] for folder in records.session_dir("one").iterdir())
+    )
     supervisor = command.parent()
     supervisor.suspend()  # or it would stop the command as the app dies
     app.kill()

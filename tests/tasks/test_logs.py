@@ -31,7 +31,7 @@ def small_log():
 
 def kept(output):
     left_out = len(output) - HEAD - RING
-    return output if left_out <= 0 else output[:HEAD] + wire.gap(left_out) + output[-RING:]
+    return output if left_out <= 0 else output[:HEAD] + wire.gap_marker(left_out) + output[-RING:]
 
 
 @given(st.lists(st.binary(min_size=1, max_size=70), min_size=1, max_size=12))
@@ -68,7 +68,7 @@ def test_a_tail_never_begins_inside_an_escape_code(tmp_path):
 def test_long_output_says_what_is_left_out(tmp_path):
     log = Log(tmp_path)
     Path(log.path).write_bytes(b"head" + b"." * 9992 + b"tail")
-    assert log.ends(4) == "head\n[… 9,992 bytes left out …]\ntail"
+    assert log.head_and_tail(4) == "head\n[… 9,992 bytes left out …]\ntail"
     for limit in (200, 5000):
         text, clipped = log.excerpt(0, 10_000, limit)
         assert clipped and len(text) <= limit

@@ -68,7 +68,7 @@ async def test_logs_follow_to_the_end_as_plain_text(registries, project, capsys)
 
 
 @pytest.mark.parametrize("argv", [["logs"], ["nope"], ["stop", "bg_0009"], ["logs", "../../x"], ["list", "--x"]])
-def test_bad_input_names_the_cure(tasks, argv):
+def test_bad_input_names_the_fix(tasks, argv):
     with pytest.raises(UserError, match="`tui-agent tasks"):
         tasks(*argv)
 

@@ -24,7 +24,7 @@ FOLLOW_SECONDS = 0.1
 CHUNK_BYTES = 1_000_000
 
 
-class _Found(NamedTuple):
+class _ListedTask(NamedTuple):
     folder: Path
     project: str
     info: TaskInfo
@@ -34,7 +34,7 @@ class _Found(NamedTuple):
         return f"{self.folder.parent.name}/{self.info.id}"
 
     @property
-    def is_here(self) -> bool:
+    def in_this_project(self) -> bool:
         return bool(self.project) and current_project().is_relative_to(os.path.realpath(self.project))
 
 
@@ -45,7 +45,7 @@ def _parser() -> Parser:
     listing.add_argument("--json", action="store_true", help="print a JSON array")
     listing.add_argument("--all", action="store_true", help="include the ended tasks of other projects")
     logs = actions.add_parser("logs", help="print a task's output")
-    logs.add_argument("-f", "--follow", action="store_true", help="go on until the task ends")
+    logs.add_argument("-f", "--follow", action="store_true", help="follow until the task ends")
     stop = actions.add_parser("stop", help="stop a task and every process that it started")
     for action in (logs, stop):
         action.add_argument("id", metavar="ID", help="bg_0001, or SESSION/bg_0001")
@@ -58,9 +58,9 @@ def main(argv: list[str]) -> int:
     arguments = _parser().parse_args(["list", *argv] if argv in ([], ["--json"]) else argv)
     try:
         if arguments.action == "logs":
-            _print_log(_choose(arguments.id, arguments.session), arguments.follow)
+            _print_log(_find_task(arguments.id, arguments.session), arguments.follow)
         elif arguments.action == "stop":
-            _stop(_choose(arguments.id, arguments.session))
+            _stop(_find_task(arguments.id, arguments.session))
         else:
             _list(arguments.session, arguments.all, arguments.json)
         sys.stdout.flush()
@@ -83,30 +83,30 @@ def _folders(session: str | None) -> list[Path]:
     return [folder for parent in chosen for folder in records.task_folders(parent)]
 
 
-def _look_at(folder: Path) -> _Found:
+def _read_task(folder: Path) -> _ListedTask:
     record = records.read_record(folder)
     ending = None if records.is_supervised(folder) else records.read_ending(folder)
-    return _Found(folder, record.project, records.describe(folder, record, ending))
+    return _ListedTask(folder, record.project, records.describe(folder, record, ending))
 
 
-def _survey(folders: list[Path]) -> list[_Found]:
+def _read_tasks(folders: list[Path]) -> list[_ListedTask]:
     """Oldest first."""
     found = []
     for folder in folders:
         try:
-            found.append(_look_at(folder))
+            found.append(_read_task(folder))
         except UserError as error:
             print(error, file=sys.stderr)
     return sorted(found, key=lambda task: task.info.started)
 
 
-def _choose(name: str, session: str | None) -> _Found:
+def _find_task(name: str, session: str | None) -> _ListedTask:
     prefix, _, task_id = name.rpartition("/")
     session = prefix or session
     folders = [folder for folder in _folders(session) if folder.name == task_id]
-    found = [_look_at(folders[0])] if len(folders) == 1 else _survey(folders)
+    found = [_read_task(folders[0])] if len(folders) == 1 else _read_tasks(folders)
     if not session:
-        here = [task for task in found if task.is_here]
+        here = [task for task in found if task.in_this_project]
         found = here[-1:] or [task for task in found if task.info.status == "running"] or found
     if not found:
         raise UserError(f"There is no task {one_line(name, 80)!r}; `tui-agent tasks list --all` shows every task.")
@@ -116,8 +116,8 @@ def _choose(name: str, session: str | None) -> _Found:
 
 
 def _list(session: str | None, everything: bool, as_json: bool) -> None:
-    found = _survey(_folders(session))
-    shown = [task for task in found if everything or session or task.is_here or task.info.status == "running"]
+    found = _read_tasks(_folders(session))
+    shown = [task for task in found if everything or session or task.in_this_project or task.info.status == "running"]
     if as_json:
         fields = [
             {**task.info._asdict(), "session": task.folder.parent.name, "project": task.project} for task in shown
@@ -132,18 +132,18 @@ def _list(session: str | None, everything: bool, as_json: bool) -> None:
             _print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def _row(task: _Found) -> tuple[str, ...]:
+def _row(task: _ListedTask) -> tuple[str, ...]:
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(task.info.started))
-    project = "." if task.is_here else one_line(task.project)
+    project = "." if task.in_this_project else one_line(task.project)
     session = one_line(task.folder.parent.name)
     return task.info.id, state_of(task.info), started, session, project, one_line(task.info.command, 80)
 
 
-def _print_log(task: _Found, follow: bool) -> None:
+def _print_log(task: _ListedTask, follow: bool) -> None:
     log, position, unfinished = Log(task.folder), 0, b""
     while True:
-        last = not (follow and records.is_supervised(task.folder))  # asked first, so that no output is missed
-        size = log.size() if last else log.whole_characters()
+        last = not (follow and records.is_supervised(task.folder))  # checked first, so that no output is missed
+        size = log.size() if last else log.size_in_whole_characters()
         quiet = position == size
         while position < size:
             end = min(size, log.next_kept(position) + CHUNK_BYTES)
@@ -160,15 +160,17 @@ def _print_log(task: _Found, follow: bool) -> None:
         time.sleep(FOLLOW_SECONDS)
 
 
-def _stop(task: _Found) -> None:
+def _stop(task: _ListedTask) -> None:
     connection = records.connect(task.folder)
     if connection:
         with connection:
             with suppress(ConnectionError):  # it has just ended
                 connection.send(wire.BY_USER + wire.STOP)
-            records.wake_supervisor(*records.identity(task.folder))
+            records.wake_supervisor(*records.process_identity(task.folder))
             if not select.select([connection], [], [], records.STOP_SECONDS)[0]:
                 raise UserError(f"The supervisor of {task.name} does not answer. Try again later.")
-    info = records.describe(task.folder, records.read_record(task.folder), records.settle(task.folder))
-    state = info.status if connection and info.status == "stopped" else state_of(info)
-    _print(f"{task.name}{'' if connection else ' had already ended'}: {state}")
+    info = records.describe(task.folder, records.read_record(task.folder), records.finalize(task.folder))
+    if connection:
+        _print(f"{task.name}: {info.status if info.status == 'stopped' else state_of(info)}")
+    else:
+        _print(f"{task.name} had already ended: {state_of(info)}")

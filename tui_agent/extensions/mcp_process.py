@@ -27,13 +27,13 @@ from tui_agent.system.text import one_line
 
 MAX_MESSAGE_BYTES = 32_000_000
 MAX_LOG_BYTES = 1_000_000
-GRACE = 0.5  # seconds after stdin closes, and again after SIGTERM
-_CHUNK = 65_536
+GRACE_SECONDS = 0.5  # seconds after stdin closes, and again after SIGTERM
+_CHUNK_BYTES = 65_536
 
 
-class _Protocol(asyncio.subprocess.SubprocessStreamProtocol):
+class _ProcessProtocol(asyncio.subprocess.SubprocessStreamProtocol):
     def __init__(self) -> None:
-        super().__init__(_CHUNK, asyncio.get_running_loop())
+        super().__init__(_CHUNK_BYTES, asyncio.get_running_loop())
         self.exited = asyncio.Event()  # Process.wait would also wait for children that hold the pipes
 
     def process_exited(self) -> None:
@@ -45,33 +45,40 @@ class ServerProcess:
     def __init__(self, log: Path, on_end: Callable[[], None]) -> None:
         self._log = log
         self._on_end = on_end
-        self._last_words = b""
-        self._dismissed = False
-        self.ending = ""  # why it is gone, if it was not asked to go
+        self._output_tail = b""
+        self._closing = False
+        self.exit_reason = ""  # set if it ended without being closed
 
     @asynccontextmanager
     async def run(self, command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Any]:
         loop, pipe = asyncio.get_running_loop(), asyncio.subprocess.PIPE
         try:
             transport, protocol = await loop.subprocess_exec(
-                _Protocol, *command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=cwd, env=env, start_new_session=True
+                _ProcessProtocol,
+                *command,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                cwd=cwd,
+                env=env,
+                start_new_session=True,
             )
         except OSError as error:
             raise UserError(f"Cannot start it: {error.filename}: {error.strerror}. Check its command.") from None
         assert protocol.stdin and protocol.stdout and protocol.stderr
         inbox, received = anyio.create_memory_object_stream[SessionMessage | Exception](0)
         sent, outbox = anyio.create_memory_object_stream[SessionMessage](0)
-        logging = spawn(self._copy_log(protocol.stderr))
+        log_pump = spawn(self._copy_log(protocol.stderr))
         pumps = [
-            logging,
+            log_pump,
             spawn(self._read(protocol.stdout, inbox)),
             spawn(self._write(protocol.stdin, outbox)),
-            spawn(self._watch(transport, protocol, logging)),
+            spawn(self._watch(transport, protocol, log_pump)),
         ]
         try:
             yield received, sent
         finally:
-            self._dismissed = True
+            self._closing = True
             try:
                 await _stop(transport, protocol)
             finally:
@@ -83,24 +90,24 @@ class ServerProcess:
                 await asyncio.gather(*pumps, return_exceptions=True)
 
     async def _watch(
-        self, transport: asyncio.SubprocessTransport, protocol: _Protocol, logging: asyncio.Task[None]
+        self, transport: asyncio.SubprocessTransport, protocol: _ProcessProtocol, log_pump: asyncio.Task[None]
     ) -> None:
         await protocol.exited.wait()
         _signal_group(transport, signal.SIGKILL)  # at once, while the number can only be this group's
-        await asyncio.wait([logging], timeout=GRACE)
-        said = one_line(self._last_words.decode(errors="replace"), 400)
+        await asyncio.wait([log_pump], timeout=GRACE_SECONDS)
+        output = one_line(self._output_tail.decode(errors="replace"), 400)
         self._end(
-            f"It exited with status {transport.get_returncode()}" + (f": {said} (see {self._log})" if said else ".")
+            f"It exited with status {transport.get_returncode()}" + (f": {output} (see {self._log})" if output else ".")
         )
 
-    def _end(self, why: str) -> None:
-        if not self._dismissed:
-            self.ending = self.ending or why
+    def _end(self, reason: str) -> None:
+        if not self._closing:
+            self.exit_reason = self.exit_reason or reason
             self._on_end()
 
     async def _read(self, stdout: asyncio.StreamReader, inbox: MemoryObjectSendStream[Any]) -> None:
         pending = bytearray()
-        while chunk := await stdout.read(_CHUNK):
+        while chunk := await stdout.read(_CHUNK_BYTES):
             pending += chunk
             if len(pending) > MAX_MESSAGE_BYTES:
                 self._end(f"It sent a message of over {MAX_MESSAGE_BYTES:,} bytes.")
@@ -109,8 +116,8 @@ class ServerProcess:
                 *lines, pending = pending.split(b"\n")
                 noise = [line for line in lines if not await _deliver(line, inbox)]
                 if noise:
-                    await self._note(b"\n".join(noise) + b"\n")
-        await asyncio.sleep(2 * GRACE)  # its exit, if one follows, explains more
+                    await self._append_to_log(b"\n".join(noise) + b"\n")
+        await asyncio.sleep(2 * GRACE_SECONDS)  # its exit, if one follows, explains more
         self._end("It closed its output.")
 
     async def _write(self, stdin: asyncio.StreamWriter, outbox: MemoryObjectReceiveStream[SessionMessage]) -> None:
@@ -120,18 +127,18 @@ class ServerProcess:
                 await stdin.drain()
 
     async def _copy_log(self, stderr: asyncio.StreamReader) -> None:
-        while chunk := await stderr.read(_CHUNK):
-            await self._note(chunk)
+        while chunk := await stderr.read(_CHUNK_BYTES):
+            await self._append_to_log(chunk)
 
-    async def _note(self, output: bytes) -> None:
-        self._last_words = (self._last_words + output)[-300:]
+    async def _append_to_log(self, output: bytes) -> None:
+        self._output_tail = (self._output_tail + output)[-300:]
         with suppress(OSError):
             make_private(self._log.parent)
             with open(self._log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
                 if log.tell() + len(output) > MAX_LOG_BYTES:
                     log.truncate(0)
                 log.write(output[-MAX_LOG_BYTES:])
-        await asyncio.sleep(0.02)  # an endless printer must not take the processor
+        await asyncio.sleep(0.02)  # a server that prints without end must not use up the CPU
 
 
 async def _deliver(line: bytearray, inbox: MemoryObjectSendStream[Any]) -> bool:
@@ -146,7 +153,7 @@ async def _deliver(line: bytearray, inbox: MemoryObjectSendStream[Any]) -> bool:
     return True
 
 
-async def _stop(transport: asyncio.SubprocessTransport, protocol: _Protocol) -> None:
+async def _stop(transport: asyncio.SubprocessTransport, protocol: _ProcessProtocol) -> None:
     if protocol.exited.is_set():
         return
     descendants = []  # those that left the group can be found only while their parent lives
@@ -157,7 +164,7 @@ async def _stop(transport: asyncio.SubprocessTransport, protocol: _Protocol) -> 
         protocol.stdin.close()
         for number in (signal.SIGTERM, signal.SIGKILL, None):
             with suppress(TimeoutError):
-                async with asyncio.timeout(GRACE):
+                async with asyncio.timeout(GRACE_SECONDS):
                     await protocol.exited.wait()
                 break
             if number:

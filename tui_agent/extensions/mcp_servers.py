@@ -19,7 +19,7 @@ from tui_agent.system.spawn import spawn
 from tui_agent.system.text import Json, one_line
 
 if TYPE_CHECKING:
-    from tui_agent.extensions.mcp_connection import Connection
+    from tui_agent.extensions.mcp_connection import McpConnection
 
 KEEP_LOG_SECONDS = 14 * 24 * 3600
 
@@ -37,11 +37,11 @@ class McpServers:
     def __init__(self, servers: Mapping[str, Json], project: Path, env: Mapping[str, str], log_folder: Path) -> None:
         self._entries = servers
         self._project, self._env, self._log_folder = project, env, log_folder
-        self._connections: dict[str, Connection] = {}
+        self._connections: dict[str, McpConnection] = {}
         self._starting: asyncio.Task[None] | None = None
-        self._tools: dict[str, list[Tool]] = {}  # by server; fixed once every server has settled
-        self._left_out: dict[str, list[str]] = {}
-        self._unavailable = ""
+        self._tools: dict[str, list[Tool]] = {}  # by server; fixed once every server has connected or failed
+        self._skipped_tools: dict[str, list[str]] = {}
+        self._import_error = ""
         self._closed = False
 
     def start(self) -> None:
@@ -67,14 +67,14 @@ class McpServers:
     def _state(self, name: str) -> ServerState:
         connection = self._connections.get(name)
         tools = tuple(tool.name for tool in self._tools.get(name, ()))
-        if failure := connection.failure if connection else self._unavailable:
+        if failure := connection.failure if connection else self._import_error:
             return ServerState(name, "failed", one_line(failure, 600), tools)
-        if not connection or not connection.settled.is_set():
+        if not connection or not connection.ready.is_set():
             return ServerState(name, "connecting", tools=tools)
-        if not tools and name not in self._left_out:  # its turn to be named comes after a slower server
-            tools = tuple(tool_name(name, listed["name"], ()) for listed in connection.listed)
-        left_out = ", ".join(self._left_out.get(name, ()))
-        detail = left_out and one_line(f"Left out, as the API would refuse their schemas: {left_out}")
+        if not tools and name not in self._skipped_tools:  # names are assigned in order, after a slower server
+            tools = tuple(tool_name(name, definition["name"], ()) for definition in connection.tool_definitions)
+        skipped = ", ".join(self._skipped_tools.get(name, ()))
+        detail = skipped and one_line(f"Left out, as the API would refuse their schemas: {skipped}")
         return ServerState(name, "connected", detail, tools)
 
     async def _connect_all(self) -> None:
@@ -82,7 +82,7 @@ class McpServers:
         try:
             await asyncio.to_thread(import_module, "tui_agent.extensions.mcp_connection")
         except ImportError:
-            self._unavailable = (
+            self._import_error = (
                 "MCP needs the mcp extra. Install tui-agent again from its clone as '.[mcp]', "
                 "or add the package to its environment: pip install 'mcp>=2.4,<3'"
             )
@@ -91,20 +91,20 @@ class McpServers:
             self._connect(name)
         taken: set[str] = set()
         for server, connection in self._connections.items():  # in the order of the settings, so names are stable
-            await connection.settled.wait()
-            for listed in connection.listed:
-                if (schema := tool_schema(listed)) is None:
-                    self._left_out.setdefault(server, []).append(listed["name"])
+            await connection.ready.wait()
+            for definition in connection.tool_definitions:
+                if (schema := tool_schema(definition)) is None:
+                    self._skipped_tools.setdefault(server, []).append(definition["name"])
                     continue
-                taken.add(name := tool_name(server, listed["name"], taken))
-                tool = McpTool(name, server, listed, schema, partial(self._call, server))
+                taken.add(name := tool_name(server, definition["name"], taken))
+                tool = McpTool(name, server, definition, schema, partial(self._call, server))
                 self._tools.setdefault(server, []).append(tool)
 
     def _connect(self, name: str) -> None:
-        from tui_agent.extensions.mcp_connection import Connection
+        from tui_agent.extensions.mcp_connection import McpConnection
 
         log = self._log_folder / f"{tool_name(name, 'server', ())}.log"
-        self._connections[name] = Connection(self._entries[name], self._project, self._env, log)
+        self._connections[name] = McpConnection(self._entries[name], self._project, self._env, log)
 
     async def _call(self, server: str, tool: str, arguments: Json) -> Json:
         """A server that has gone away is started again; the call that it failed is never repeated."""
@@ -115,5 +115,5 @@ class McpServers:
             if self._connections[server] is old:
                 self._connect(server)
         connection = self._connections[server]
-        await connection.settled.wait()
+        await connection.ready.wait()
         return await connection.call(tool, arguments)

@@ -23,41 +23,41 @@ MAX_IMAGES = 10
 
 class McpTool(Tool):
     def __init__(
-        self, name: str, server: str, listed: Json, schema: Json, send: Callable[[str, Json], Awaitable[Json]]
+        self, name: str, server: str, definition: Json, schema: Json, send: Callable[[str, Json], Awaitable[Json]]
     ) -> None:
-        self._full_name = f"mcp__{server}__{listed['name']}"
+        self._full_name = f"mcp__{server}__{definition['name']}"
         self.spec = ToolSpec(name)
-        self.description = clip(listed.get("description") or listed["name"], MAX_DESCRIPTION_CHARACTERS)
+        self.description = clip(definition.get("description") or definition["name"], MAX_DESCRIPTION_CHARACTERS)
         self.schema = schema
-        self._own_name = listed["name"]
+        self._name_on_server = definition["name"]
         self._send = send
 
     def action(self, call: Call) -> Action:
-        own_name = self._full_name * (self._full_name != self.name)
+        own_name = "" if self._full_name == self.name else self._full_name
         return Action(self.name, "external", json.dumps(call.arguments, ensure_ascii=False), own_name=own_name)
 
     async def run(self, call: Call) -> ToolResult:
         try:
             async with asyncio.timeout(CALL_TIMEOUT):
-                return await asyncio.to_thread(tool_result, await self._send(self._own_name, call.arguments))
+                return await asyncio.to_thread(tool_result, await self._send(self._name_on_server, call.arguments))
         except TimeoutError:
             text = f"The MCP server did not answer within {CALL_TIMEOUT:g} s. The call may have taken effect."
             return ToolResult(text, "timeout", "timed out")
 
 
 def tool_name(server: str, tool: str, taken: Container[str]) -> str:
-    written = f"mcp__{server}__{tool}"
-    name = stem = re.sub(r"[^A-Za-z0-9_-]", "_", written)
+    raw = f"mcp__{server}__{tool}"
+    name = stem = re.sub(r"[^A-Za-z0-9_-]", "_", raw)
     checksum = 0
     while len(name) > MAX_NAME_CHARACTERS or name in taken:
-        checksum = zlib.crc32(written.encode(errors="replace"), checksum + 1)
+        checksum = zlib.crc32(raw.encode(errors="replace"), checksum + 1)
         name = f"{stem[: MAX_NAME_CHARACTERS - 9]}_{checksum:08x}"
     return name
 
 
-def tool_schema(listed: Json) -> Json | None:
+def tool_schema(definition: Json) -> Json | None:
     """None if the API would refuse it, which would fail every request and not only this tool's calls."""
-    schema = dict(listed.get("inputSchema", {}))
+    schema = dict(definition.get("inputSchema", {}))
     schema.pop("$schema", None)
     branches = [schema.pop(word, None) for word in ("allOf", "anyOf", "oneOf")]  # refused at the top level
     properties: Json = {}
@@ -67,15 +67,15 @@ def tool_schema(listed: Json) -> Json | None:
     if not isinstance(schema.get("required"), list):
         schema.pop("required", None)
     schema |= {"type": "object", "properties": properties}
-    named_well = all(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name) for name in properties)
-    return schema if named_well and len(json.dumps(schema)) <= MAX_SCHEMA_CHARACTERS else None
+    valid_names = all(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name) for name in properties)
+    return schema if valid_names and len(json.dumps(schema)) <= MAX_SCHEMA_CHARACTERS else None
 
 
-def tool_result(answer: Json) -> ToolResult:
-    failed = answer.get("isError", False)
+def tool_result(result: Json) -> ToolResult:
+    failed = result.get("isError", False)
     texts: list[str] = []
     images: list[Json] = []
-    for block in answer.get("content", ()):
+    for block in result.get("content", ()):
         item = block.get("resource", block)
         if "text" in item:
             texts.append(item["text"])
@@ -85,8 +85,8 @@ def tool_result(answer: Json) -> ToolResult:
             images.append(image)
         else:
             texts.append(f"[Left out: {item.get('mimeType', block['type'])} content that cannot be passed on.]")
-    if not texts and "structuredContent" in answer:
-        texts.append(json.dumps(answer["structuredContent"], ensure_ascii=False))
+    if not texts and "structuredContent" in result:
+        texts.append(json.dumps(result["structuredContent"], ensure_ascii=False))
     text = clip("\n".join(texts).strip(), MAX_RESULT_CHARACTERS)
     summary = "error" if failed else counted(len(images), "image") if images else counted(len(text), "character")
     return ToolResult(text or f"[{summary}]", "error" if failed else "ok", summary, images=images)

@@ -6,7 +6,7 @@ import codecs
 import os
 
 from tui_agent.system.text import clip, plain
-from tui_agent.tasks.wire import COUNT_BYTES, LOG, RING, RING_BYTES, RING_START, gap, ring_pieces
+from tui_agent.tasks.wire import COUNT_BYTES, LOG, RING, RING_BYTES, RING_START, gap_marker, ring_pieces
 
 _BYTES_PER_CHARACTER = 4
 _RING_READABLE = RING_BYTES - 300_000  # the oldest part is where the next write lands
@@ -28,7 +28,7 @@ class Log:
     def size(self) -> int:
         return self._extent()[1] + len(self.unsaved)
 
-    def whole_characters(self) -> int:
+    def size_in_whole_characters(self) -> int:
         """The size, less the first bytes of a character whose rest is still to come."""
         size = self.size()
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -47,7 +47,7 @@ class Log:
         first, last = max(start, head), min(end, total)
         kept = min(max(first, total - _RING_READABLE), last)
         if kept > first:
-            parts.append(gap(kept - first))
+            parts.append(gap_marker(kept - first))
         parts += [self._slice(RING, place, place + length) for place, length in ring_pieces(kept - head, last - head)]
         parts.append(self.unsaved[max(0, start - total) : max(0, end - total)])
         return b"".join(parts)
@@ -60,12 +60,12 @@ class Log:
             text = text.partition("\n")[2] or text
         return text[max(0, len(text) - characters) :]
 
-    def ends(self, each: int) -> str:
+    def head_and_tail(self, each: int) -> str:
         """All the output, or its first and last `each` bytes."""
         size = self.size()
         if size <= 2 * each:
             return to_text(self.read(0, size))
-        return to_text(self.read(0, each) + gap(size - 2 * each) + self.read(size - each, size))
+        return to_text(self.read(0, each) + gap_marker(size - 2 * each) + self.read(size - each, size))
 
     def excerpt(self, start: int, end: int, characters: int) -> tuple[str, bool]:
         """At most `characters` of the output between two positions, and whether its middle is left out."""
@@ -75,7 +75,7 @@ class Log:
             return clip(text, characters), len(text) > characters
         half = (characters - 100) // 2
         head, tail = to_text(self.read(start, start + window))[:half], to_text(self.read(end - window, end))[-half:]
-        return head + gap(max(0, end - start - len((head + tail).encode()))).decode() + tail, True
+        return head + gap_marker(max(0, end - start - len((head + tail).encode()))).decode() + tail, True
 
     def _extent(self) -> tuple[int, int]:
         """How much output the log file has, and how much there has been in all."""

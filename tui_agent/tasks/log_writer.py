@@ -2,7 +2,7 @@
 
 import os
 
-from tui_agent.tasks.wire import COUNT_BYTES, LOG, RING, RING_BYTES, gap, ring_pieces
+from tui_agent.tasks.wire import COUNT_BYTES, LOG, RING, RING_BYTES, gap_marker, ring_pieces
 
 HEAD_BYTES = 55_000_000  # with the ring and its copy at the end of the log, under 64 MB
 MEMORY_BYTES = 1_000_000
@@ -19,19 +19,19 @@ class LogWriter:
         self._folder = folder
         self._files: dict[str, int] = {}
         self._total = 0
-        self._held = bytearray()
+        self._buffer = bytearray()
         self._dropped = 0
         self._at_line_start = True
 
     def write(self, data: bytes | memoryview) -> None:
         self._at_line_start = data[-1:] == b"\n"
-        if self._held and self._store(self._held[:1]):  # there is room again
-            backlog = self._take_held()[1:]
-            self._hold(backlog[self._store(backlog) :])
-        self._hold(data if self._held else data[self._store(data) :])
+        if self._buffer and self._write_to_disk(self._buffer[:1]):  # there is room again
+            backlog = self._drain_buffer()[1:]
+            self._append_to_buffer(backlog[self._write_to_disk(backlog) :])
+        self._append_to_buffer(data if self._buffer else data[self._write_to_disk(data) :])
 
-    def remark(self, sentence: str) -> None:
-        self.write((b"" if self._at_line_start else b"\n") + f"[{sentence}]\n".encode())
+    def write_note(self, text: str) -> None:
+        self.write((b"" if self._at_line_start else b"\n") + f"[{text}]\n".encode())
 
     def close(self) -> bytes:
         """Ends a full log with the latest output, for those who open it as a file. Returns what is not on disk."""
@@ -40,29 +40,29 @@ class LogWriter:
             if beyond > 0:
                 with open(self._files[LOG], "ab", closefd=False) as log:
                     oldest = max(0, beyond - RING_BYTES)
-                    log.write(gap(oldest) if oldest else b"")
+                    log.write(gap_marker(oldest) if oldest else b"")
                     for place, length in ring_pieces(oldest, beyond):
                         log.write(os.pread(self._files[RING], length, place))
         except OSError:
             pass  # the ring still has it
         for descriptor in self._files.values():
             os.close(descriptor)
-        return self._take_held()
+        return self._drain_buffer()
 
-    def _hold(self, data: bytes | memoryview) -> None:
-        self._held += data
-        excess = len(self._held) - MEMORY_BYTES
+    def _append_to_buffer(self, data: bytes | memoryview) -> None:
+        self._buffer += data
+        excess = len(self._buffer) - MEMORY_BYTES
         if excess > 0:
-            del self._held[MEMORY_BYTES // 2 : -MEMORY_BYTES // 2]
+            del self._buffer[MEMORY_BYTES // 2 : -MEMORY_BYTES // 2]
             self._dropped += excess
 
-    def _take_held(self) -> bytes:
+    def _drain_buffer(self) -> bytes:
         if self._dropped:
-            self._held[MEMORY_BYTES // 2 : MEMORY_BYTES // 2] = gap(self._dropped)
-        held, self._held, self._dropped = bytes(self._held), bytearray(), 0
+            self._buffer[MEMORY_BYTES // 2 : MEMORY_BYTES // 2] = gap_marker(self._dropped)
+        held, self._buffer, self._dropped = bytes(self._buffer), bytearray(), 0
         return held
 
-    def _store(self, data: bytes | bytearray | memoryview) -> int:
+    def _write_to_disk(self, data: bytes | bytearray | memoryview) -> int:
         """Returns how much reached the disk."""
         if self._folder is None:
             return 0

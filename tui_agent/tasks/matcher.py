@@ -26,7 +26,7 @@ def main() -> int:
             continue
         end = min(size, log.next_kept(position) + WINDOW_BYTES)
         window = earlier + log.read(position, end)
-        # Only whole lines while more is at hand, lest `$` match where the window happens to end.
+        # Only whole lines while more is available, or `$` could match where the window happens to end.
         text = to_text((window.rpartition(b"\n")[0] or window) if end < size else window)
         signal.setitimer(signal.ITIMER_VIRTUAL, SEARCH_SECONDS)
         if search(text, int(cut)):  # from 1, `^` does not match where the overlap happens to begin

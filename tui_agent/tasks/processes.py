@@ -6,7 +6,7 @@ import sys
 HAS_PROC = sys.platform == "linux"
 
 
-def adopt_orphans() -> bool:
+def become_subreaper() -> bool:
     """Makes this process the parent of every descendant whose own parent dies, where the system allows it."""
     if not HAS_PROC:
         return False
@@ -51,17 +51,17 @@ def _from_ps(pid: int | None) -> dict[int, tuple[int, str]]:
     return {int(row[0]): (int(row[1]), " ".join(row[3:])) for row in rows if row[2][0] != "Z" and int(row[0]) != ps.pid}
 
 
-def living(pid: int | None = None) -> dict[int, tuple[int, str]]:
+def process_table(pid: int | None = None) -> dict[int, tuple[int, str]]:
     """The parent and birth of every process, or of one. A birth tells a process from later holders of its pid."""
     return _from_proc(pid) if HAS_PROC else _from_ps(pid)
 
 
 def birth(pid: int) -> str:
-    return living(pid).get(pid, (0, ""))[1]
+    return process_table(pid).get(pid, (0, ""))[1]
 
 
 def descendants() -> list[int]:
-    """Of this process, and far sooner than a look at every process. Empty where the system does not tell."""
+    """Of this process, and much faster than listing every process. Empty where the system does not tell."""
     found = [os.getpid()]
     for pid in found:
         try:
@@ -132,12 +132,12 @@ class Tree:
         self._seen: dict[int, str] = {}  # without a subreaper, the only trace of one that left and lost its parent
 
     def members(self) -> list[int]:
-        table = living()
+        table = process_table()
         children: dict[int, list[int]] = {}
         pending = []
-        for pid, (parent, born) in table.items():
+        for pid, (parent, birth) in table.items():
             children.setdefault(parent, []).append(pid)
-            if self._seen.get(pid) == born or session_of(pid) == self._session:
+            if self._seen.get(pid) == birth or session_of(pid) == self._session:
                 pending.append(pid)
         self._seen = {}
         while pending:

@@ -33,7 +33,7 @@ def prune() -> None:
                 size = sum(log.stat().st_size for log in _logs(folder))
                 if (size or not records.TASK_ID.fullmatch(folder.name)) and not records.is_supervised(folder):
                     records.read_record(folder)  # refuses a newer format
-                    ended.append((time.time() - records.settle(folder).ended, size, folder))
+                    ended.append((time.time() - records.finalize(folder).ended, size, folder))
     total = 0
     for age, size, folder in sorted(ended):
         total += size
@@ -50,7 +50,7 @@ def forget(session_id: str) -> None:
         if records.is_supervised(folder):
             name = f"{session_id}/{folder.name}"
             raise UserError(f"Task {name} is still running; stop it first with `tui-agent tasks stop {name}`.")
-        records.settle(folder)
+        records.finalize(folder)
     shutil.rmtree(session, ignore_errors=True)
 
 

@@ -1,4 +1,4 @@
-"""What is on disk about commands, and what any process can tell from it."""
+"""The files that describe a command, and how any process finds its status from them."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ STOP_SECONDS = 15.0  # a supervisor that has not ended its command by then is no
 _MAX_ADDRESS_BYTES = 100
 
 
-class Record(NamedTuple):
+class TaskRecord(NamedTuple):
     command: str
     project: str
     started: float
@@ -34,7 +34,7 @@ class Ending(NamedTuple):
     cause: str  # "exit", "timeout", "stopped", "abandoned" or "lost"
     code: int | None  # negative: the signal that ended it
     ended: float
-    by_user: bool = False  # stopped
+    by_user: bool = False  # the user asked for the stop
 
     @property
     def exit_code(self) -> int | None:
@@ -99,15 +99,15 @@ def _load(path: Path) -> dict[str, Any]:
     return fields
 
 
-def write_record(folder: Path, record: Record) -> None:
+def write_record(folder: Path, record: TaskRecord) -> None:
     write_private(folder / wire.RECORD, json.dumps({"version": wire.VERSION, **record._asdict()}).encode())
 
 
-def read_record(folder: Path) -> Record:
+def read_record(folder: Path) -> TaskRecord:
     match _load(folder / wire.RECORD):
         case {"command": str(command), "project": str(project), "started": float(started), "confined": bool(confined)}:
-            return Record(command, project, started, confined)
-    return Record("(unknown: its record is damaged)", "", last_written(folder))
+            return TaskRecord(command, project, started, confined)
+    return TaskRecord("(unknown: its record is damaged)", "", last_written(folder))
 
 
 def save_position(folder: Path, position: int) -> None:
@@ -115,7 +115,7 @@ def save_position(folder: Path, position: int) -> None:
         write_private(folder / wire.POSITION, json.dumps({"version": wire.VERSION, "bytes": position}).encode())
 
 
-def position(folder: Path) -> int:
+def read_position(folder: Path) -> int:
     return found if isinstance(found := _load(folder / wire.POSITION).get("bytes"), int) else 0
 
 
@@ -134,7 +134,7 @@ def last_written(folder: Path) -> float:
     return time.time()
 
 
-def describe(folder: Path, record: Record, ending: Ending | None) -> TaskInfo:
+def describe(folder: Path, record: TaskRecord, ending: Ending | None) -> TaskInfo:
     info = TaskInfo(folder.name, record.command, "running", record.started, log=str(folder / wire.LOG))
     if ending is None:
         return info
@@ -188,7 +188,7 @@ def tasks_of(session_id: str) -> list[TaskInfo]:
     return [describe(each, read_record(each), None if is_supervised(each) else read_ending(each)) for each in folders]
 
 
-def identity(folder: Path) -> tuple[int, str]:
+def process_identity(folder: Path) -> tuple[int, str]:
     """The pid and birth of a command that has not been seen to end."""
     match _load(folder / wire.MARKER):
         case {"pid": int(pid), "birth": str(birth)}:
@@ -202,19 +202,19 @@ def _session(pid: int, birth: str) -> int | None:
 
 
 def wake_supervisor(pid: int, birth: str) -> None:
-    """One that is suspended would follow no order."""
+    """A suspended supervisor would not act on an order."""
     if supervisor := _session(pid, birth):
         processes.send(supervisor, signal.SIGCONT)
 
 
 def kill_unsupervised(pid: int, birth: str) -> None:
-    """Kills what a dead supervisor left."""
+    """Kills the processes that a dead supervisor left behind."""
     if session := _session(pid, birth):
         for member in processes.Tree(session).members():
             processes.send(member, signal.SIGKILL)
 
 
-def settle(folder: Path) -> Ending:
-    """Like `read_ending`, and a lost command does not go on unseen."""
-    kill_unsupervised(*identity(folder))
+def finalize(folder: Path) -> Ending:
+    """Like `read_ending`, but first kills the command if it has outlived its supervisor."""
+    kill_unsupervised(*process_identity(folder))
     return read_ending(folder)

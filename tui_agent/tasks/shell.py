@@ -1,4 +1,4 @@
-"""How commands are run: the shell, its environment, and what to say when one wanted a person."""
+"""How commands are run: the shell, its environment, and hints for a command that needed a terminal."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tui_agent.errors import UserError
 
 MAX_COMMAND_BYTES = 120_000  # Linux takes 128 KiB in one argument
 
-_NOBODY_THERE = {
+_NON_INTERACTIVE_ENV = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "SYSTEMD_PAGER", "AWS_PAGER"), "cat"),
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
     "GIT_TERMINAL_PROMPT": "0",
@@ -21,12 +21,12 @@ _NOBODY_THERE = {
     "DEBIAN_FRONTEND": "noninteractive",
     "TERM": "dumb",
 }
-_NAMES_OF_THE_TERMINAL = ("GPG_TTY", "SSH_TTY", "TTY")
+_TERMINAL_VARIABLES = ("GPG_TTY", "SSH_TTY", "TTY")
 
 _PLAIN_VIM = r"(?:^|[;&|(\n])[ \t]*vim?(?:[ \t]+[^-+\s<;&|()][^\s;&|()]*)*[ \t]*(?:$|[;&|)\n])"  # no flags, no script
 
-_WANTED_AN_EDITOR = r"Vim: Warning|problem with the editor|editor.{0,20}\bfalse\b|\bfalse\b.{0,20}exited with"
-_WANTED_A_PERSON = (
+_NEEDED_EDITOR = r"Vim: Warning|problem with the editor|editor.{0,20}\bfalse\b|\bfalse\b.{0,20}exited with"
+_NEEDED_TERMINAL = (
     r"/dev/tty|not a tty|no tty|not (?:a|to a|from a) terminal|terminal (?:is required|prompts disabled)"
     r"|inappropriate ioctl|EOFError|(?:password|passphrase)[^\n]{0,80}: *$|host key verification failed"
     r"|error opening terminal|permission denied \(publickey"
@@ -34,9 +34,9 @@ _WANTED_A_PERSON = (
 
 
 def environment(base: Mapping[str, str], project: Path) -> dict[str, str]:
-    kept = {name: value for name, value in base.items() if name not in _NAMES_OF_THE_TERMINAL}
+    kept = {name: value for name, value in base.items() if name not in _TERMINAL_VARIABLES}
     # Python holds back output that goes to a pipe, which would leave a live tail empty.
-    return {"PYTHONUNBUFFERED": "1", **kept, **_NOBODY_THERE, "PWD": str(project)}
+    return {"PYTHONUNBUFFERED": "1", **kept, **_NON_INTERACTIVE_ENV, "PWD": str(project)}
 
 
 def environment_for(command: str, env: Mapping[str, str]) -> Mapping[str, str]:
@@ -59,11 +59,11 @@ def check_command(command: str) -> None:
 def encode(text: str) -> bytes:
     try:
         return os.fsencode(text)
-    except UnicodeEncodeError:  # the locale cannot spell it
+    except UnicodeEncodeError:  # the locale cannot encode it
         return text.encode(errors="replace")
 
 
-def locate(program: str, env: Mapping[str, str]) -> str:
+def find_program(program: str, env: Mapping[str, str]) -> str:
     """Relative entries of PATH are skipped: they would let a project supply its own shell."""
     folders = [folder for folder in env.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
     if found := shutil.which(program, path=os.pathsep.join([*folders, os.defpath])):
@@ -71,12 +71,12 @@ def locate(program: str, env: Mapping[str, str]) -> str:
     raise UserError(f"Commands need {program}, which is not on PATH. Install it.")
 
 
-def hint(output: str) -> str:
-    """Why a command may have failed for want of a terminal, judged by the end of its output."""
+def non_interactive_hint(output: str) -> str:
+    """Why a command may have failed for lack of a terminal, judged by the end of its output."""
     end = output[-2000:]
-    if re.search(_WANTED_AN_EDITOR, end, re.IGNORECASE):
+    if re.search(_NEEDED_EDITOR, end, re.IGNORECASE):
         return "No editor can open here. Pass the text in a flag or a file, or accept it as it is with GIT_EDITOR=true."
-    if re.search(_WANTED_A_PERSON, end, re.IGNORECASE | re.MULTILINE):
+    if re.search(_NEEDED_TERMINAL, end, re.IGNORECASE | re.MULTILINE):
         return (
             "Commands have no terminal and no stdin, so nothing can answer a prompt. "
             "Use a non-interactive form, or ask the user to run it."

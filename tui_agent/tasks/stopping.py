@@ -1,4 +1,4 @@
-"""Signals the processes of one command. Supervisors load this, so it imports next to nothing."""
+"""Signals the processes of one command. Supervisors load this, so it imports almost nothing."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ class Stopper:
         return members if self.whole_tree else [pid for pid in members if processes.session_of(pid) == os.getpid()]
 
     def interrupt(self) -> None:
-        """As Ctrl-C at a terminal does. Those on which it would be lost get TERM."""
+        """Sends SIGINT, as Ctrl-C at a terminal does, and SIGTERM to the processes that SIGINT would not stop."""
         targets = (processes.descendants() if self._subreaper else []) or self.targets()
-        # Asked first: many programs ignore further interrupts once they clean up.
-        deaf = [pid for pid in targets if processes.ignores(pid, signal.SIGINT) or _would_go_on(pid)]
-        for pid in deaf:
+        # Checked first: many programs ignore further interrupts once they clean up.
+        need_sigterm = [pid for pid in targets if processes.ignores(pid, signal.SIGINT) or _shell_continues(pid)]
+        for pid in need_sigterm:
             processes.send(pid, signal.SIGSTOP)  # or it might act on the end of the others
         self._send(targets, signal.SIGINT)
-        self._terminate(deaf)
+        self._terminate(need_sigterm)
         self._send(targets, signal.SIGCONT)
 
     def terminate(self) -> None:
@@ -61,7 +61,7 @@ class Stopper:
                     processes.send(pid, number)
 
 
-def _would_go_on(pid: int) -> bool:
+def _shell_continues(pid: int) -> bool:
     """A shell runs the `git commit` of `pytest; git commit` if pytest handles the interrupt, unless it traps that.
 
     Only its text tells: while it waits, bash catches the signal either way.

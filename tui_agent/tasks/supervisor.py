@@ -1,6 +1,6 @@
 """The process that runs commands, one at a time, and owns their process tree, log and exit marker.
 
-Its stdin is a socket to the app that started it. There is one for each running command and one spare, so it imports
+Its stdin is a socket to the app that started it. There is one for each running command and one idle, so it imports
 only what is built into the interpreter or nearly so.
 """
 
@@ -34,9 +34,9 @@ LEFTOVER_GRACE_SECONDS = 1.0
 GIVE_UP_SECONDS = 2.0  # on a process that KILL does not end: another user's, or one stuck in the kernel
 CHECK_SECONDS = 0.02
 PIPE_BYTES = 256 * 1024
-# After a short read, a rest lets the pipe fill: waking for every line, or every few kilobytes, is what costs.
-TRICKLE_BYTES, TRICKLE_REST_SECONDS = 1024, 0.01
-FLOOD_BYTES, FLOW_REST_SECONDS = 64 * 1024, 0.0001
+# After a short read, a pause lets the pipe fill: waking for every line, or every few kilobytes, is what costs.
+TRICKLE_BYTES, TRICKLE_PAUSE_SECONDS = 1024, 0.01
+FLOOD_BYTES, FLOW_PAUSE_SECONDS = 64 * 1024, 0.0001
 MARKER_BYTES = 256
 ENDING_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
@@ -57,7 +57,7 @@ def receive_exactly(size: int) -> bytes:
     return bytes(data)
 
 
-def tell_app(**message: object) -> None:
+def send_to_app(**message: object) -> None:
     rest = memoryview(wire.pack(message))
     try:
         while rest:
@@ -66,7 +66,7 @@ def tell_app(**message: object) -> None:
         pass  # it is gone, which the next read shows
 
 
-class Folder:
+class CommandFolder:
     """A command's folder, held open because the app renames it when the command becomes a task."""
 
     def __init__(self, path: bytes | None) -> None:
@@ -88,13 +88,13 @@ class Folder:
         except OSError:
             listener.close()  # a foreground command runs all the same: it may be the one that frees the disk
 
-    def mark(self, fields: str) -> None:
+    def write_marker(self, fields: str) -> None:
         """Always the same size, so that the ending finds room on a disk that has filled since the start."""
         try:
             if self._marker is not None:
                 os.pwrite(self._marker, f'{{"version": {wire.VERSION}, {fields}}}'.ljust(MARKER_BYTES).encode(), 0)
         except OSError:
-            pass  # an app that is still there hears of the ending anyway
+            pass  # an app that is still there is told of the ending anyway
 
     def close(self) -> None:
         if self.listener:
@@ -104,14 +104,14 @@ class Folder:
                 os.close(descriptor)
 
 
-class Run:
-    """One command, from its start until its processes are gone."""
+class CommandRunner:
+    """Runs one command, from its start until its processes are gone."""
 
     def __init__(self, request: dict[str, Any], signals: int, subreaper: bool) -> None:
         self.request = request
         self.signals = signals
         self.subreaper = subreaper
-        self.folder = Folder(request["folder"])
+        self.folder = CommandFolder(request["folder"])
         self.stdout, self.stderr = LogWriter(self.folder.descriptor), LogWriter(None)
         self.stopper = Stopper(subreaper)
         self.pid = 0
@@ -128,13 +128,13 @@ class Run:
         self.leftovers = 0
         self.childless = False
         self.reusable = True
-        self.over = False
-        self.due: dict[str, float] = {}
+        self.done = False
+        self.timers: dict[str, float] = {}
         if request["timeout"] is not None:
             self.schedule("timeout", request["timeout"])
 
     def schedule(self, event: str, seconds: float) -> None:
-        self.due.setdefault(event, time.monotonic() + seconds)
+        self.timers.setdefault(event, time.monotonic() + seconds)
 
     def spawn(self) -> None:
         """A request with stdin is a helper's, whose stderr is kept apart."""
@@ -174,28 +174,28 @@ class Run:
         return writing
 
     def supervise(self, buffer: memoryview) -> None:
-        born = processes.birth(self.pid)
-        self.folder.mark(f'"pid": {self.pid}, "birth": "{born}"')
-        tell_app(pid=self.pid, birth=born, reachable=self.folder.listener is not None)
-        while not self.over:
+        birth = processes.birth(self.pid)
+        self.folder.write_marker(f'"pid": {self.pid}, "birth": "{birth}"')
+        send_to_app(pid=self.pid, birth=birth, reachable=self.folder.listener is not None)
+        while not self.done:
             self.wait(buffer)
             now = time.monotonic()
-            for event in [event for event, moment in self.due.items() if moment <= now]:
-                del self.due[event]
-                self.on_time(event)
+            for event in [event for event, moment in self.timers.items() if moment <= now]:
+                del self.timers[event]
+                self.on_timer(event)
         for output in list(self.outputs):
-            self.collect(output, buffer)  # one read empties a pipe; to read on would be to wait for a daemon
+            self.collect(output, buffer)  # one read empties a pipe; more reads could wait on a daemon
         if self.leftovers:
             noun = "process" if self.leftovers == 1 else "processes"
-            self.remark(f"The command left {self.leftovers} {noun} running, now stopped")
+            self.write_note(f"The command left {self.leftovers} {noun} running, now stopped")
 
-    def remark(self, sentence: str) -> None:
-        (self.stdout if self.request["stdin"] is None else self.stderr).remark(sentence)
+    def write_note(self, text: str) -> None:
+        (self.stdout if self.request["stdin"] is None else self.stderr).write_note(text)
 
     def wait(self, buffer: memoryview) -> None:
         listener = self.folder.listener
-        watched = [self.signals, *self.clients, *(() if "rested" in self.due else self.outputs)]
-        seconds = min(self.due.values(), default=NEVER) - time.monotonic()
+        watched = [self.signals, *self.clients, *(() if "resume reading" in self.timers else self.outputs)]
+        seconds = min(self.timers.values(), default=NEVER) - time.monotonic()
         readable, writable, _ = select.select(
             [*watched, listener.fileno()] if listener else watched,
             [] if self.input is None else [self.input],
@@ -231,9 +231,9 @@ class Run:
             return
         self.outputs[output].write(buffer[:size])
         if size < TRICKLE_BYTES:
-            self.schedule("rested", TRICKLE_REST_SECONDS)
+            self.schedule("resume reading", TRICKLE_PAUSE_SECONDS)
         elif size < FLOOD_BYTES:
-            self.schedule("rested", FLOW_REST_SECONDS)
+            self.schedule("resume reading", FLOW_PAUSE_SECONDS)
 
     def feed(self, pipe: int) -> None:
         try:
@@ -250,17 +250,17 @@ class Run:
         if wire.DETACH in orders:
             self.detached = True
         if wire.LIFT_TIMEOUT in orders:
-            self.due.pop("timeout", None)
+            self.timers.pop("timeout", None)
         if wire.ATTACH in orders:
             self.apps.add(client)
-            self.due.pop("abandoned", None)
+            self.timers.pop("abandoned", None)
         if wire.BY_USER in orders and not self.cause:
             self.by_user = True
-        if stops := orders.count(wire.STOP) + 2 * orders.count(wire.KILL):
-            again = stops > 1 or self.cause == "stopped"
+        if wire.STOP in orders or wire.KILL in orders:
+            force = wire.KILL in orders or orders.count(wire.STOP) > 1 or self.cause == "stopped"
             self.stop("stopped")
-            if again:
-                self.on_time("kill")
+            if force:
+                self.on_timer("kill")
         if not orders:
             self.clients.remove(client)
             self.apps.discard(client)
@@ -275,10 +275,10 @@ class Run:
             self.stop("stopped")
         self.check()
 
-    def on_time(self, event: str) -> None:
+    def on_timer(self, event: str) -> None:
         if event in ("timeout", "abandoned"):
             self.stop(event)
-        elif event == "settled" and self.awaits_readers():
+        elif event == "settled" and self.has_pending_readers():
             self.schedule("settled", SETTLE_SECONDS)
         elif event == "settled" and not self.stopper.whole_tree:
             self.leftovers = len(self.stopper.targets())
@@ -291,16 +291,16 @@ class Run:
             self.schedule("kill", CHECK_SECONDS)  # again, for what was being forked meanwhile
             self.schedule("give up", GIVE_UP_SECONDS)
         elif event == "give up":
-            self.remark("Some of the command's processes could not be stopped")
-            self.reusable, self.over = False, True
+            self.write_note("Some of the command's processes could not be stopped")
+            self.reusable, self.done = False, True
         elif event == "check":
             self.check()
 
-    def awaits_readers(self) -> bool:
+    def has_pending_readers(self) -> bool:
         """Bash does not wait for the `sort` of `tee >(sort > file)`, which has its whole input and will soon end."""
         self.exited = self.exited or time.monotonic()
-        patient = self.request["stdin"] is None and time.monotonic() < self.exited + READER_SECONDS
-        return patient and not self.stopper.whole_tree and processes.input_has_ended(self.stopper.targets())
+        may_wait = self.request["stdin"] is None and time.monotonic() < self.exited + READER_SECONDS
+        return may_wait and not self.stopper.whole_tree and processes.input_has_ended(self.stopper.targets())
 
     def stop(self, cause: str) -> None:
         self.cause = self.cause or cause
@@ -328,7 +328,7 @@ class Run:
             return
         if (self.subreaper and self.childless) or not self.stopper.targets():
             self.reap()
-            self.over = True
+            self.done = True
         else:
             self.schedule("check", CHECK_SECONDS)
 
@@ -339,13 +339,13 @@ class Run:
         stdout, stderr, ended = self.stdout.close(), self.stderr.close(), time.time()
         code = "null" if self.code is None else self.code
         by_user = str(self.by_user).lower()
-        self.folder.mark(f'"cause": "{self.cause}", "code": {code}, "ended": {ended}, "by_user": {by_user}')
+        self.folder.write_marker(f'"cause": "{self.cause}", "code": {code}, "ended": {ended}, "by_user": {by_user}')
         self.folder.close()
         for client in self.clients - {APP}:
             os.close(client)
         # A daemon that is still our child would be taken for part of the next command.
         self.reusable = self.reusable and self.childless and APP in self.clients
-        tell_app(
+        send_to_app(
             cause=self.cause,
             code=self.code,
             ended=ended,
@@ -358,7 +358,7 @@ class Run:
 
 
 def next_request(signals: int) -> dict[str, Any]:
-    """Skips orders that came too late for the last command. Raises EOFError when it is time to leave."""
+    """Skips orders that came too late for the last command. Raises EOFError when the supervisor should exit."""
     while True:
         if signals in select.select([APP, signals], [], [])[0]:
             if ENDING_SIGNALS.intersection(receive(signals, 4096)):
@@ -369,7 +369,7 @@ def next_request(signals: int) -> dict[str, Any]:
 
 
 def main() -> None:
-    subreaper = processes.adopt_orphans()
+    subreaper = processes.become_subreaper()
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
@@ -379,7 +379,7 @@ def main() -> None:
     buffer = memoryview(bytearray(PIPE_BYTES))
     while True:
         try:
-            run = Run(next_request(signals), signals, subreaper)
+            run = CommandRunner(next_request(signals), signals, subreaper)
         except EOFError:
             return
         try:

@@ -9,9 +9,9 @@ RUN = b"r"  # followed by a packed request
 STOP = b"s"  # INT now, then TERM, then KILL; a second one kills
 BY_USER = b"u"  # sent with STOP
 KILL = b"k"
-DETACH = b"d"  # go on when the app is gone
+DETACH = b"d"  # keep running when the app is gone
 LIFT_TIMEOUT = b"l"
-ATTACH = b"a"  # this connection is an app that looks after the task
+ATTACH = b"a"  # this connection is an app that manages the task
 
 # The files in a command's folder
 RECORD = "task.json"  # what was asked for
@@ -46,5 +46,5 @@ def ring_pieces(start: int, end: int) -> list[tuple[int, int]]:
     return pieces
 
 
-def gap(size: int) -> bytes:
+def gap_marker(size: int) -> bytes:
     return f"\n[… {size:,} bytes left out …]\n".encode()

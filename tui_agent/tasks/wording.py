@@ -1,4 +1,4 @@
-"""How the tools and the command line speak of tasks."""
+"""Text about tasks that the tools and the command line share."""
 
 from __future__ import annotations
 

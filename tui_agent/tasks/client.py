@@ -1,4 +1,4 @@
-"""The app's side of its supervisors: starting them, giving orders and hearing how commands end."""
+"""The app's side of its supervisors: starts them, sends them orders, and receives the results of commands."""
 
 from __future__ import annotations
 
@@ -34,45 +34,45 @@ def python_env() -> dict[str, str]:
     return {name: os.environ[name] for name in _LOADER_VARIABLES if name in os.environ}
 
 
-class Link:
+class SupervisorConnection:
     """A connection to a supervisor, which is our child `process` unless an earlier app started it."""
 
-    def __init__(self, connection: socket.socket, process: subprocess.Popen[bytes] | None = None) -> None:
+    def __init__(self, sock: socket.socket, process: subprocess.Popen[bytes] | None = None) -> None:
         self.process = process
         self.closed = asyncio.Event()
         self.on_message: Callable[[dict[str, Any]], None] = lambda message: None
         self.on_hangup: Callable[[], None] = lambda: None
-        self._connection = connection
+        self._socket = sock
         self._incoming, self._outgoing = bytearray(), bytearray()
         self._loop = asyncio.get_running_loop()
-        connection.setblocking(False)
-        self._loop.add_reader(connection, self._read)
+        sock.setblocking(False)
+        self._loop.add_reader(sock, self._read)
 
     def send(self, data: bytes = b"") -> None:
         if self.closed.is_set():
             return
         self._outgoing += data
         try:
-            del self._outgoing[: self._connection.send(self._outgoing)]
+            del self._outgoing[: self._socket.send(self._outgoing)]
         except BlockingIOError:
             pass
         except OSError:
             self._outgoing.clear()  # the reader sees the hang-up
         if self._outgoing:
-            self._loop.add_writer(self._connection, self.send)
+            self._loop.add_writer(self._socket, self.send)
         else:
-            self._loop.remove_writer(self._connection)
+            self._loop.remove_writer(self._socket)
 
     def close(self) -> None:
-        """Lets go of the supervisor, which carries on if it has a background task."""
+        """Disconnects. The supervisor keeps running if it has a background task."""
         if not self.closed.is_set():
             self.closed.set()
-            self._loop.remove_reader(self._connection)
-            self._loop.remove_writer(self._connection)
-            self._connection.close()
+            self._loop.remove_reader(self._socket)
+            self._loop.remove_writer(self._socket)
+            self._socket.close()
 
     def destroy(self) -> None:
-        """Ends a supervisor of our own that is idle, is exiting or does not answer."""
+        """Kills a supervisor that we started and that is idle, is exiting or does not answer."""
         self.close()
         if self.process:
             self.process.kill()
@@ -82,7 +82,7 @@ class Link:
 
     def _read(self) -> None:
         try:
-            data = self._connection.recv(65536)
+            data = self._socket.recv(65536)
         except BlockingIOError:
             return
         except OSError:
@@ -96,24 +96,24 @@ class Link:
             self.on_message(message)
 
 
-class Supervisors:
+class SupervisorPool:
     """Keeps one idle supervisor, since starting an interpreter costs more than most commands do."""
 
     def __init__(self) -> None:
-        self._spare: Link | None = None
+        self._idle: SupervisorConnection | None = None
         self._closed = False
 
     def warm_up(self) -> None:
-        if not self._spare:
+        if not self._idle:
             with suppress(UserError):  # the first command reports it
-                self._spare = self.take()
+                self._idle = self.take()
 
-    def take(self) -> Link:
+    def take(self) -> SupervisorConnection:
         if self._closed:
             raise UserError("The session is closing, so no command can start.")
-        spare, self._spare = self._spare, None
-        if spare and spare.process and spare.process.poll() is None:
-            return spare
+        idle, self._idle = self._idle, None
+        if idle and idle.process and idle.process.poll() is None:
+            return idle
         try:
             ours, theirs = socket.socketpair()
             with ours, theirs:
@@ -126,28 +126,28 @@ class Supervisors:
                     env=python_env(),
                     start_new_session=True,
                 )
-                return Link(socket.socket(fileno=ours.detach()), process)
+                return SupervisorConnection(socket.socket(fileno=ours.detach()), process)
         except OSError as error:
             raise UserError(f"Cannot start a supervisor for the command: {error}.") from error
 
-    def give_back(self, link: Link) -> None:
-        if self._spare or self._closed:
-            link.destroy()
+    def release(self, connection: SupervisorConnection) -> None:
+        if self._idle or self._closed:
+            connection.destroy()
         else:
-            self._spare = link
+            self._idle = connection
 
     def close(self) -> None:
         self._closed = True
-        if spare := self._spare:
-            self._spare = None
-            spare.destroy()
+        if idle := self._idle:
+            self._idle = None
+            idle.destroy()
 
 
-class Command:
+class SupervisedCommand:
     """A command that a supervisor is running, as the app sees it."""
 
-    def __init__(self, link: Link, unreported: Callable[[], Ending] | None = None) -> None:
-        """`unreported` finds the ending if the supervisor hangs up without giving it."""
+    def __init__(self, connection: SupervisorConnection, find_ending: Callable[[], Ending] | None = None) -> None:
+        """`find_ending` is used if the supervisor disconnects without reporting how the command ended."""
         self.started = asyncio.Event()  # or failed to
         self.ended = asyncio.Event()
         self.on_end: Callable[[Ending], None] = lambda ending: None
@@ -155,36 +155,36 @@ class Command:
         self.error = ""  # why it did not start
         self.reachable = False  # from other processes, through its folder
         self.stopping = False
-        self.stdout = self.stderr = b""  # what is in no log
-        self.link = link
-        self._identity = (0, "")
-        self._patience: asyncio.TimerHandle | None = None
-        self._release: Callable[[Link], None] = Link.destroy
-        link.on_message = self._on_message
-        link.on_hangup = lambda: self._end((unreported or self._lost)())
+        self.stdout = self.stderr = b""  # output that is not in a log file
+        self.connection = connection
+        self._process_identity = (0, "")
+        self._stop_timer: asyncio.TimerHandle | None = None
+        self._release: Callable[[SupervisorConnection], None] = SupervisorConnection.destroy
+        connection.on_message = self._on_message
+        connection.on_hangup = lambda: self._end((find_ending or self._ending_when_lost)())
 
     @classmethod
-    def launch(cls, supervisors: Supervisors, request: dict[str, object]) -> Command:
+    def launch(cls, supervisors: SupervisorPool, request: dict[str, object]) -> SupervisedCommand:
         command = cls(supervisors.take())
-        command._release = supervisors.give_back
-        command.order(wire.RUN + wire.pack(request))
+        command._release = supervisors.release
+        command.send_order(wire.RUN + wire.pack(request))
         return command
 
-    def order(self, order: bytes) -> None:
+    def send_order(self, send_order: bytes) -> None:
         if not self.ending:  # by now the supervisor may have another command
-            self.link.send(order)
+            self.connection.send(send_order)
 
     def stop(self, by_user: bool = False) -> None:
         if self.stopping or self.ending:
             return
         self.stopping = True
-        self.order(wire.BY_USER * by_user + wire.STOP)
-        if self.link.process:
-            self.link.process.send_signal(signal.SIGCONT)  # it may be suspended
-        self._patience = asyncio.get_running_loop().call_later(records.STOP_SECONDS, self.link.destroy)
+        self.send_order(wire.BY_USER + wire.STOP if by_user else wire.STOP)
+        if self.connection.process:
+            self.connection.process.send_signal(signal.SIGCONT)  # it may be suspended
+        self._stop_timer = asyncio.get_running_loop().call_later(records.STOP_SECONDS, self.connection.destroy)
 
     async def wait(self, event: asyncio.Event) -> None:
-        """If cancelled, first sees the command's processes gone; being cancelled again only hurries that."""
+        """If cancelled, it stops the command and waits for its processes to end. A second cancel kills them."""
         try:
             await event.wait()
         except asyncio.CancelledError:
@@ -193,30 +193,33 @@ class Command:
                 try:
                     await self.ended.wait()
                 except asyncio.CancelledError:
-                    self.order(wire.KILL)
+                    self.send_order(wire.KILL)
             raise
         if self.error:
             raise UserError(f"The command could not start: {self.error}.")
 
     def _on_message(self, message: dict[str, Any]) -> None:
         if "pid" in message:
-            self._identity, self.reachable = (message["pid"], message["birth"]), message["reachable"]
+            self._process_identity, self.reachable = (message["pid"], message["birth"]), message["reachable"]
             self.started.set()
             return
         self.stdout, self.stderr, self.error = message["stdout"], message["stderr"], message["error"]
-        self.link.on_hangup = lambda: None
-        (self._release if message["reusable"] else Link.destroy)(self.link)
+        self.connection.on_hangup = lambda: None
+        if message["reusable"]:
+            self._release(self.connection)
+        else:
+            self.connection.destroy()
         self._end(Ending(message["cause"], message["code"], message["ended"], message["by_user"]))
 
-    def _lost(self) -> Ending:
-        records.kill_unsupervised(*self._identity)
+    def _ending_when_lost(self) -> Ending:
+        records.kill_unsupervised(*self._process_identity)
         return Ending("lost", None, time.time())
 
     def _end(self, ending: Ending) -> None:
-        self.link.on_hangup = lambda: None
+        self.connection.on_hangup = lambda: None
         self.ending = ending
-        if self._patience:
-            self._patience.cancel()
+        if self._stop_timer:
+            self._stop_timer.cancel()
         self.started.set()
         self.ended.set()
         self.on_end(ending)
