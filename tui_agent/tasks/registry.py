@@ -83,9 +83,8 @@ class TaskRegistry:
         for folder in self._folder.glob("fg_*"):
             with suppress(UserError):
                 if records.is_supervised(folder):
-                    records.wake_supervisor(
-                        *records.process_identity(folder)
-                    )  # it stops the command, whose app is gone
+                    # Once awake it stops the command, whose app is gone.
+                    records.wake_supervisor(*records.process_identity(folder))
                 else:
                     records.finalize(folder)
 
