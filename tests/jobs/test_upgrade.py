@@ -1,6 +1,5 @@
 """A job that release 0.1.0 started on a remote keeps that release's code there. The sample was recorded from it."""
 
-import asyncio
 import shutil
 from pathlib import Path
 
@@ -13,7 +12,7 @@ JOB = "job_e391d8"
 TREE = "b7972adc7ad3f22f852075cc2285560a9a7ccf76"
 
 
-async def test_a_remote_job_of_the_first_release_is_collected_and_applied(sshd, remote_env, project, capsys):
+def test_a_remote_job_of_the_first_release_is_collected_and_applied(sshd, remote_env, project, capsys):
     write(project, {"price.py": "TAX = 0.19\n"})
     stored = (SAMPLE / "job.json").read_text()
     moved = stored.replace("/home/user/shop", str(project)).replace("/home/builder", remote_env["HOME"])
@@ -27,7 +26,7 @@ async def test_a_remote_job_of_the_first_release_is_collected_and_applied(sshd, 
     python.chmod(0o700)
 
     for action in ("wait", "logs", "diff", "apply"):
-        assert await asyncio.to_thread(main, [action, JOB]) == 0
+        assert main([action, JOB]) == 0
     printed = capsys.readouterr().out
     assert "All done." in printed and "+TAX = 0.21" in printed
     assert contents(project) == {"price.py": b"TAX = 0.21\n"} and not folder.exists()
