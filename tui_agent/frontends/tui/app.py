@@ -28,20 +28,19 @@ from tui_agent.frontends.tui.keyboard import Keyboard
 from tui_agent.frontends.tui.keymap import Keymap
 from tui_agent.frontends.tui.layout import Layout
 from tui_agent.frontends.tui.session_view import SessionView
+from tui_agent.frontends.tui.styles import STYLES
 from tui_agent.frontends.tui.textual_internals import BaseApp
 from tui_agent.frontends.tui.ui import Ui
-from tui_agent.frontends.tui.view_stack import ViewStack
+from tui_agent.frontends.tui.views.stack import ViewStack
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.client import SessionClient
 
 TICK = 0.2  # seconds between frames while only clocks and tails move
 _PRUNE_AFTER = 60
-_PACKAGE = Path(__file__).parents[2]
-_STYLES = _PACKAGE / "styles" if (_PACKAGE / "styles").is_dir() else _PACKAGE.parent / "styles"
 
 
 class AgentApp(BaseApp, inherit_bindings=False):
-    CSS_PATH = _STYLES / "app.tcss"
+    CSS_PATH = STYLES / "app.tcss"
     ALLOW_SELECT = False  # the transcript has a selection of its own, which survives scrolling
     ENABLE_COMMAND_PALETTE = False  # ours follows the rule that a sentence never acts
 
@@ -68,7 +67,7 @@ class AgentApp(BaseApp, inherit_bindings=False):
         self._ui = ui = Ui(self._paint, self._report, self.app_context)
         self._draft = draft = Draft(client, ui)
         self._session = session = SessionView(client, ui, draft, attention, keymap)
-        views = ViewStack(ui, draft, lambda: completer.update())
+        views = ViewStack(self, ui, draft, lambda: completer.update())
         board = Board(client=client, ui=ui, session=session, views=views, prompt=draft.prompt, attention=attention)
         self._context_for_commands = context = Context(
             client=client, ui=ui, session=session, views=views, draft=draft, board=board, keymap=keymap, terminal=self

@@ -17,8 +17,8 @@ from tui_agent.frontends.tui.render.lines import duration
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.frontends.tui.session_view import SessionView
 from tui_agent.frontends.tui.ui import Ui
-from tui_agent.frontends.tui.view_stack import ViewStack
-from tui_agent.frontends.tui.views import Reader
+from tui_agent.frontends.tui.views.reader import Reader
+from tui_agent.frontends.tui.views.stack import ViewStack
 from tui_agent.frontends.tui.widgets.panels import Panel
 from tui_agent.frontends.tui.widgets.prompt import Prompt
 from tui_agent.protocol import events as ev

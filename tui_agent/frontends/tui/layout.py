@@ -74,12 +74,10 @@ class Layout:
         page, view, session = self._page, self._views.top, self._session
         width, height = page.size
         session.transcript.refresh(lambda call_id: session.lookups.get(ReadTail(call_id, _TAIL_CHARACTERS), ""))
-        page.stamp(view if width else None)
         if view:
-            page.viewport, page.first_row = view.viewport, 1
-            page.show(view.lines(width, height) if width else [])
+            view.draw(page.size)
         elif width:
-            page.viewport, page.first_row = session.transcript.viewport, 0
+            page.viewport = session.transcript.viewport
             page.viewport.resize(width - 1, height)
             page.show(page.viewport.lines())
 

@@ -6,7 +6,8 @@ from tui_agent.errors import TurnIsRunning, UserError
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.render.blocks import MARGIN, Block, Text
 from tui_agent.frontends.tui.render.code import diff_blocks
-from tui_agent.frontends.tui.views import Choice, Picker, Reader
+from tui_agent.frontends.tui.views.picker import Choice, Picker
+from tui_agent.frontends.tui.views.reader import Reader
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.replies import RestorePreview, TurnInfo
 from tui_agent.system.text import one_line

@@ -10,7 +10,7 @@ from tui_agent.frontends.tui.keymap import Keymap
 from tui_agent.frontends.tui.session_view import SessionView
 from tui_agent.frontends.tui.terminal import Terminal
 from tui_agent.frontends.tui.ui import Ui
-from tui_agent.frontends.tui.view_stack import ViewStack
+from tui_agent.frontends.tui.views.stack import ViewStack
 from tui_agent.protocol.client import SessionClient
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.commands.context import Context
-from tui_agent.frontends.tui.views import Choice, Picker
+from tui_agent.frontends.tui.views.picker import Choice, Picker
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.values import Rule
 from tui_agent.system.text import one_line, visible

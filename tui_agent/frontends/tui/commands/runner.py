@@ -76,7 +76,7 @@ class CommandRunner:
 
     async def show_palette(self) -> None:
         from tui_agent.frontends.tui.commands.table import COMMANDS
-        from tui_agent.frontends.tui.views import Choice, Palette
+        from tui_agent.frontends.tui.views.picker import Choice, Palette
 
         choices = [Choice(name, f"/{name}", about) for name, about in self.described()]
         if name := await self._context.views.show(Palette("Commands", choices)):

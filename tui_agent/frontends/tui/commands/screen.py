@@ -10,7 +10,8 @@ from pathlib import Path
 
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.commands.context import Context
-from tui_agent.frontends.tui.views import Choice, Picker, Reader
+from tui_agent.frontends.tui.views.picker import Choice, Picker
+from tui_agent.frontends.tui.views.reader import Reader
 from tui_agent.protocol import requests as rq
 from tui_agent.system.text import one_line, plain
 

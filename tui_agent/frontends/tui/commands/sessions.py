@@ -9,7 +9,9 @@ import time
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.render.blocks import Block, Text
-from tui_agent.frontends.tui.views import Choice, Field, Picker, Reader
+from tui_agent.frontends.tui.views.field import Field
+from tui_agent.frontends.tui.views.picker import Choice, Picker
+from tui_agent.frontends.tui.views.reader import Reader
 from tui_agent.protocol.requests import Export, ListSessions, OpenSession
 from tui_agent.protocol.values import SavedSession
 from tui_agent.system.text import counted, one_line
@@ -56,7 +58,7 @@ async def _ask_to_keep_tasks(context: Context, title: str) -> bool | None:
     running = context.client.status.running_tasks
     if not running or context.client.preferences.touring:
         return False
-    if any(view.title == title for view in context.views.open):
+    if any(view.heading == title for view in context.views.open):
         return None
     blocks: list[Block] = [Text(f"{counted(len(running), 'background task')} still running:", gap=True)]
     blocks += [Text(f"{task.id}  {one_line(task.command)}", "muted", "    ") for task in running]

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from tui_agent.errors import TurnIsRunning, UserError
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.render.blocks import Block, Text
-from tui_agent.frontends.tui.views import Choice, Field, Picker, Reader
+from tui_agent.frontends.tui.views.field import Field
+from tui_agent.frontends.tui.views.picker import Choice, Picker
+from tui_agent.frontends.tui.views.reader import Reader
 from tui_agent.protocol import requests as rq
 from tui_agent.system.text import counted
 

@@ -10,7 +10,7 @@ from tui_agent.frontends.tui.commands import changes, control, reports, screen, 
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.keymap import ACTIONS
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
-from tui_agent.frontends.tui.views import Reader
+from tui_agent.frontends.tui.views.reader import Reader
 from tui_agent.protocol import requests as rq
 from tui_agent.system.text import one_line
 

@@ -101,14 +101,13 @@ class Page(Canvas):
 
     def __init__(self, id: str) -> None:
         super().__init__(id)
-        self.first_row = 0  # of the viewport, below any title
         self._pressed: Place | None = None
 
     def _place(self, event: events.MouseEvent) -> Place | None:
         rows = self.viewport.rows() if self.viewport else []
         if not rows:
             return None
-        place, line = rows[max(0, min(len(rows) - 1, event.y - self.first_row))]
+        place, line = rows[max(0, min(len(rows) - 1, event.y))]
         before = chop_cells(line.text, event.x)[:1] if event.x > 0 else []
         return place._replace(column=len("".join(before)))
 
@@ -120,8 +119,8 @@ class Page(Canvas):
     def on_mouse_move(self, event: events.MouseMove) -> None:
         if not (self.viewport and self._pressed):
             return
-        if event.y <= self.first_row or event.y >= self.first_row + self.viewport.height:
-            self.viewport.scroll(-1 if event.y <= self.first_row else 1)
+        if event.y <= 0 or event.y >= self.viewport.height:
+            self.viewport.scroll(-1 if event.y <= 0 else 1)
         if (place := self._place(event)) and (place != self._pressed or self.viewport.selection):
             self.viewport.selection = (self._pressed, place)
             self.post_message(self.Stale())
@@ -133,7 +132,7 @@ class Page(Canvas):
             return
         if viewport.selection:
             viewport.selection = None
-        elif event.y - self.first_row < len(viewport.rows()) and pressed.block < len(viewport.blocks):
+        elif event.y < len(viewport.rows()) and pressed.block < len(viewport.blocks):
             top = viewport.first_place()
             if viewport.blocks[pressed.block].set_open(None):
                 viewport.top = top  # what was clicked stays where it is

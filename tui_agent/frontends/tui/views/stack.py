@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
+
+from textual.app import App
 
 from tui_agent.frontends.tui.draft import Draft
 from tui_agent.frontends.tui.ui import Ui
-from tui_agent.frontends.tui.views import View
+from tui_agent.frontends.tui.views.base import View
 
 
 class ViewStack:
-    def __init__(self, ui: Ui, draft: Draft, on_draft_taken: Callable[[], object]) -> None:
+    def __init__(self, app: App[None], ui: Ui, draft: Draft, on_draft_taken: Callable[[], object]) -> None:
         self.open: list[View] = []
+        self._pushed: list[View] = []
+        self._changing_screens = asyncio.Lock()
+        self._app = app
         self._ui = ui
         self._draft = draft
         self._on_draft_taken = on_draft_taken
@@ -25,17 +31,32 @@ class ViewStack:
         self._hand_over_sentence(view)
         self.open.append(view)
         self._ui.flash("")
-        self._ui.draw()
+        self._ui.spawn(self._update_screens())
         try:
             return await view.result
         finally:
             self.open.remove(view)
+            self._ui.spawn(self._update_screens())
             if view.left_over and self._ui.closing:
                 self._draft.remember(view.left_over)
             elif view.left_over:
                 self._draft.give_back(view.left_over, at_end=True)
                 self._ui.flash("That chose nothing. Your words are in the input.")
             self._ui.draw_soon(0)
+
+    async def _update_screens(self) -> None:
+        """Textual's stack follows ours, one change at a time: a burst of keys can open and close a view in no time."""
+        async with self._changing_screens:
+            while not self._ui.closing:
+                unpushed = next((view for view in self.open if view not in self._pushed), None)
+                if self._pushed and self._pushed[-1] not in self.open:
+                    self._pushed.pop()
+                    await self._app.pop_screen()
+                elif unpushed:
+                    self._pushed.append(unpushed)
+                    await self._app.push_screen(unpushed)
+                else:
+                    return self._ui.draw()
 
     def _hand_over_sentence(self, view: View) -> None:
         """A view that opens in the middle of a sentence gets all of it, so that its end cannot pass for a choice."""

@@ -1,0 +1,1 @@
+"""Screens that cover the transcript and take the keyboard until they are closed."""

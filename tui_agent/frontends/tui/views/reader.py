@@ -1,0 +1,175 @@
+"""A document to scroll and search, which may ask for a decision."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from rich.segment import Segment
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.widget import Widget
+
+from tui_agent.frontends.tui.render.blocks import Block
+from tui_agent.frontends.tui.render.ink import ink
+from tui_agent.frontends.tui.render.lines import BLANK, Line, fitted, hints, spread, width_of
+from tui_agent.frontends.tui.render.viewport import Place, Viewport
+from tui_agent.frontends.tui.views.base import View, typed_line
+from tui_agent.frontends.tui.widgets.canvas import Page
+
+
+class Reader(View):
+    """It closes with the letter of one of its actions, or with None.
+
+    As on a card, a letter needs Enter. A bare Enter takes the `marked` action, if there is one. The document is drawn
+    by our own viewport, since a log or a diff can be of any length.
+    """
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "enter"),
+        Binding("up", "step(-1)"),
+        Binding("down", "step(1)"),
+        Binding("pageup", "page(-1)"),
+        Binding("pagedown", "page(1)"),
+        Binding("space", "space"),
+        Binding("home,ctrl+home", "to_start"),
+        Binding("end,ctrl+end", "to_end"),
+        Binding("slash", "search('/')"),
+        Binding("ctrl+f", "search('')"),
+        Binding("left", "mark(-1)"),
+        Binding("right,tab", "mark(1)"),
+    ]
+
+    viewport: Viewport
+
+    def __init__(
+        self, heading: str, blocks: list[Block] | Viewport, actions: Mapping[str, str] | None = None, marked: str = ""
+    ) -> None:
+        super().__init__(heading)
+        self.viewport = blocks if isinstance(blocks, Viewport) else Viewport(blocks)
+        self.shown_at: float | None = None  # when it reached the screen
+        self._page = Page("body")
+        self._page.viewport = self.viewport
+        self._choices = actions or {}
+        self._marked = marked
+        self._searching = False
+        self._found = True
+        self._direction = -1 if self.viewport.top is None else 1
+        self._key_came_early = False  # the one being handled was pressed before the view was on the screen
+
+    def searching(self, query: str = "") -> Reader:
+        self._searching, self._direction = True, -1
+        self.set_typed(query)
+        return self
+
+    @property
+    def _choice(self) -> str:
+        """The letter that Enter would take; "q" closes."""
+        if self._searching:
+            return ""
+        if not (word := self.typed.strip().lower()):
+            return self._marked
+        word = {"yes": "y", "no": "n"}.get(word, word)
+        return word if self.deliberate and word in (*self._choices, "q") else ""
+
+    @property
+    def left_over(self) -> str:
+        return "" if self._searching or self._choice else self.typed.strip()
+
+    def close(self, result: str | None) -> None:
+        self.viewport.query = ""
+        super().close(result)
+
+    def paste(self, text: str) -> None:
+        if self._searching:
+            super().paste(text)
+        else:
+            self.typed, self.deliberate = self.typed + text.replace("\r\n", "\n").replace("\r", "\n"), False
+
+    def set_typed(self, text: str) -> None:
+        super().set_typed(text)
+        if self._searching:
+            self._found = self.viewport.search(self.typed, self._direction, anew=True) or not text
+
+    def press(self, event: events.Key) -> None:
+        self._key_came_early = self.shown_at is None or event.time < self.shown_at
+        super().press(event)
+        if self._key_came_early and self.typed and event.key != "enter":
+            self.deliberate = False
+
+    def action_enter(self) -> None:
+        if self._searching:
+            self.viewport.search(self.typed, self._direction)
+        elif self.typed.strip() or (self._choice and not self._key_came_early):
+            self.close(self._choice if self._choice in self._choices else None)
+
+    def action_step(self, step: int) -> None:
+        if self._searching:
+            self.viewport.search(self.typed, step)
+        else:
+            self.viewport.scroll(step)
+
+    def action_page(self, direction: int) -> None:
+        self.viewport.page(direction)
+
+    def action_space(self) -> None:
+        if self.typed or self._searching:
+            self.set_typed(f"{self.typed} ")
+        else:
+            self.viewport.page(1)
+
+    def action_to_start(self) -> None:
+        self.viewport.top = Place(0)
+
+    def action_to_end(self) -> None:
+        self.viewport.to_end()
+
+    def action_search(self, letter: str) -> None:
+        if self.typed or self._searching:
+            self.set_typed(self.typed + letter)
+        else:
+            self._searching = True
+
+    def action_mark(self, step: int) -> None:
+        if (letters := list(self._choices)) and not (self.typed or self._searching):
+            self._marked = letters[(letters.index(self._marked) + step) % len(letters) if self._marked else 0]
+
+    def body(self) -> list[Widget]:
+        return [self._page]
+
+    def draw_body(self, width: int, height: int) -> None:
+        self.viewport.resize(width - 1, height)
+        self._page.show(self.viewport.lines())
+        self._page.stamp(self)
+
+    def footer(self, width: int) -> list[Line]:
+        if self._searching:
+            keys = [("↑↓", "previous, next"), ("esc", "close")] if self._found else [("no match", "")]
+            return [BLANK, spread(typed_line("find", self.typed, width // 2), hints(keys, width // 2), width - 1)]
+        right = hints(self._keys(), width * 2 // 3 - 1)
+        typed = spread(typed_line("❯", self.typed, width - width_of(right) + 12), right, width - 1)
+        return [self._choices_line(width), typed]
+
+    def _choices_line(self, width: int) -> Line:
+        segments = []
+        for letter, meaning in self._choices.items():
+            mark = ink.selected if letter == self._choice else None
+            segments += [
+                Segment("  "),
+                Segment(f"[{letter}]", ink.key + mark),
+                Segment(f" {meaning}", mark),
+                Segment(" "),
+            ]
+        return Line(fitted(segments, width))
+
+    def _keys(self) -> list[tuple[str, str]]:
+        keys = []
+        if self.left_over:
+            keys.append(("enter", "close, and keep these words"))
+        elif self._choice:
+            keys.append(("enter", self._choices.get(self._choice, "close")))
+        elif self._choices:
+            keys.append(("a letter, then enter", ""))
+        if not self.typed:
+            keys += [("esc", "close"), *([] if self.viewport.at_end else [("↓", "more")]), ("/", "search")]
+        return keys
