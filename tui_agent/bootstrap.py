@@ -119,7 +119,9 @@ class Bootstrap:
                 self._reload()
             self.start_log()
             settings, watch = self.settings, self._follows_files and not self.touring
-            session = open_session(settings, self._flags, self._options, self._model(settings), session_id, watch)
+            session = open_session(
+                settings, self._flags, self._options, self._model(settings), session_id=session_id, watch=watch
+            )
         except BaseException:
             self._flags, self.settings = before
             raise

@@ -2,7 +2,7 @@
 
 
 class UserError(Exception):
-    """A fault that the user can mend. The message is one line that names the cause and the cure."""
+    """A problem that the user can fix. The message is one line that says what went wrong and what to do."""
 
 
 class TurnIsRunning(UserError):

@@ -36,7 +36,7 @@ _NARROWEST_FIRST = ("plan", "default", "acceptEdits", "bypassPermissions")
 
 
 def open_session(
-    settings: Settings, flags: Flags, options: RunOptions, model: Model, session_id: str | None, watch: bool
+    settings: Settings, flags: Flags, options: RunOptions, model: Model, *, session_id: str | None, watch: bool
 ) -> Session:
     project = settings.project
     path, former = sessions.new_path(project), None
@@ -48,7 +48,8 @@ def open_session(
     try:
         state = SessionState() if session_id is None else sessions.replay(journal.read())
         narrowed = _apply_choices(state, settings, flags)
-        session = _assemble(settings, options, model, journal, state, RuleWatch(project) if watch else list)
+        new_rules = RuleWatch(project) if watch else list
+        session = _assemble(settings, options, model, journal=journal, state=state, new_rules=new_rules)
         for event in narrowed:
             session.emit(event)
         if former:
@@ -68,18 +69,25 @@ def _assemble(
     settings: Settings,
     options: RunOptions,
     model: Model,
+    *,
     journal: FileJournal,
     state: SessionState,
-    watch: Callable[[], list[Rule]],
+    new_rules: Callable[[], list[Rule]],
 ) -> Session:
     project = settings.project
     scripts = scripts_of(settings.hooks, project)
-    sandbox = Confinement(project, settings.sandbox_writable, settings.sandbox_network, key_files(settings), scripts)
+    sandbox = Confinement(
+        project,
+        writable=settings.sandbox_writable,
+        network=settings.sandbox_network,
+        hidden_files=key_files(settings),
+        scripts=scripts,
+    )
     if state.sandbox:
         sandbox.check()
     guidance = ProjectGuidance(project, lambda path: policy.hidden(path))
     readable = [session_dir(journal.id), *guidance.readable_folders()]
-    policy: RulePolicy = RulePolicy(project, settings.rules, readable, scripts, watch)
+    policy: RulePolicy = RulePolicy(project, settings.rules, readable=readable, scripts=scripts, new_rules=new_rules)
     keys = (settings.endpoint.api_key, settings.endpoint.auth_token)
     secrets = ProjectSecrets(policy, settings.command_env, keys)
 

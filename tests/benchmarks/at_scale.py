@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import random
 import re
 import shlex
 import statistics
@@ -10,7 +11,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from tests.benchmarks.side_by_side import headless, long_turn
+from PIL import Image
+
+from tests.benchmarks.side_by_side import Forgetful, headless, long_turn
 from tests.benchmarks.trial import END, PROSE, Figures, Trial, code_fence, key_echoes
 from tests.support.app import CTRL_U, PAGE_UP
 from tests.support.model import Json, Model, Reply, call, text
@@ -102,6 +105,31 @@ def resume(trial: Trial, turns: int = 2500) -> Figures:
                 "10,000 messages: resize (ms)": resize * 1e3,
                 "10,000 messages: memory (MB)": terminal.megabytes(),
             }
+
+
+def _resumed_megabytes(trial: Trial, paths: list[str]) -> float:
+    """After a session that read these files, a few in each reply."""
+    batches = [paths[start : start + 5] for start in range(0, len(paths), 5)]
+    with Forgetful(*(Reply([call("read_file", path=path) for path in batch]) for batch in batches), END) as model:
+        trial.run_headless(model, timeout=600)
+    with trial.screen(Model(END), "--continue") as terminal:
+        terminal.wait("ALL-FINISHED", 60)
+        time.sleep(3)
+        return terminal.megabytes()
+
+
+def old_results(trial: Trial) -> Figures:
+    with trial.afresh() as reads, trial.afresh() as images:
+        for number in range(1000):
+            (reads.project / f"{number}.txt").write_text(f"line of file {number:04}, with some more words\n" * 1000)
+        for number in range(100):
+            Image.frombytes("RGB", (600, 500), random.Random(number).randbytes(900_000)).save(
+                images.project / f"{number}.png"
+            )
+        return {
+            "resumed after 1,000 reads of 40 KB (MB)": _resumed_megabytes(reads, [f"{n}.txt" for n in range(1000)]),
+            "resumed after 100 images of 900 KB (MB)": _resumed_megabytes(images, [f"{n}.png" for n in range(100)]),
+        }
 
 
 def busy_tasks(trial: Trial) -> Figures:
@@ -206,5 +234,15 @@ def big_repository(trial: Trial) -> Figures:
 
 AT_SCALE = {
     scenario.__name__: scenario
-    for scenario in (whole_app, growth, resume, busy_tasks, code_block, tool_input, completion, big_repository)
+    for scenario in (
+        whole_app,
+        growth,
+        resume,
+        old_results,
+        busy_tasks,
+        code_block,
+        tool_input,
+        completion,
+        big_repository,
+    )
 }

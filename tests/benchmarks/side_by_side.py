@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import json
 import statistics
-import subprocess
 import time
 
 from tests.benchmarks.trial import END, PROSE, Figures, Trial, code_fence, key_echoes
@@ -32,17 +31,11 @@ def start(trial: Trial) -> Figures:
 
 
 def headless(trial: Trial) -> Figures:
-    agent = trial.agent
     with Model(trial.shell("seq 41 43"), END) as model:
-        env = agent.environment(model.url, trial.home, trial.project)
-        began = time.monotonic()
-        argv = [agent.program, *agent.headless, "count", *agent.unattended]
-        done = subprocess.run(
-            argv, cwd=trial.project, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
-        )
-        if b"ALL-FINISHED" not in done.stdout or "42" not in model.requests[-1].last_result():
-            raise RuntimeError(f"the command did not run: {done.stderr.decode()[-300:]}")
-        return {"headless, one command (ms)": (time.monotonic() - began) * 1e3}
+        seconds = trial.run_headless(model)
+        if "42" not in model.requests[-1].last_result():
+            raise RuntimeError("the command did not run")
+        return {"headless, one command (ms)": seconds * 1e3}
 
 
 def stream(trial: Trial) -> Figures:
@@ -64,7 +57,7 @@ def stream(trial: Trial) -> Figures:
         }
 
 
-class _Forgetful(Model):
+class Forgetful(Model):
     """Keeps only the latest request's body: a thousand of them fill a gigabyte."""
 
     def answer(self, request: Request) -> Reply:
@@ -75,7 +68,7 @@ class _Forgetful(Model):
 
 def long_turn(trial: Trial, steps: int = 100) -> Figures:
     script = [trial.shell(f"seq {n} {n + 30}", f"Step {n}. {PROSE}") for n in range(steps)]
-    with trial.screen(model := _Forgetful(*script, END)) as terminal:
+    with trial.screen(model := Forgetful(*script, END)) as terminal:
         time.sleep(3)
         terminal.say("work through the list")
         until(lambda: len(model.requests) > steps, f"{steps} steps", 60 + 2 * steps)

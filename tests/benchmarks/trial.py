@@ -57,6 +57,21 @@ class Trial:
             terminal.wait(self.agent.ready, 60)
             yield terminal
 
+    def run_headless(self, model: Model, timeout: float = 60) -> float:
+        """The seconds that it took."""
+        agent, began = self.agent, time.monotonic()
+        done = subprocess.run(
+            [agent.program, *agent.headless, "count", *agent.unattended],
+            cwd=self.project,
+            env=agent.environment(model.url, self.home, self.project),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=timeout,
+        )
+        if b"ALL-FINISHED" not in done.stdout:
+            raise RuntimeError(f"the run did not finish: {done.stderr.decode()[-300:]}")
+        return time.monotonic() - began
+
     def slow_command(self) -> Reply:
         (self.project / "child.pid").unlink(missing_ok=True)
         (self.project / "slow.sh").write_text("sleep 100 & echo $! > child.pid; wait\n")

@@ -1,4 +1,4 @@
-"""Times checkpoints and searches on made-up projects: `python tests/storage/benchmark_files.py`."""
+"""WorkTimes checkpoints and searches on made-up projects: `python tests/storage/benchmark_files.py`."""
 
 import asyncio
 import os

@@ -24,9 +24,10 @@ class App(Terminal):
         super().__init__([*PROGRAM, *flags], project, env, size)
 
     def see(self, *texts):
-        """Waits until the latest screen shows all of these literal texts."""
+        """Waits until the latest screen shows all of these literal texts, wrapped or not."""
         self.screen()
-        self.wait("".join(rf"(?=[\s\S]*{re.escape(text)})" for text in texts).join((r"\A", "")))
+        patterns = (re.escape(text).replace(r"\ ", r"(?: |\n *)") for text in texts)
+        self.wait(r"\A" + "".join(rf"(?=[\s\S]*{pattern})" for pattern in patterns))
 
     def miss(self, text):
         self.screen()

@@ -64,9 +64,11 @@ def _list(everywhere: bool, as_json: bool) -> None:
     elif not saved:
         print("No sessions." if everywhere else "No sessions in this folder. Add --all for every project's.")
     else:
-        rows = [("ID", "UPDATED", *["PROJECT"] * everywhere, "PROMPT")]
+        rows = [["ID", "UPDATED", "PROJECT", "PROMPT"]]
         for session in saved:
             updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(session.updated))
-            rows.append((session.id, updated, *[one_line(session.project)] * everywhere, one_line(session.title, 60)))
+            rows.append([session.id, updated, one_line(session.project), one_line(session.title, 60)])
+        if not everywhere:
+            rows = [[*row[:2], row[3]] for row in rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))

@@ -12,7 +12,7 @@ import weakref
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tui_agent.confinement.layout import RESERVED_NAMES, Layout, real_paths
+from tui_agent.confinement.layout import RESERVED_NAMES, SandboxLayout, real_paths
 from tui_agent.confinement.seccomp import socket_filter
 from tui_agent.errors import UserError
 
@@ -64,7 +64,7 @@ class Bubblewrap:
         reset = [self._tools["env"], "--default-signal=TERM,INT,HUP"]
         self._reset = reset if subprocess.run(reset, env={}, capture_output=True, check=False).returncode == 0 else []
 
-    def wrap(self, argv: list[str], layout: Layout, scratch: Path, network: bool) -> list[str]:
+    def wrap(self, argv: list[str], layout: SandboxLayout, scratch: Path, network: bool) -> list[str]:
         seccomp = scratch / "filter"
         if not seccomp.exists():
             seccomp.write_bytes(socket_filter())
@@ -88,7 +88,7 @@ class Bubblewrap:
             *("--", *self._reset, "/bin/sh", "-c", _INIT, "sandbox", *argv),
         ]
 
-    def _mounts(self, layout: Layout, scratch: Path) -> list[str]:
+    def _mounts(self, layout: SandboxLayout, scratch: Path) -> list[str]:
         host_temp = Path("/tmp").resolve()
         protected = [*layout.reserved, *layout.read_only, *layout.hidden]
         kinds = {host_temp: "temp"}

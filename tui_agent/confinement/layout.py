@@ -18,7 +18,7 @@ RESERVED_NAMES = (".git", ".tui-agent", ".mcp.json")
 _IN_GIT = ("config.worktree", "worktrees", "modules/*/config", "modules/*/hooks")
 
 
-class Layout(NamedTuple):
+class SandboxLayout(NamedTuple):
     project: Path
     writable: list[Path]
     reserved: list[Path]  # read-only, and not to be created if they are missing
@@ -32,7 +32,7 @@ def real_paths(paths: Iterable[Path]) -> list[Path]:
 
 def build_layout(
     project: Path, writable: Sequence[Path], hidden_files: Sequence[Path], scripts: Sequence[Path] = ()
-) -> Layout:
+) -> SandboxLayout:
     roots = [path for path in real_paths([project, *writable]) if os.path.exists(path)]
     if not os.path.isdir(project):
         raise UserError(f"The sandbox cannot find the project, {project}. Restore the folder.")
@@ -60,7 +60,7 @@ def build_layout(
         *(Path.home() / store for store in CREDENTIAL_STORES),
         *(Path("/run/secrets"), Path(f"/run/user/{os.getuid()}")),
     ]
-    return Layout(
+    return SandboxLayout(
         project,
         roots,
         reserved,

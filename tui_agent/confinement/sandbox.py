@@ -13,7 +13,7 @@ from tui_agent.errors import UserError
 from tui_agent.system.text import one_line
 
 if TYPE_CHECKING:
-    from tui_agent.confinement.layout import Layout
+    from tui_agent.confinement.layout import SandboxLayout
 
 CHECK_SECONDS = 10
 
@@ -93,7 +93,7 @@ class Confinement:
         )
 
     @cached_property
-    def _backend(self) -> Callable[[list[str], Layout, Path, bool], list[str]]:
+    def _backend(self) -> Callable[[list[str], SandboxLayout, Path, bool], list[str]]:
         from tui_agent.confinement import bubblewrap, layout, seatbelt
 
         system: str = sys.platform

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from tui_agent.confinement.layout import Layout
+from tui_agent.confinement.layout import SandboxLayout
 
 # Of the rules that match, the last counts. The services that are denied can start programs or hand out passwords.
 _ALWAYS = """\
@@ -21,7 +21,7 @@ _NETWORK = """\
 (allow network-bind network-inbound (local ip))"""
 
 
-def wrap(argv: list[str], layout: Layout, scratch: Path, network: bool) -> list[str]:
+def wrap(argv: list[str], layout: SandboxLayout, scratch: Path, network: bool) -> list[str]:
     profile = [_ALWAYS, _NETWORK] if network else [_ALWAYS]
     parameters: list[str] = []
 

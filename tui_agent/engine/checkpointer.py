@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 
 from tui_agent.engine import events as ev
-from tui_agent.engine.ports import Checkpoints, Tasks, Times
+from tui_agent.engine.ports import Checkpoints, Tasks, WorkTimes
 from tui_agent.errors import UserError
 from tui_agent.system.spawn import spawn
 
@@ -117,10 +117,10 @@ class Checkpointer:
         if self._timer:
             self._timer.cancel()
 
-    def _times(self) -> Times:
+    def _times(self) -> WorkTimes:
         tasks = [(task.started * 1e9, (task.ended or math.inf) * 1e9) for task in self._tasks.background()]
         agent, user = ([(start, end) for start, end in each] for each in (self._agent, self._user))
-        return Times(self._opened, agent, tasks, user, frozenset(self._written))
+        return WorkTimes(self._opened, agent, tasks, user, frozenset(self._written))
 
     async def _close_and_watch(self, watch: bool) -> None:
         async with self._lock:

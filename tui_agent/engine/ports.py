@@ -1,4 +1,4 @@
-"""What the core needs from the world. Other packages implement these, and wiring.py joins them."""
+"""What the engine needs from other packages. They implement these, and wiring.py joins them."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -46,7 +46,7 @@ class Secrets(Protocol):
     def holds_mask(self, text: str) -> bool: ...
 
 
-class Captured(NamedTuple):
+class CommandOutput(NamedTuple):
     exit_code: int | None  # None: it ran out of time
     stdout: str
     stderr: str
@@ -73,13 +73,15 @@ class Tasks(Protocol):
     def remove(self, task_id: str) -> None:
         """Forgets a task that has ended, and deletes its files."""
 
-    async def capture(self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = "") -> Captured:
+    async def capture(
+        self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = ""
+    ) -> CommandOutput:
         """Runs a helper command, such as a hook, with bounded output. Cancelling kills its tree."""
 
     def tail(self, key: str, characters: int) -> str:
         """The end of the output of a task, or of a running foreground call, by task id or call id. Cheap."""
 
-    def left_output(self, call_id: str, command: str) -> str:
+    def orphaned_output(self, call_id: str, command: str) -> str:
         """The end of what a foreground command had printed when an earlier process died."""
 
     def save_text(self, text: str) -> str:
@@ -104,7 +106,7 @@ class Tasks(Protocol):
 Interval = tuple[float, float]  # nanoseconds since the epoch
 
 
-class Times(NamedTuple):
+class WorkTimes(NamedTuple):
     """Who was at work in a span, and when."""
 
     opened: int
@@ -119,13 +121,13 @@ class Checkpoints(Protocol):
 
     async def snapshot(self) -> str: ...
 
-    async def close(self, before: str, times: Times) -> Span:
+    async def close(self, before: str, times: WorkTimes) -> Span:
         """Takes a snapshot, and tells whose each change since `before` is."""
 
     def cover(self, path: str) -> None:
         """Has every later snapshot hold this file, wherever it is."""
 
-    def holds(self, path: str, times: Times) -> bool:
+    def holds(self, path: str, times: WorkTimes) -> bool:
         """Whether a write to this file could be undone without a new snapshot first."""
 
     async def diff(self, spans: Sequence[Span]) -> str:

@@ -9,7 +9,14 @@ from pathlib import Path
 
 from tui_agent.engine.tool import Action, ToolError
 from tui_agent.extensions.documents import Scope
-from tui_agent.extensions.prompts import Prompt, fill_arguments, find_commands, find_skills, markdown_files, skill_files
+from tui_agent.extensions.prompts import (
+    PromptFile,
+    fill_arguments,
+    find_commands,
+    find_skills,
+    markdown_files,
+    skill_files,
+)
 from tui_agent.protocol.values import CustomCommand
 from tui_agent.settings.projects import from_root
 from tui_agent.system.paths import config_dir
@@ -116,15 +123,15 @@ class ProjectGuidance:
         return self._folders("skills", ".agents", ".claude")
 
     @cached_property
-    def _skills(self) -> dict[str, Prompt]:
+    def _skills(self) -> dict[str, PromptFile]:
         return find_skills(self._skill_folders)
 
     @cached_property
-    def _model_skills(self) -> dict[str, Prompt]:
+    def _model_skills(self) -> dict[str, PromptFile]:
         return {name: skill for name, skill in self._skills.items() if skill.for_model}
 
     @cached_property
-    def _invocable(self) -> dict[str, Prompt]:
+    def _invocable(self) -> dict[str, PromptFile]:
         skills = {name: skill for name, skill in self._skills.items() if skill.for_user}
         return skills | find_commands(self._folders("commands", ".tui-agent", ".claude"))
 
@@ -157,6 +164,6 @@ def _first_with_imports(candidates: list[Path], scope: Scope, seen: set[Path]) -
     return scope.read_with_imports(path, seen) if path else {}
 
 
-def _with_folder(skill: Prompt, text: str) -> str:
+def _with_folder(skill: PromptFile, text: str) -> str:
     folder = str(skill.path.parent.resolve())
     return clean(f"The files that this skill names are in {folder}\n\n{text.replace('${CLAUDE_SKILL_DIR}', folder)}")

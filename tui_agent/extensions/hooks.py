@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from tui_agent.engine.ports import Captured, Tasks
+from tui_agent.engine.ports import CommandOutput, Tasks
 from tui_agent.engine.tool import Action
 from tui_agent.errors import UserError
 from tui_agent.extensions.hook_scripts import command_line
@@ -122,7 +122,7 @@ def _failed_to_start(hook: Hook, result: HookResult, why: str) -> HookResult:
     return result._replace(message=message, permission="ask" if hook.event == "PreToolUse" else "")
 
 
-def _interpret(hook: Hook, captured: Captured) -> HookResult:
+def _interpret(hook: Hook, captured: CommandOutput) -> HookResult:
     result = HookResult(hook.command, captured.exit_code, _text(captured.stdout), _text(captured.stderr))
     if result.exit_code is None:
         result = _no_answer(hook, result, f"timed out after {hook.timeout:g} s")

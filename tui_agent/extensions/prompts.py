@@ -19,7 +19,7 @@ MAX_DEPTH = 4
 _PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d{1,3})\]|\$ARGUMENTS|\$(\d)(?!\d|[.,]\d)")
 
 
-class Prompt(NamedTuple):
+class PromptFile(NamedTuple):
     path: Path
     scope: Scope
     description: str
@@ -31,9 +31,9 @@ class Prompt(NamedTuple):
         return split_front_matter(self.scope.read(self.path))[1]
 
 
-def find_skills(folders: Iterable[tuple[Path, Scope]]) -> dict[str, Prompt]:
+def find_skills(folders: Iterable[tuple[Path, Scope]]) -> dict[str, PromptFile]:
     """Skills by name. If two share a name, the earlier folder wins."""
-    skills: dict[str, Prompt] = {}
+    skills: dict[str, PromptFile] = {}
     for folder, scope in folders:
         for path in skill_files(folder, scope):
             fields, body = split_front_matter(scope.read(path))
@@ -54,8 +54,8 @@ def _limited(paths: Iterator[Path], folder: Path, scope: Scope) -> Iterator[Path
         scope.warn(f"{folder} holds over {MAX_PROMPTS} entries. Those from {left_out} on are not loaded.")
 
 
-def find_commands(folders: Iterable[tuple[Path, Scope]]) -> dict[str, Prompt]:
-    commands: dict[str, Prompt] = {}
+def find_commands(folders: Iterable[tuple[Path, Scope]]) -> dict[str, PromptFile]:
+    commands: dict[str, PromptFile] = {}
     for folder, scope in folders:
         for path in markdown_files(folder, scope):
             fields, body = split_front_matter(scope.read(path))
@@ -94,8 +94,8 @@ def _command_name(text: str) -> str:
     return re.sub(r"[^\w:.-]+", "-", text)[:100]
 
 
-def _make_prompt(path: Path, scope: Scope, fields: dict[str, str], body: str) -> Prompt:
-    return Prompt(
+def _make_prompt(path: Path, scope: Scope, fields: dict[str, str], body: str) -> PromptFile:
+    return PromptFile(
         path,
         scope,
         one_line(fields.get("description") or body.partition("\n")[0].lstrip("# "), 1024),

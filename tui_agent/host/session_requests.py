@@ -29,12 +29,12 @@ class SessionRequests:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._state = session.state
-        self._given = session.dependencies
+        self._deps = session.dependencies
         self._plans: dict[str, RevertPlan] = {}  # the latest preview, by its turn; "" for a redo
 
     def handle(self, request: rq.SessionRequest[Any]) -> Any:
         """Returns the reply, or a coroutine that gives it."""
-        session, state, given = self._session, self._state, self._given
+        session, state, deps = self._session, self._state, self._deps
         match request:
             case rq.ReadTail(key, characters):
                 return session.tasks.tail(key, characters)
@@ -90,34 +90,34 @@ class SessionRequests:
             case rq.Dismiss(panel_id):
                 session.emit(ev.PanelDismissed(panel_id))
             case rq.GetContextWindow():
-                return given.model.context_window(state.model)
+                return deps.model.context_window(state.model)
             case rq.GetContextUsage():
                 return self._context_usage()
             case rq.GetUsage():
                 return dict(state.usage_by_model)
             case rq.ListEfforts():
-                return given.model.efforts(state.model)
+                return deps.model.efforts(state.model)
             case rq.ListCommands():
-                return given.guidance.commands()
+                return deps.guidance.commands()
             case rq.HasCommand(name):
-                return given.guidance.expand(name, "") is not None
+                return deps.guidance.expand(name, "") is not None
             case rq.ListTools():
                 return list(session.tools)
             case rq.ListServers(wait):
                 return self._servers(wait)
             case rq.ListRules():
-                return [*(Rule("allow", grant, "session") for grant in state.grants), *given.policy.rules]
+                return [*(Rule("allow", grant, "session") for grant in state.grants), *deps.policy.rules]
             case rq.LoadGuidance():
                 return self._load_guidance()
             case rq.PruneStorage():
-                return given.prune()
+                return deps.prune()
             case _:
                 raise NotImplementedError(type(request).__name__)
         return None
 
     def replace_rule(self, rule: Rule, saved: Rule | None) -> None:
         """Takes a rule out of the session, and puts in its saved copy, if any."""
-        rules, limits = self._given.policy.rules, self._state.limits
+        rules, limits = self._deps.policy.rules, self._state.limits
         if saved:
             rules.append(saved)
         if rule.source == "session":
@@ -155,9 +155,9 @@ class SessionRequests:
     def _export(self, name: str) -> str:
         session = self._session
         name = name or f"session-{session.id[:8]}-{time.strftime('%H%M%S')}.md"
-        path = self._given.project / os.path.expanduser(name)
+        path = self._deps.project / os.path.expanduser(name)
         text = as_markdown(
-            session.id, self._state.conversation.log, session.tasks.background(), self._given.policy.hidden
+            session.id, self._state.conversation.log, session.tasks.background(), self._deps.policy.hidden
         )
         try:
             with path.open("x", encoding="utf-8") as file:
@@ -170,7 +170,7 @@ class SessionRequests:
 
     async def _context_usage(self) -> ContextUsage:
         state = self._state
-        window = await self._given.model.context_window(state.model)
+        window = await self._deps.model.context_window(state.model)
         sizes: Counter[str] = Counter()
         if prepared := state.prepared:
             sizes.update({"System prompt": len(prepared.system), "Tool definitions": len(encode(prepared.tools))})
@@ -189,14 +189,14 @@ class SessionRequests:
         return ContextUsage(state.context_tokens, window, COMPACT_AT, shares)
 
     async def _servers(self, wait: bool) -> list[ServerState]:
-        if not (servers := self._given.servers):
+        if not (servers := self._deps.servers):
             return []
         if wait:
             await servers.tools()
         return servers.states()
 
     async def _load_guidance(self) -> None:
-        await asyncio.to_thread(self._given.guidance.system_text)
+        await asyncio.to_thread(self._deps.guidance.system_text)
         self._session.preparation.report_guidance_problems()
 
 

@@ -67,7 +67,7 @@ def matches_tool(name: str, tool: str) -> bool:
     return tool == name or (name.count("__") == 1 and tool.startswith(f"{name}__"))
 
 
-class PathPattern:
+class RulePath:
     """Much as in .gitignore, but brackets are plain: folders such as `[id]` are commoner than sets of letters."""
 
     def __init__(self, rule: ParsedRule, allows: bool, places: ProjectPaths, base: str = "") -> None:

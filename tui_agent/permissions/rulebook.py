@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tui_agent.engine.tool import Action
 from tui_agent.permissions.files import ProjectPaths
-from tui_agent.permissions.patterns import PathPattern, matches_text, matches_tool
+from tui_agent.permissions.patterns import RulePath, matches_text, matches_tool
 from tui_agent.permissions.rules import PATH_TOOLS, parse_rule
 from tui_agent.protocol.values import Rule
 from tui_agent.tools.specs import SPECS
@@ -22,7 +22,7 @@ def _covered_by(tool: str) -> tuple[str, ...]:
 class CompiledRule(NamedTuple):
     text: str
     pattern: str
-    paths: PathPattern | None
+    paths: RulePath | None
 
     def covers(self, path: str) -> bool:
         return self.paths is None or self.paths.matches(path)
@@ -82,5 +82,5 @@ class Rulebook:
         if not (matches_tool(parsed.tool, tool) or (shared and tool in also)):
             return None
         on_paths = parsed.pattern and parsed.tool in PATH_TOOLS
-        paths = PathPattern(parsed, rule.decision == "allow", self._places, rule.base) if on_paths else None
+        paths = RulePath(parsed, rule.decision == "allow", self._places, rule.base) if on_paths else None
         return CompiledRule(rule.text, parsed.pattern, paths)

@@ -89,9 +89,13 @@ def describe(path: Path) -> SavedSession:
     try:
         return _describe(path)
     except OSError as error:
-        return SavedSession(path.stem, "", 0, "(unreadable)", f"Cannot read {path}: {error.strerror}.", str(path))
+        return _with_problem(path, 0, "(unreadable)", f"Cannot read {path}: {error.strerror}.")
     except _DAMAGE:
-        return SavedSession(path.stem, "", path.stat().st_mtime, "(damaged)", "Resuming skips the damage.", str(path))
+        return _with_problem(path, path.stat().st_mtime, "(damaged)", "Resuming skips the damage.")
+
+
+def _with_problem(path: Path, updated: float, title: str, problem: str) -> SavedSession:
+    return SavedSession(id=path.stem, project="", updated=updated, title=title, preview=problem, path=str(path))
 
 
 def _describe(path: Path) -> SavedSession:
@@ -100,13 +104,15 @@ def _describe(path: Path) -> SavedSession:
         try:
             project = str(journal.header_of(file.readline(), path).get("project", ""))
         except UserError as error:
-            return SavedSession(path.stem, "", status.st_mtime, "(from a newer version)", str(error), str(path))
+            return _with_problem(path, status.st_mtime, "(from a newer version)", str(error))
         first = (event.text for event in journal.events_in(file) if isinstance(event, ev.PromptQueued | ev.ScheduleSet))
         title = one_line(next(first, "(no prompt)"))
         file.seek(max(0, status.st_size - _PREVIEW_BYTES))
         said = filter(None, map(_spoken, journal.events_in(file)))
         preview = "\n\n".join(plain(clip(text, 600)) for text in list(said)[-4:])
-    return SavedSession(path.stem, project, status.st_mtime, title, preview, str(path))
+    return SavedSession(
+        id=path.stem, project=project, updated=status.st_mtime, title=title, preview=preview, path=str(path)
+    )
 
 
 def _spoken(event: ev.Event) -> str:

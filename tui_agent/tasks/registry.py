@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.engine.ports import Captured
+from tui_agent.engine.ports import CommandOutput
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import TaskInfo
@@ -175,7 +175,9 @@ class TaskRegistry:
             )
         return matcher.ending.code == 0
 
-    async def capture(self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = "") -> Captured:
+    async def capture(
+        self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = ""
+    ) -> CommandOutput:
         """`env` adds to the environment of commands."""
         argv = self._argv(command, confined=False)
         running = self._launch(argv, {**self._env, **env}, timeout=timeout, stdin=stdin, cwd=cwd)
@@ -184,13 +186,13 @@ class TaskRegistry:
         if running.ending.cause == "lost":
             raise UserError("The command's supervisor died, so its result is unknown.")
         code = None if running.ending.cause == "timeout" else running.ending.exit_code
-        return Captured(code, running.stdout.decode(errors="replace"), running.stderr.decode(errors="replace"))
+        return CommandOutput(code, running.stdout.decode(errors="replace"), running.stderr.decode(errors="replace"))
 
     def tail(self, key: str, characters: int) -> str:
         entry = self._tasks.get(key) or self._calls.get(key)
         return entry.log.tail(characters) if entry else ""
 
-    def left_output(self, call_id: str, command: str) -> str:
+    def orphaned_output(self, call_id: str, command: str) -> str:
         return Log(self._call_folder(call_id, command)).tail(OUTPUT_CHARACTERS)
 
     def _call_folder(self, call_id: str, command: str) -> Path:

@@ -78,7 +78,7 @@ def test_rebinding_never_takes_ctrl_c_or_a_letter():
     assert [keymap.action(key) for key in ("ctrl+c", "ctrl+q", "f2", "ctrl+t", "x")] == [
         *("interrupt", "interrupt", "tasks", None, None)
     ]
-    assert len(keymap.faults) == 1 and "'x'" in keymap.faults[0]
+    assert len(keymap.problems) == 1 and "'x'" in keymap.problems[0]
 
 
 @pytest.mark.parametrize(("shown_at", "answered"), [(None, False), (10.1, False), (9.9, True)])

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from tui_agent.frontends.tui.render.blocks import Drawn, Text, log_blocks
+from tui_agent.frontends.tui.render.blocks import FunctionBlock, Text, log_blocks
 from tui_agent.frontends.tui.render.code import diff_blocks
 from tui_agent.frontends.tui.render.lines import Line, wrap
 from tui_agent.frontends.tui.render.markdown import MarkdownStream, markdown_blocks
@@ -97,7 +97,7 @@ def test_a_card_hides_no_character_of_a_command(command):
 
 def test_a_frame_draws_only_the_blocks_in_view():
     draws = []
-    blocks = [Drawn(lambda _, n=n: draws.append(n) or [Line([Segment(str(n))])]) for n in range(10_000)]
+    blocks = [FunctionBlock(lambda _, n=n: draws.append(n) or [Line([Segment(str(n))])]) for n in range(10_000)]
     viewport = Viewport(blocks, follow=True)
     viewport.resize(80, 10)
     assert [line.text for line in viewport.lines()] == [str(n) for n in range(9990, 10_000)]

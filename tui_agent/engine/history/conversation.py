@@ -17,7 +17,7 @@ from tui_agent.system.text import Json
 _FILES_RESTORED = "[The user undid the file changes made since their message {!r}. Read files again before editing.]"
 
 
-class Prompt(NamedTuple):
+class SentPrompt(NamedTuple):
     id: str
     text: str
     position: int  # of its UserMessage in the log
@@ -27,7 +27,7 @@ class Prompt(NamedTuple):
 class TurnRecord:
     id: str
     position: int  # in the log
-    prompts: list[Prompt] = field(default_factory=list)
+    prompts: list[SentPrompt] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
 
     @property
@@ -43,7 +43,7 @@ class Knowledge:
     planning: bool = False
     instructions_key: str = ""  # of the note that replaced the system prompt's instructions, if any
     pinned: tuple[tuple[str, str], ...] = ()  # by key, the texts that outlast a compaction
-    unanswered: tuple[Prompt, ...] = ()
+    unanswered: tuple[SentPrompt, ...] = ()
     summary: str = ""  # this and the next two are of the latest compaction
     compacted_characters: int = 0
     compacted_blocks: int = 0
@@ -81,7 +81,7 @@ class Conversation:
                 self._add_result(event)
             case ev.UserMessage():
                 self.history.add_user(event.blocks)
-                self.known.unanswered += (prompt := Prompt(event.id, event.text, len(self.log)),)
+                self.known.unanswered += (prompt := SentPrompt(event.id, event.text, len(self.log)),)
                 if self.turns:
                     self.turns[-1].prompts.append(prompt)
             case ev.Note():
@@ -114,11 +114,11 @@ class Conversation:
         return next((self.turns[place:] for place, turn in enumerate(self.turns) if turn.id == turn_id), [])
 
     @property
-    def latest_prompts(self) -> list[Prompt]:
+    def latest_prompts(self) -> list[SentPrompt]:
         """Those of the latest turn."""
         return self.turns[-1].prompts if self.turns else []
 
-    def blocks_of(self, prompt: Prompt) -> list[Json]:
+    def blocks_of(self, prompt: SentPrompt) -> list[Json]:
         message = self.log[prompt.position]
         assert isinstance(message, ev.UserMessage)
         return message.blocks

@@ -32,7 +32,14 @@ class PromptQueue:
         attached: Sequence[str] = (),
     ) -> str:
         """Returns the prompt's id."""
-        queued = ev.PromptQueued(os.urandom(6).hex(), clean(text), kind, clean(expanded), attachments, attached)
+        queued = ev.PromptQueued(
+            id=os.urandom(6).hex(),
+            text=clean(text),
+            kind=kind,
+            expanded=clean(expanded),
+            attachments=attachments,
+            attached=attached,
+        )
         self._emit(queued)
         self._on_queued(queued)
         return queued.id

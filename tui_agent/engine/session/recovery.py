@@ -20,9 +20,11 @@ def end_crashed_turn(state: SessionState, tasks: Tasks, tools: Mapping[str, Tool
         emit(ev.AssistantMessage(message, interrupted=True))
     conversation = state.conversation
     for (parent, call_id), started in _still_running(conversation.log).items():
-        output = tasks.left_output(call_id, started.target)
+        output = tasks.orphaned_output(call_id, started.target)
         text = f"{DIED_IN_CALL} Output so far:\n{output}" if output else DIED_IN_CALL
-        result = ev.ToolFinished(call_id, started.name, started.target, "cancelled", text, "interrupted")
+        result = ev.ToolFinished(
+            call_id, started.name, started.target, outcome="cancelled", text=text, summary="interrupted"
+        )
         emit(ev.SubagentEvent(parent, result) if parent else result)
     latest = conversation.log.part(conversation.turns[-1].position if conversation.turns else 0)
     for event in latest:

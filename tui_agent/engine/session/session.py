@@ -59,40 +59,40 @@ class Session:
         self._build_parts()
 
     def _build_parts(self) -> None:
-        given, state, emit, recorder = self.dependencies, self.state, self.emit, self.recorder
-        project, guidance, tools = given.project, given.guidance, self.tools
-        self.checkpointer = Checkpointer(given.checkpoints, given.tasks, emit)
-        self.undo = Undo(given.checkpoints, self.checkpointer, state, emit, self._start_postponed_turn)
-        self.approvals = Approvals(emit, given.options.attended, self.checkpointer.pause)
+        deps, state, emit, recorder = self.dependencies, self.state, self.emit, self.recorder
+        project, guidance, tools = deps.project, deps.guidance, self.tools
+        self.checkpointer = Checkpointer(deps.checkpoints, deps.tasks, emit)
+        self.undo = Undo(deps.checkpoints, self.checkpointer, state, emit, self._start_postponed_turn)
+        self.approvals = Approvals(emit, deps.options.attended, self.checkpointer.pause)
         self.queue = PromptQueue(state, emit, guidance, self._on_queued)
-        self._hooks = HookRunner(given.hooks, emit, self._hook_fields)
-        self._limits = RunLimits(given.options, state)
+        self._hooks = HookRunner(deps.hooks, emit, self._hook_fields)
+        self._limits = RunLimits(deps.options, state)
         gate = Gate(
             project=project,
             state=state,
-            policy=given.policy,
-            secrets=given.secrets,
+            policy=deps.policy,
+            secrets=deps.secrets,
             approvals=self.approvals,
             hooks=self._hooks,
             checkpointer=self.checkpointer,
             emit=emit,
         )
         self.commands = UserCommands(recorder, self.queue, gate, self.checkpointer, tools)
-        self.scheduler = Scheduler(state, emit, self.queue, self.commands, given.tasks)
+        self.scheduler = Scheduler(state, emit, self.queue, self.commands, deps.tasks)
         self.preparation = Preparation(
             project=project,
-            options=given.options,
+            options=deps.options,
             recorder=recorder,
             guidance=guidance,
-            servers=given.servers,
+            servers=deps.servers,
             tools=tools,
         )
-        self._services = AgentServices(given.model, gate, guidance, state, given.tasks.save_text)
+        self._services = AgentServices(deps.model, gate, guidance, state, deps.tasks.save_text)
         self._delivery = Delivery(
             project=project, state=state, emit=emit, hooks=self._hooks, gate=gate, tools=tools, guidance=guidance
         )
         self._task_reports = TaskReports(
-            state=state, emit=emit, tasks=given.tasks, secrets=given.secrets, wakes=given.wake and self._starts_turns
+            state=state, emit=emit, tasks=deps.tasks, secrets=deps.secrets, wakes=deps.wake and self._starts_turns
         )
         self.subagents = Subagents(
             recorder=recorder,
@@ -177,7 +177,7 @@ class Session:
         """Queued messages stay in the journal, for the next resume."""
         if self._closing:
             return
-        self._closing, given = True, self.dependencies
+        self._closing, deps = True, self.dependencies
         try:
             await self.scheduler.close()
             if self.busy:
@@ -187,13 +187,13 @@ class Session:
             self.queue.flush_notes()
             await self.tasks.close(keep_tasks)
             await self.undo.close()
-            if given.servers:
-                await given.servers.close()
-            await given.model.close()
-            if given.journal.exists:
+            if deps.servers:
+                await deps.servers.close()
+            await deps.model.close()
+            if deps.journal.exists:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_PRUNE_SECONDS):
-                        await given.prune()
+                        await deps.prune()
         finally:
             self.recorder.close()
 

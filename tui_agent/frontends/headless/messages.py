@@ -16,7 +16,7 @@ from tui_agent.protocol.values import ServerState, TaskInfo
 from tui_agent.system.text import Json
 
 
-class Ending(NamedTuple):
+class RunResult(NamedTuple):
     status: int
     reason: str
     problem: str = ""
@@ -95,7 +95,7 @@ class Messages:
             case ev.HookRan() if self._include_hooks:
                 self._hook(event)
 
-    async def end(self, ending: Ending, seconds: float) -> None:
+    async def end(self, ending: RunResult, seconds: float) -> None:
         await self.begin()
         failed = ending.status != 0
         self._message(

@@ -10,7 +10,7 @@ import time
 from typing import Any
 
 from tui_agent.errors import UserError
-from tui_agent.frontends.headless.messages import Ending, Messages
+from tui_agent.frontends.headless.messages import Messages, RunResult
 from tui_agent.frontends.headless.pipes import LONGEST_SILENCE, read_stdin
 from tui_agent.frontends.headless.printing import Printer
 from tui_agent.protocol import events as ev
@@ -49,7 +49,7 @@ class _HeadlessRun:
         self._messages = Messages(client, self._printer.message, options.include_hook_events)
         self._keep_tasks: bool = options.keep_tasks
         self._turn_ended: ev.TurnEnded | None = None
-        self._stopped: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
+        self._stopped: asyncio.Future[RunResult] = asyncio.get_running_loop().create_future()
         self._output_lost = False
 
     async def run(self) -> int:
@@ -69,7 +69,7 @@ class _HeadlessRun:
         on_signals(self._signalled)
         if budget := self._options.time_budget:
             problem = f"Spent the time budget of {budget:g} s. Raise --time-budget, or go on with --continue."
-            asyncio.get_running_loop().call_later(budget, self._stop, Ending(124, "time_budget", problem))
+            asyncio.get_running_loop().call_later(budget, self._stop, RunResult(124, "time_budget", problem))
 
     def _tell_about(self, settings: Preferences) -> None:
         for notice in settings.notices:
@@ -78,7 +78,7 @@ class _HeadlessRun:
             lines = "".join(f"\n  {line}" for line in settings.untrusted)
             self._printer.tell(f"This project is not trusted, so these are ignored (--trust accepts them):{lines}")
 
-    async def _converse(self) -> Ending:
+    async def _converse(self) -> RunResult:
         unsubscribe = self._client.subscribe(self._on_event)
         await self._client.request(rq.WarmUp())
         starting = spawn(self._start())
@@ -119,38 +119,38 @@ class _HeadlessRun:
     def _signalled(self, number: signal.Signals) -> None:
         if number == signal.SIGHUP and not self._stopped.done():
             self._keep_tasks = True
-        self._stop(Ending(128 + number, "interrupted", f"Stopped by {number.name}. Go on with --continue."))
+        self._stop(RunResult(128 + number, "interrupted", f"Stopped by {number.name}. Go on with --continue."))
 
     def _output_failed(self, error: OSError) -> None:
         if self._stopped.done():
             return
         if isinstance(error, BrokenPipeError):
-            ending = Ending(128 + signal.SIGPIPE, "interrupted", "The reader of stdout has gone.")
+            ending = RunResult(128 + signal.SIGPIPE, "interrupted", "The reader of stdout has gone.")
         else:
-            ending = Ending(2, "interrupted", f"Cannot write to stdout: {error.strerror}. Check where it leads.")
+            ending = RunResult(2, "interrupted", f"Cannot write to stdout: {error.strerror}. Check where it leads.")
             self._printer.tell(ending.problem)
         self._output_lost = True
         self._stop(ending)
 
-    def _stop(self, ending: Ending) -> None:
+    def _stop(self, ending: RunResult) -> None:
         if not self._stopped.done():
             self._stopped.set_result(ending)
         self._client.request(rq.Cancel())
 
-    def _ending(self) -> Ending:
+    def _ending(self) -> RunResult:
         if self._turn_ended is None or self._turn_ended.outcome == "cancelled":
             return self._stopped.result()
         outcome, detail = self._turn_ended.outcome, self._turn_ended.detail
         if outcome == "completed":
-            return Ending(0, "completed", subtype="success")
+            return RunResult(0, "completed", subtype="success")
         if outcome != "limit":
-            return Ending(1, {"blocked": "hook_stopped", "crashed": "crashed"}.get(outcome, "api_error"), detail)
+            return RunResult(1, {"blocked": "hook_stopped", "crashed": "crashed"}.get(outcome, "api_error"), detail)
         turns, budget = self._options.max_turns, self._options.max_budget_usd
         if turns and self._messages.replies >= turns:
-            return Ending(3, "max_turns", detail, "error_max_turns")
+            return RunResult(3, "max_turns", detail, "error_max_turns")
         if budget and (self._messages.usage.dollars or 0) >= budget:
-            return Ending(3, "budget_exhausted", detail, "error_max_budget_usd")
-        return Ending(3, "no_progress", detail)
+            return RunResult(3, "budget_exhausted", detail, "error_max_budget_usd")
+        return RunResult(3, "no_progress", detail)
 
     async def _unless_stopped(self, task: asyncio.Task[None]) -> None:
         either: list[asyncio.Future[Any]] = [task, self._stopped]

@@ -15,10 +15,8 @@ from textual.app import ComposeResult
 
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui import themes
-from tui_agent.frontends.tui.attention import Attention
-from tui_agent.frontends.tui.board import Board
 from tui_agent.frontends.tui.commands.context import Context
-from tui_agent.frontends.tui.commands.runner import CommandRunner
+from tui_agent.frontends.tui.commands.runner import SlashCommands
 from tui_agent.frontends.tui.completion import Completer
 from tui_agent.frontends.tui.draft import Draft
 from tui_agent.frontends.tui.driver import ASK_BACKGROUND, Background, Driver
@@ -27,6 +25,8 @@ from tui_agent.frontends.tui.input_worker import InputWorker, Submitted
 from tui_agent.frontends.tui.keyboard import Keyboard
 from tui_agent.frontends.tui.keymap import Keymap
 from tui_agent.frontends.tui.layout import Layout
+from tui_agent.frontends.tui.notifier import Notifier
+from tui_agent.frontends.tui.panel_list import PanelList
 from tui_agent.frontends.tui.session_view import SessionView
 from tui_agent.frontends.tui.styles import STYLES
 from tui_agent.frontends.tui.textual_internals import BaseApp
@@ -50,7 +50,7 @@ class AgentApp(BaseApp, inherit_bindings=False):
         """`start` runs once the screen is up, and returns the first prompt, if any."""
         super().__init__(driver_class=cast(type[Driver], functools.partial(Driver, early)), ansi_color=True)
         self.keep_tasks = True  # unless the user says otherwise: a crash must not end them
-        self.farewell = ""
+        self.exit_message = ""
         self._client = client
         self._start = start
         self._build_parts()
@@ -63,16 +63,25 @@ class AgentApp(BaseApp, inherit_bindings=False):
     def _build_parts(self) -> None:
         client = self._client
         keymap = Keymap(client.preferences.keys)
-        self._attention = attention = Attention(self.write_to_terminal, client.preferences.notify)
+        self._notifier = notifier = Notifier(self.write_to_terminal, client.preferences.notify)
         self._ui = ui = Ui(self._paint, self._report, self.app_context)
         self._draft = draft = Draft(client, ui)
-        self._session = session = SessionView(client, ui, draft, attention, keymap)
+        self._session = session = SessionView(client, ui, draft, notifier, keymap)
         views = ViewStack(self, ui, draft, lambda: completer.update())
-        board = Board(client=client, ui=ui, session=session, views=views, prompt=draft.prompt, attention=attention)
-        self._context_for_commands = context = Context(
-            client=client, ui=ui, session=session, views=views, draft=draft, board=board, keymap=keymap, terminal=self
+        panel_list = PanelList(
+            client=client, ui=ui, session=session, views=views, prompt=draft.prompt, notifier=notifier
         )
-        commands = CommandRunner(context)
+        self._context_for_commands = context = Context(
+            client=client,
+            ui=ui,
+            session=session,
+            views=views,
+            draft=draft,
+            panel_list=panel_list,
+            keymap=keymap,
+            terminal=self,
+        )
+        commands = SlashCommands(context)
         completer: Completer = Completer(
             client, ui, draft.prompt, lambda: commands.described() if session.usable.is_set() else []
         )
@@ -136,14 +145,14 @@ class AgentApp(BaseApp, inherit_bindings=False):
             self.fail(error)
         status = self._client.status
         activity = "waiting for you" if status.card else "working" if status.busy else ""
-        self._attention.show(Path(self._client.preferences.project).name, activity)
+        self._notifier.set_title(Path(self._client.preferences.project).name, activity)
 
     def on_canvas_stale(self) -> None:
         self._ui.draw()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.AppFocus | events.AppBlur):  # Textual would restyle everything, and drop the focus
-            self._attention.set_focus(focused := isinstance(event, events.AppFocus))
+            self._notifier.set_focus(focused := isinstance(event, events.AppFocus))
             self.write_to_terminal(ASK_BACKGROUND if focused and self._follow_terminal else "")
             self._ui.draw_soon()
         elif not isinstance(event, events.Key | events.Paste) or event.is_forwarded:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from rich.segment import Segment
 
-from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import Line, fitted
+from tui_agent.frontends.tui.render.lines import Line, truncate
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.ui import Ui
-from tui_agent.frontends.tui.widgets.prompt import Prompt
+from tui_agent.frontends.tui.widgets.prompt import PromptInput
 from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.requests import ListFiles
 from tui_agent.system.text import one_line
@@ -26,7 +26,7 @@ _LISTING_LASTS = 10  # seconds
 _MENTION = re.compile(r"(?:^|\s)(@\S{0,200})$")
 
 
-class Offer(NamedTuple):
+class Suggestion(NamedTuple):
     text: str
     about: str = ""
 
@@ -52,7 +52,7 @@ async def best_paths(paths: Sequence[str], query: str) -> list[str]:
 
 class Completer:
     def __init__(
-        self, client: SessionClient, ui: Ui, prompt: Prompt, commands: Callable[[], list[tuple[str, str]]]
+        self, client: SessionClient, ui: Ui, prompt: PromptInput, commands: Callable[[], list[tuple[str, str]]]
     ) -> None:
         """`commands` gives their names and descriptions."""
         self._client = client
@@ -60,7 +60,7 @@ class Completer:
         self._prompt = prompt
         self._list_commands = commands
         self._word = ""
-        self._offers: list[Offer] = []
+        self._suggestions: list[Suggestion] = []
         self._chosen = 0
         self._searching: asyncio.Future[None] | None = None
         self._listing: asyncio.Future[list[str]] | None = None
@@ -84,40 +84,40 @@ class Completer:
                 self._listing, self._listed_at = self._ui.watch(self._client.request(ListFiles())), time.monotonic()
             self._searching = self._ui.spawn(self._find_paths(self._listing, word[1:]))
         else:
-            self._offers = self._commands(word[1:].lower()) if word else []
+            self._suggestions = self._commands(word[1:].lower()) if word else []
         return True
 
-    def _commands(self, query: str) -> list[Offer]:
-        offers = [Offer(f"/{name}", about) for name, about in self._list_commands() if query in name.lower()]
-        return sorted(offers, key=lambda offer: (offer.text[1:] != query, not offer.text[1:].startswith(query)))
+    def _commands(self, query: str) -> list[Suggestion]:
+        suggestions = [Suggestion(f"/{name}", about) for name, about in self._list_commands() if query in name.lower()]
+        return sorted(suggestions, key=lambda offer: (offer.text[1:] != query, not offer.text[1:].startswith(query)))
 
     async def _find_paths(self, listing: asyncio.Future[list[str]], query: str) -> None:
         await asyncio.wait([listing])
         paths = [] if listing.cancelled() or listing.exception() else await best_paths(listing.result(), query)
-        self._offers = [Offer(f'@"{path}"' if " " in path else f"@{path}") for path in paths]
+        self._suggestions = [Suggestion(f'@"{path}"' if " " in path else f"@{path}") for path in paths]
         self._ui.draw()
 
     @property
     def open(self) -> bool:
-        return bool(self._offers)
+        return bool(self._suggestions)
 
     def move(self, step: int) -> bool:
-        if self._offers:
-            self._chosen = (self._chosen + step) % len(self._offers)
+        if self._suggestions:
+            self._chosen = (self._chosen + step) % len(self._suggestions)
         return self.open
 
     def dismiss(self) -> bool:
-        was_open, self._offers = self.open, []
+        was_open, self._suggestions = self.open, []
         if self._searching:
             self._searching.cancel()
         return was_open
 
     def accept(self, on_enter: bool) -> bool:
         """True if the key is used up. Enter goes on to send a command, or a path that was typed in full."""
-        if not self._offers or (self._searching and not self._searching.done()):
+        if not self._suggestions or (self._searching and not self._searching.done()):
             return False
-        prompt, text = self._prompt, self._offers[self._chosen].text
-        whole = self._word[1:].endswith("/") or any(offer.text == self._word for offer in self._offers)
+        prompt, text = self._prompt, self._suggestions[self._chosen].text
+        whole = self._word[1:].endswith("/") or any(offer.text == self._word for offer in self._suggestions)
         if on_enter and whole and not self._chosen:
             return False
         row, column = prompt.cursor_location
@@ -126,11 +126,13 @@ class Completer:
         return not (on_enter and text.startswith("/"))
 
     def lines(self, width: int) -> list[Line]:
-        start = max(0, min(self._chosen - ROWS // 2, len(self._offers) - ROWS))
-        column = min(24, max((len(offer.text) for offer in self._offers), default=0))
+        start = max(0, min(self._chosen - ROWS // 2, len(self._suggestions) - ROWS))
+        column = min(24, max((len(offer.text) for offer in self._suggestions), default=0))
         lines = []
-        for place, offer in enumerate(self._offers[start : start + ROWS], start):
+        for place, offer in enumerate(self._suggestions[start : start + ROWS], start):
             chosen = place == self._chosen
-            name = Segment(f" {'❯' if chosen else ' '} {one_line(offer.text):<{column}}  ", ink.key if chosen else None)
-            lines.append(Line(fitted([name, Segment(one_line(offer.about), ink.muted)], width)))
+            name = Segment(
+                f" {'❯' if chosen else ' '} {one_line(offer.text):<{column}}  ", palette.key if chosen else None
+            )
+            lines.append(Line(truncate([name, Segment(one_line(offer.about), palette.muted)], width)))
         return lines

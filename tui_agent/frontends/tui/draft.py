@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tui_agent.frontends.tui.ui import Ui
-from tui_agent.frontends.tui.widgets.prompt import Prompt
+from tui_agent.frontends.tui.widgets.prompt import PromptInput
 from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.requests import RememberInput, SaveDraft
 from tui_agent.protocol.status import Card
@@ -14,7 +14,7 @@ from tui_agent.system.text import one_draft
 
 class Draft:
     def __init__(self, client: SessionClient, ui: Ui) -> None:
-        self.prompt = Prompt(self._save)
+        self.prompt = PromptInput(self._save)
         self.typed_for: Card | None = None  # the card that it was begun for
         self.mid_sentence = False  # the latest key went into it
         self._client = client

@@ -30,7 +30,7 @@ class EarlyInput:
         self._wake, self._waker = os.pipe()
         self._reader = threading.Thread(target=self._read, name="early-input", daemon=True)
         self.active = False
-        signal.signal(signal.SIGTERM, _exit)  # so that `abandon` still restores the terminal
+        signal.signal(signal.SIGTERM, self._exit)
 
     @contextlib.contextmanager
     def started_after(self, seconds: float) -> Iterator[None]:
@@ -71,6 +71,11 @@ class EarlyInput:
                 os.write(2, _LEAVE.encode())
                 termios.tcsetattr(0, termios.TCSANOW, self.modes)
 
+    def _exit(self, number: int, _: object) -> None:
+        """An exception would be lost if it came up in a finalizer. Nothing needs saving yet."""
+        self.abandon()
+        os._exit(128 + number)
+
     def _read(self) -> None:
         with contextlib.suppress(OSError):
             while self._wake not in select.select([0, self._wake], [], [])[0] and (data := os.read(0, 1 << 16)):
@@ -86,10 +91,6 @@ class EarlyInput:
         rows = (f"╭{rule}╮", f"│ {'' if text else PLACEHOLDER}\x1b[{width}G│", f"╰{rule}╯", self._status[: width - 1])
         frame = "".join(f"\x1b[{height - 3 + number};1H\x1b[2K{row}" for number, row in enumerate(rows))
         os.write(2, f"{before}\x1b[2m{frame}\x1b[0m\x1b[{height - 2};3H{text}".encode())
-
-
-def _exit(number: int, _: object) -> None:
-    raise SystemExit(128 + number)
 
 
 def _plain_start(data: bytes) -> str:

@@ -10,7 +10,7 @@ from textual import events
 
 from tui_agent.frontends.tui import answers
 from tui_agent.frontends.tui.commands.context import Context
-from tui_agent.frontends.tui.commands.runner import CommandRunner
+from tui_agent.frontends.tui.commands.runner import SlashCommands
 from tui_agent.frontends.tui.completion import Completer
 from tui_agent.frontends.tui.input_worker import Submitted
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
@@ -25,11 +25,11 @@ _NEXT_MODE: dict[Mode, Mode] = {"default": "acceptEdits", "acceptEdits": "plan"}
 
 class Keyboard:
     def __init__(
-        self, context: Context, commands: CommandRunner, completer: Completer, submit: Callable[[Submitted], None]
+        self, context: Context, commands: SlashCommands, completer: Completer, submit: Callable[[Submitted], None]
     ) -> None:
         self.mouse_down_at = 0.0
         self._client, self._ui, self._terminal = context.client, context.ui, context.terminal
-        self._session, self._views, self._board = context.session, context.views, context.board
+        self._session, self._views, self._panel_list = context.session, context.views, context.panel_list
         self._draft, self._prompt, self._keymap = context.draft, context.draft.prompt, context.keymap
         self._commands = commands
         self._completer = completer
@@ -59,7 +59,7 @@ class Keyboard:
         if view:
             view.paste(event.text)
         else:
-            self._board.leave()
+            self._panel_list.leave()
             card = draft.typed_for if draft.text else self._card_shown_by(event.time)
             draft.typed_for = card if card and answers.may_paste_into(draft.text, card) else None
             self._prompt.type(event.text)
@@ -87,7 +87,7 @@ class Keyboard:
             self._ui.flash("A key that is held down answers only one card.")
         elif view:
             view.press(event)
-        elif self._board.selected and self._board.press(event, action):
+        elif self._panel_list.selected and self._panel_list.press(event, action):
             pass
         elif not (action and self._session.usable.is_set() and await self._act(action, event.time)):
             await self._edit(event, action)
@@ -113,7 +113,7 @@ class Keyboard:
             prompt.keep()
             self._completer.update()
         else:
-            self._board.leave()
+            self._panel_list.leave()
             idle = "Only tasks are" if self._client.status.running_tasks else "Nothing is"
             self._ui.flash(f"{idle} running. {self._keymap.label('quit')} or /quit leaves.")
 
@@ -194,7 +194,7 @@ class Keyboard:
                 if not await self._client.request(rq.MoveToBackground()):
                     self._ui.flash("No command is running.")
             case "tasks":
-                self._board.focus()
+                self._panel_list.focus()
             case "mode":
                 self._send(rq.ChangeSettings(mode=_NEXT_MODE.get(self._client.status.mode, "default")))
             case "details":

@@ -37,7 +37,7 @@ ACTIONS = {
 
 class Keymap:
     def __init__(self, chosen: Mapping[str, str]) -> None:
-        self.faults = [
+        self.problems = [
             f"[keys] has no action {action!r}. The actions are: {', '.join(ACTIONS)}."
             for action in chosen
             if action not in ACTIONS
@@ -50,7 +50,7 @@ class Keymap:
                 if _is_key(key):
                     self._actions[key] = action
                 else:
-                    self.faults.append(
+                    self.problems.append(
                         f"[keys] {action}: {key!r} is no key that can be bound. Write it like ctrl+l or f2."
                     )
         self._actions["ctrl+c"] = "interrupt"  # whatever else is rebound, there is always a way to stop

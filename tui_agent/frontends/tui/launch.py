@@ -63,7 +63,7 @@ def run(preferences: Preferences, connect: Callable[[], SessionClient], start: S
         if early:
             early.abandon()
     try:
-        _say_goodbye(app, client)
+        _print_exit_messages(app, client)
     except OSError:  # the terminal is gone, and Python would fail again on what is still buffered
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
@@ -84,7 +84,7 @@ async def _start(start: Start, context: Context) -> str:
             async with session.switching():
                 await client.request(OpenSession(None if client.preferences.touring else start.session_id))
         except Exception as error:  # there is no session to go on with
-            context.terminal.farewell = f"tui-agent: {error}"
+            context.terminal.exit_message = f"tui-agent: {error}"
             context.terminal.leave(True, 2)
             return ""
     else:
@@ -108,9 +108,9 @@ def _run_to_the_end(app: AgentApp) -> None:
     asyncio.run(main())
 
 
-def _say_goodbye(app: AgentApp, client: SessionClient) -> None:
-    if app.farewell:
-        print(one_line(app.farewell, 1000), file=sys.stderr)
+def _print_exit_messages(app: AgentApp, client: SessionClient) -> None:
+    if app.exit_message:
+        print(one_line(app.exit_message, 1000), file=sys.stderr)
     if app.crash:
         from tui_agent.system.log import describe_bug
 

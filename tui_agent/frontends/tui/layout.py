@@ -13,8 +13,8 @@ from textual.geometry import Size
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.completion import Completer
 from tui_agent.frontends.tui.early import PLACEHOLDER
-from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import Line, hints, spread
+from tui_agent.frontends.tui.render.lines import Line, hints, justify
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.widgets import panels, status
 from tui_agent.frontends.tui.widgets.canvas import Canvas, Clickable, Page
 from tui_agent.frontends.tui.widgets.panels import Panel
@@ -39,7 +39,7 @@ class Layout:
         click_card: Callable[[events.Click], None],
     ) -> None:
         self._client, self._ui, self._terminal = context.client, context.ui, context.terminal
-        self._session, self._views, self._board = context.session, context.views, context.board
+        self._session, self._views, self._panel_list = context.session, context.views, context.panel_list
         self._prompt, self._label = context.draft.prompt, context.keymap.label
         self._completer = completer
         self._pending_answer = pending_answer
@@ -56,19 +56,19 @@ class Layout:
 
     def draw(self, size: Size) -> bool:
         """True while something on the screen moves by itself."""
-        (width, height), board = size, self._board.panels()
+        (width, height), shown = size, self._panel_list.panels()
         beside = width >= WIDE
         self._draw_page()
-        self._draw_side(board if beside and not self._views.top else [], width)
+        self._draw_side(shown if beside and not self._views.top else [], width)
         self._draw_prompt()
-        tray = [] if self._views.top else self._tray_lines([] if beside else board, width, height)
+        tray = [] if self._views.top else self._tray_lines([] if beside else shown, width, height)
         # The input and the status line always fit. Then comes the card, and the tray loses its top rows first.
         room = height - max(3, self._prompt.outer_size.height) - 2
         card_rows = self._draw_card(width, min(room - 1, max(9, min(height * 3 // 5, room - 2 - len(tray)))))
         self._tray.fit([self._activity_line(width), *tray[max(0, len(tray) - (room - 1 - card_rows)) :]])
-        self._status.show([self._status_line(board, width)])
+        self._status.show([self._status_line(shown, width)])
         working = self._client.status.busy and not self._session.card
-        return working or any(panel.status == "running" for panel in board)
+        return working or any(panel.status == "running" for panel in shown)
 
     def _draw_page(self) -> None:
         page, view, session = self._page, self._views.top, self._session
@@ -81,13 +81,13 @@ class Layout:
             page.viewport.resize(width - 1, height)
             page.show(page.viewport.lines())
 
-    def _draw_side(self, board: list[Panel], width: int) -> None:
-        side_width = max(44, min(70, width // 3)) if board else 0
+    def _draw_side(self, shown: list[Panel], width: int) -> None:
+        side_width = max(44, min(70, width // 3)) if shown else 0
         if side_width != self._side_width:
             self._side_width = self._side.styles.width = side_width
-            self._side.display = bool(board)
-        if board:
-            self._side.show(panels.column(board, side_width, self._page.size.height or 1, self._board.selected))
+            self._side.display = bool(shown)
+        if shown:
+            self._side.show(panels.column(shown, side_width, self._page.size.height or 1, self._panel_list.selected))
 
     def _draw_card(self, width: int, rows: int) -> int:
         view = self._session.card
@@ -95,7 +95,7 @@ class Layout:
         self._card.viewport = view.viewport if view else None
         if view and covered:
             view.shown_at = None
-            lines = [Line([Segment(f"  {one_line(view.card.title)}: waiting for you. Esc shows it.", ink.warn)])]
+            lines = [Line([Segment(f"  {one_line(view.card.title)}: waiting for you. Esc shows it.", palette.warn)])]
         else:
             lines = view.lines(width, rows, bool(self._prompt.text.strip()), self._pending_answer()) if view else []
         self._card.fit(lines)
@@ -104,7 +104,7 @@ class Layout:
 
     def _draw_prompt(self) -> None:
         prompt, view = self._prompt, self._views.top
-        holder = "The view above has" if view else "The panels have" if self._board.selected else ""
+        holder = "The view above has" if view else "The panels have" if self._panel_list.selected else ""
         if prompt.aside != (aside := holder and f"{holder} the keyboard. Esc gives it back."):
             prompt.aside = aside
             prompt.set_class(bool(aside), "-aside")
@@ -114,35 +114,35 @@ class Layout:
 
     def _activity_line(self, width: int) -> Line:
         left: list[Segment] = []
-        if self._ui.flashed:
-            left = [Segment(f"  {self._ui.flashed}", ink.warn)]
+        if self._ui.remark:
+            left = [Segment(f"  {self._ui.remark}", palette.warn)]
         elif self._client.status.busy and not self._session.card:
             left = self._session.progress.segments()
         at_end = self._views.top or self._session.transcript.viewport.at_end
-        return spread(left, [] if at_end else [Segment("↓ more below (PgDn) ", ink.accent)], width)
+        return justify(left, [] if at_end else [Segment("↓ more below (PgDn) ", palette.accent)], width)
 
-    def _tray_lines(self, board: list[Panel], width: int, height: int) -> list[Line]:
+    def _tray_lines(self, shown: list[Panel], width: int, height: int) -> list[Line]:
         if self._completer.open:
             return self._completer.lines(width)
         now = self._client.status
         rows = max(1, height // (12 if self._session.card else 4))
-        lines = status.todo_lines(now.todos, width, min(rows, 1 if board and height < 30 else 6))
-        if board:
-            lines.append(Line([Segment("─" * width, ink.rule)]))
-            lines += panels.strip(board, width, max(2, rows), self._board.selected)
+        lines = status.todo_lines(now.todos, width, min(rows, 1 if shown and height < 30 else 6))
+        if shown:
+            lines.append(Line([Segment("─" * width, palette.rule)]))
+            lines += panels.strip(shown, width, max(2, rows), self._panel_list.selected)
         return lines + status.queue_lines(now.queue, width)
 
-    def _status_line(self, board: list[Panel], width: int) -> Line:
+    def _status_line(self, shown: list[Panel], width: int) -> Line:
         now = self._client.status
         if not now.session_id:
             return status.status_line(now, [], [(self._label("quit"), "quit")], width)
-        if self._board.selected and not self._views.top:
-            return Line([Segment(" "), *hints(self._board.keys(board), width - 1)])
+        if self._panel_list.selected and not self._views.top:
+            return Line([Segment(" "), *hints(self._panel_list.keys(shown), width - 1)])
         return status.status_line(
-            now, status.session_facts(now, self._session.context_window), self._keys(board), width
+            now, status.session_facts(now, self._session.context_window), self._keys(shown), width
         )
 
-    def _keys(self, board: list[Panel]) -> list[tuple[str, str]]:
+    def _keys(self, shown: list[Panel]) -> list[tuple[str, str]]:
         now, transcript = self._client.status, self._session.transcript
         keys = (
             (now.busy, "interrupt", "stop"),
@@ -151,7 +151,7 @@ class Layout:
             (now.queue, "previous", "take back"),
             (transcript.running_command, "background", "background"),
             (transcript.viewport.selection and not now.busy, "interrupt", "copy"),
-            (board, "tasks", "tasks"),
+            (shown, "tasks", "tasks"),
             (now.has_turns, "details", "details"),
             (True, "mode", "mode"),
             (not now.busy, "quit", "quit"),

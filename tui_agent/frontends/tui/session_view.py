@@ -8,10 +8,10 @@ import gc
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from tui_agent.frontends.tui.attention import Attention
 from tui_agent.frontends.tui.draft import Draft
 from tui_agent.frontends.tui.keymap import Keymap
 from tui_agent.frontends.tui.lookups import Lookups
+from tui_agent.frontends.tui.notifier import Notifier
 from tui_agent.frontends.tui.render import prose
 from tui_agent.frontends.tui.render.banner import banner
 from tui_agent.frontends.tui.transcript import Transcript
@@ -27,7 +27,7 @@ _WARM_UP_AFTER = 0.15  # the first keys are echoed before the SDK's import compe
 
 
 class SessionView:
-    def __init__(self, client: SessionClient, ui: Ui, draft: Draft, attention: Attention, keymap: Keymap) -> None:
+    def __init__(self, client: SessionClient, ui: Ui, draft: Draft, notifier: Notifier, keymap: Keymap) -> None:
         self.lookups = Lookups(client, ui)
         self.setting_up = client.preferences.needs_setup  # trust or a model must be settled before a session opens
         self.usable = asyncio.Event()  # not during the set-up, nor while one session gives way to another
@@ -37,7 +37,7 @@ class SessionView:
         self._client = client
         self._ui = ui
         self._draft = draft
-        self._attention = attention
+        self._notifier = notifier
         self._keymap = keymap
         self._session_id = ""
         self._notices_shown: set[str] = set()
@@ -100,17 +100,17 @@ class SessionView:
                 pass
             case ev.CardOpened(card):
                 self.card = CardView(card, self._keymap.label)
-                self._attention.call(f"{card.title}: waiting for you")
+                self._notifier.notify(f"{card.title}: waiting for you")
                 return self._ui.draw()
             case ev.CardClosed():
                 self.card = self._draft.typed_for = None
                 self._ui.flash("")
             case ev.TurnEnded(outcome):
-                self._attention.call(f"Turn {outcome.replace('_', ' ')}")
+                self._notifier.notify(f"Turn {outcome.replace('_', ' ')}")
                 self._ui.spawn(self.update_context_window())
                 return self._ui.draw()
             case ev.TaskChanged(task) if task.status != "running":
-                self._attention.call(f"{task.id} {task.status}")
+                self._notifier.notify(f"{task.id} {task.status}")
             case ev.DraftRestored(text):
                 self._draft.give_back(text)
             case ev.HistoryReplaced():
@@ -131,7 +131,7 @@ class SessionView:
     def _end_of_history(self) -> None:
         if self._session_id != self._client.status.session_id:
             self._session_id, self.card, self.context_window = self._client.status.session_id, None, None
-        for notice in (*self._client.preferences.notices, *self._keymap.faults):
+        for notice in (*self._client.preferences.notices, *self._keymap.problems):
             if notice not in self._notices_shown:
                 self._notices_shown.add(notice)
                 self.transcript.notice(notice, "warning")

@@ -7,7 +7,7 @@ from typing import Protocol
 
 
 class Terminal(Protocol):
-    farewell: str  # printed once the terminal is restored
+    exit_message: str  # printed once the terminal is restored
 
     @property
     def suspended(self) -> bool:

@@ -7,7 +7,7 @@ import os
 
 from textual.theme import BUILTIN_THEMES, Theme
 
-from tui_agent.frontends.tui.render.ink import DARK, LIGHT, ink
+from tui_agent.frontends.tui.render.palette import DARK, LIGHT, palette
 
 
 def guess_dark() -> bool:
@@ -16,9 +16,9 @@ def guess_dark() -> bool:
 
 
 def use(dark: bool) -> Theme:
-    """Sets the ink, and returns the matching theme."""
+    """Sets the palette, and returns the matching theme."""
     colours = DARK if dark else LIGHT
-    ink.use(None if os.environ.get("NO_COLOR") else colours)
+    palette.use(None if os.environ.get("NO_COLOR") else colours)
     base = BUILTIN_THEMES["ansi-dark" if dark else "ansi-light"]
     variables = {**base.variables, "muted": colours.muted}
     return dataclasses.replace(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 
-from tui_agent.frontends.tui.render.blocks import Block, Text
-from tui_agent.frontends.tui.render.entries import Aside, ToolCall, UserPrompt
+from tui_agent.frontends.tui.render.blocks import Block, TextBlock
+from tui_agent.frontends.tui.render.entries import CallBlock, MutedText, UserPrompt
 from tui_agent.frontends.tui.render.markdown import MarkdownStream, lazy_blocks
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.protocol import events as ev
@@ -31,8 +31,8 @@ class Transcript:
         self.blocks = list(head)
         self.viewport = Viewport(self.blocks, follow=True)
         self.opened = False
-        self._calls: dict[str, ToolCall] = {}  # those without a result
-        self._live: list[MarkdownStream | Aside] = []  # the reply that is streaming
+        self._calls: dict[str, CallBlock] = {}  # those without a result
+        self._live: list[MarkdownStream | MutedText] = []  # the reply that is streaming
         self._live_range = slice(0, 0)
         self._unshown: list[str] = []
 
@@ -43,8 +43,8 @@ class Transcript:
         self.blocks += blocks
 
     def notice(self, text: str, level: ev.Level = "info") -> None:
-        follows_notice = isinstance(self.blocks[-1], Text) if self.blocks else True
-        self.add(Text(clip(text, 4000), *_LEVELS[level], gap=not follows_notice))
+        follows_notice = isinstance(self.blocks[-1], TextBlock) if self.blocks else True
+        self.add(TextBlock(clip(text, 4000), *_LEVELS[level], gap=not follows_notice))
 
     def toggle_details(self) -> None:
         self.opened = not self.opened
@@ -58,11 +58,11 @@ class Transcript:
             case ev.Reply():
                 self.last_reply = event.text or self.last_reply
                 blocks = self._reply_blocks(event)
-                self._settle([*blocks, Text("(cut off)", "muted")] if event.interrupted else blocks)
+                self._settle([*blocks, TextBlock("(cut off)", "muted")] if event.interrupted else blocks)
             case ev.CallStarted() | ev.CallFinished():
                 self._follow_call(event, None)
             case ev.PromptSent(text, attached):
-                self.add(UserPrompt(text), *(Text(f"Attached {name}", "muted", "  + ") for name in attached))
+                self.add(UserPrompt(text), *(TextBlock(f"Attached {name}", "muted", "  + ") for name in attached))
             case ev.SubagentEvent(parent, ev.CallStarted() | ev.CallFinished() as step) if parent in self._calls:
                 self._follow_call(step, self._calls[parent])
             case ev.Retrying(reason, retry, retries, delay):
@@ -72,16 +72,16 @@ class Transcript:
                 self.notice(text, level)
             case ev.Compacted(summary, tokens):
                 self.notice(f"Compacted about {tokens:,} tokens. The model now works from this summary:")
-                self.add(Aside(summary))
+                self.add(MutedText(summary))
             case ev.Restored(files, conversation):
                 parts = [name for name, done in (("the files", files), ("the conversation", conversation)) if done]
                 self.notice(f"Restored {' and '.join(parts) or 'nothing'}. /redo takes that back.")
             case ev.TurnEnded(outcome, detail):
                 self._settle([])
                 if outcome == "cancelled":
-                    self.add(Text(f"Cancelled: {detail}" if detail else "Cancelled", "warn", "  ⊘ ", gap=True))
+                    self.add(TextBlock(f"Cancelled: {detail}" if detail else "Cancelled", "warn", "  ⊘ ", gap=True))
                 elif outcome != "completed":
-                    self.add(Text(f"{_ENDINGS[outcome]}: {detail}", "bad", "  ✗ ", gap=True))
+                    self.add(TextBlock(f"{_ENDINGS[outcome]}: {detail}", "bad", "  ✗ ", gap=True))
 
     def refresh(self, tail: Callable[[str], str]) -> None:
         """Brings what moves up to date, once for each frame."""
@@ -99,17 +99,17 @@ class Transcript:
     def _stream(self, kind: str, text: str) -> None:
         if not self._live:
             self._live_range = slice(len(self.blocks), len(self.blocks))
-        if not self._live or isinstance(self._live[-1], Aside) != (kind == "thinking"):
+        if not self._live or isinstance(self._live[-1], MutedText) != (kind == "thinking"):
             if self._unshown:
                 self._show_streamed()
-            self._live.append(Aside("", live=True) if kind == "thinking" else MarkdownStream())
+            self._live.append(MutedText("", live=True) if kind == "thinking" else MarkdownStream())
         self._unshown.append(text)
 
     def _show_streamed(self) -> None:
         text, latest = "".join(self._unshown), self._live[-1]
         self._unshown.clear()
-        (latest.extend if isinstance(latest, Aside) else latest.feed)(text)
-        blocks = [block for part in self._live for block in ([part] if isinstance(part, Aside) else part.blocks)]
+        (latest.extend if isinstance(latest, MutedText) else latest.feed)(text)
+        blocks = [block for part in self._live for block in ([part] if isinstance(part, MutedText) else part.blocks)]
         self.blocks[self._live_range] = blocks
         self._live_range = slice(self._live_range.start, self._live_range.start + len(blocks))
 
@@ -138,19 +138,19 @@ class Transcript:
             if isinstance(part, ev.ToolCall):
                 end = self._live_range.start if self._live else len(self.blocks)
                 before = blocks or self.blocks[end - 1 : end]
-                gap = not (before and isinstance(before[-1], ToolCall))
-                self._calls[part.id] = call = ToolCall(part.name, part.subject, gap, part.body)
+                gap = not (before and isinstance(before[-1], CallBlock))
+                self._calls[part.id] = call = CallBlock(part.name, part.subject, gap, part.body)
                 blocks.append(call)
             elif not part.thinking:
                 blocks += self._text_blocks(part.text)
             elif part.text.strip():
-                blocks.append(Aside(part.text))
+                blocks.append(MutedText(part.text))
         return blocks
 
-    def _follow_call(self, event: ev.CallStarted | ev.CallFinished, parent: ToolCall | None) -> None:
+    def _follow_call(self, event: ev.CallStarted | ev.CallFinished, parent: CallBlock | None) -> None:
         key = f"step {event.id}" if parent else event.id
         if (call := self._calls.get(key)) is None:
-            self._calls[key] = call = ToolCall(event.name, event.subject, gap=True)
+            self._calls[key] = call = CallBlock(event.name, event.subject, gap=True)
             if parent:
                 parent.steps.append(call)
             else:  # the user's own command, whose output they want to see

@@ -23,7 +23,7 @@ class Ui:
         app_context: Callable[[], AbstractContextManager[None]],
     ) -> None:
         """Widgets may be touched only inside `app_context`."""
-        self.flashed = ""
+        self.remark = ""
         self.closing = False
         self.report = report
         self.app_context = app_context
@@ -52,7 +52,7 @@ class Ui:
         """Shows a remark above the input for a few seconds."""
         if self._flash_timer:
             self._flash_timer.cancel()
-        self.flashed = text
+        self.remark = text
         self._flash_timer = asyncio.get_running_loop().call_later(_FLASH_SECONDS, self.flash, "") if text else None
         self.draw_soon(0)
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from tui_agent.engine.ports import Times
+from tui_agent.engine.ports import WorkTimes
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import RevertPlan, Span
 from tui_agent.storage.checkpoints import pruning, reverting
@@ -37,7 +37,7 @@ class GitCheckpoints:
         """The same files give the same id."""
         return await self._with_store(self._snapshots.take)
 
-    async def close(self, before: str, times: Times) -> Span:
+    async def close(self, before: str, times: WorkTimes) -> Span:
         def work(store: Store) -> Span:
             if (after := self._snapshots.take(store)) == before:
                 return Span(before, after)
@@ -48,7 +48,7 @@ class GitCheckpoints:
     def cover(self, path: str) -> None:
         self._snapshots.pinned |= {self._name(path)}
 
-    def holds(self, path: str, times: Times) -> bool:
+    def holds(self, path: str, times: WorkTimes) -> bool:
         try:
             status = os.lstat(path)
         except OSError:

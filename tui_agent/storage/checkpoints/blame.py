@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from tui_agent.engine.ports import Interval, Times
+from tui_agent.engine.ports import Interval, WorkTimes
 from tui_agent.storage.checkpoints.layout import clock_tick
 from tui_agent.system.gitignore import is_ignored
 
@@ -25,7 +25,9 @@ def during(moment: int, intervals: Iterable[Interval]) -> bool:
     return any(start - clock_tick(moment) <= moment <= end for start, end in intervals)
 
 
-def blame(project: Path, paths: Collection[str], arrived: Collection[str], times: Times) -> tuple[list[str], list[str]]:
+def blame(
+    project: Path, paths: Collection[str], arrived: Collection[str], times: WorkTimes
+) -> tuple[list[str], list[str]]:
     """The paths that are the user's, and those in doubt. The rest are the agent's."""
     span = [(times.opened, time.time_ns())]
     moments = {path: changed_at(project / path) for path in paths}
@@ -59,7 +61,7 @@ def blame(project: Path, paths: Collection[str], arrived: Collection[str], times
     return yours, [*doubtful, *open_ignored_files(project, [path for path in paths if path not in classified])]
 
 
-def _predates(path: Path, times: Times) -> bool:
+def _predates(path: Path, times: WorkTimes) -> bool:
     """A file that is older than the agent's first call may have been moved here, and be the only copy."""
     with contextlib.suppress(OSError):
         return (written := path.lstat().st_mtime_ns) < times.agent[0][0] - clock_tick(written)

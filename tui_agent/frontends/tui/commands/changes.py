@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from tui_agent.errors import TurnIsRunning, UserError
 from tui_agent.frontends.tui.commands.context import Context
-from tui_agent.frontends.tui.render.blocks import MARGIN, Block, Text
+from tui_agent.frontends.tui.render.blocks import MARGIN, Block, TextBlock
 from tui_agent.frontends.tui.render.code import diff_blocks
+from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.frontends.tui.views.picker import Choice, Picker
-from tui_agent.frontends.tui.views.reader import Reader
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.replies import RestorePreview, TurnInfo
 from tui_agent.system.text import one_line
@@ -19,7 +19,7 @@ async def diff(context: Context, scope: str) -> None:
     whole, turns = scope == "session", await _turns(context, "show")
     if text := await context.client.request(rq.GetDiff(turns[0 if whole else -1].id)):
         title = "Changes of this session" if whole else "Changes of the last turn"
-        await context.views.show(Reader(title, diff_blocks(text, margin=MARGIN)))
+        await context.views.show(Pager(title, diff_blocks(text, margin=MARGIN)))
     elif whole:
         context.session.notice("This session changed no file.")
     else:
@@ -44,7 +44,7 @@ async def rewind(context: Context, _: str) -> None:
 
 async def redo(context: Context, _: str) -> None:
     preview = await context.client.request(rq.PreviewRedo())
-    wanted = await context.views.show(Reader("Redo", _blocks(preview), {"r": "redo"}, marked="r"))
+    wanted = await context.views.show(Pager("Redo", _blocks(preview), {"r": "redo"}, marked="r"))
     if wanted and (overwrite := await _ask_to_overwrite(context, preview)) is not None:
         _report_skipped(context, await context.client.request(rq.Redo(overwrite)))
         context.session.notice("Redone.")
@@ -69,7 +69,7 @@ async def _go_back(context: Context, turn: TurnInfo) -> None:
     actions = {"b": "restore both", "f": "files only", "c": "conversation only"}
     actions = actions if preview.files else {"b": "restore the conversation"}
     title = f"Back to before: {one_line(turn.prompt, 50)}"
-    if not (choice := await context.views.show(Reader(title, _blocks(preview), actions, marked="b"))):
+    if not (choice := await context.views.show(Pager(title, _blocks(preview), actions, marked="b"))):
         return
     files = bool(preview.files) and choice != "c"
     overwrite = files and await _ask_to_overwrite(context, preview)
@@ -79,16 +79,16 @@ async def _go_back(context: Context, turn: TurnInfo) -> None:
 
 
 def _blocks(preview: RestorePreview) -> list[Block]:
-    blocks: list[Block] = [Text(warning, "warn", gap=True) for warning in preview.warnings]
+    blocks: list[Block] = [TextBlock(warning, "warn", gap=True) for warning in preview.warnings]
     if not preview.files:
-        blocks.append(Text("No file would change.", gap=True))
+        blocks.append(TextBlock("No file would change.", gap=True))
     for marked, heading in _HEADINGS.items():
         if files := [change for change in preview.files if change.changed_since == marked]:
-            blocks.append(Text(heading, "warn" if marked else "text", gap=True))
-            blocks += [Text(f"{change.action:<9}{change.path}", mark="    ") for change in files]
+            blocks.append(TextBlock(heading, "warn" if marked else "text", gap=True))
+            blocks += [TextBlock(f"{change.action:<9}{change.path}", mark="    ") for change in files]
     if preview.left_out:
-        blocks.append(Text(preview.left_out, "muted", gap=True))
-    return [*blocks, Text(""), *diff_blocks(preview.diff, margin=MARGIN)] if preview.diff else blocks
+        blocks.append(TextBlock(preview.left_out, "muted", gap=True))
+    return [*blocks, TextBlock(""), *diff_blocks(preview.diff, margin=MARGIN)] if preview.diff else blocks
 
 
 async def _ask_to_overwrite(context: Context, preview: RestorePreview) -> bool | None:
@@ -96,10 +96,10 @@ async def _ask_to_overwrite(context: Context, preview: RestorePreview) -> bool |
     marked = [change.path for change in preview.files if change.changed_since]
     if not marked:
         return False
-    blocks: list[Block] = [Text("These files may hold changes that are not the agent's:", "warn", gap=True)]
-    blocks += [Text(path, mark="    ") for path in marked]
+    blocks: list[Block] = [TextBlock("These files may hold changes that are not the agent's:", "warn", gap=True)]
+    blocks += [TextBlock(path, mark="    ") for path in marked]
     actions = {"k": "keep them as they are", "o": "overwrite them too"}
-    choice = await context.views.show(Reader("Overwrite?", blocks, actions, marked="k"))
+    choice = await context.views.show(Pager("Overwrite?", blocks, actions, marked="k"))
     return None if choice is None else choice == "o"
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tui_agent.frontends.tui.board import Board
 from tui_agent.frontends.tui.draft import Draft
 from tui_agent.frontends.tui.keymap import Keymap
+from tui_agent.frontends.tui.panel_list import PanelList
 from tui_agent.frontends.tui.session_view import SessionView
 from tui_agent.frontends.tui.terminal import Terminal
 from tui_agent.frontends.tui.ui import Ui
@@ -21,6 +21,6 @@ class Context:
     session: SessionView
     views: ViewStack
     draft: Draft
-    board: Board
+    panel_list: PanelList
     keymap: Keymap
     terminal: Terminal

@@ -16,7 +16,7 @@ def _split(line: str) -> tuple[str, str]:
     return name, arguments.strip()
 
 
-class CommandRunner:
+class SlashCommands:
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -76,10 +76,10 @@ class CommandRunner:
 
     async def show_palette(self) -> None:
         from tui_agent.frontends.tui.commands.table import COMMANDS
-        from tui_agent.frontends.tui.views.picker import Choice, Palette
+        from tui_agent.frontends.tui.views.picker import Choice, CommandPalette
 
         choices = [Choice(name, f"/{name}", about) for name, about in self.described()]
-        if name := await self._context.views.show(Palette("Commands", choices)):
+        if name := await self._context.views.show(CommandPalette("Commands", choices)):
             if name in COMMANDS and COMMANDS[name].arguments[:1] in ("", "["):
                 self.run(f"/{name}")
             else:

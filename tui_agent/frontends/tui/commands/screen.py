@@ -10,19 +10,19 @@ from pathlib import Path
 
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.commands.context import Context
+from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.frontends.tui.views.picker import Choice, Picker
-from tui_agent.frontends.tui.views.reader import Reader
 from tui_agent.protocol import requests as rq
 from tui_agent.system.text import one_line, plain
 
 
 async def tasks(context: Context, _: str) -> None:
-    context.board.focus()
+    context.panel_list.focus()
     context.ui.draw()
 
 
 async def find(context: Context, query: str) -> None:
-    await context.views.show(Reader("Search the transcript", context.session.transcript.viewport).searching(query))
+    await context.views.show(Pager("Search the transcript", context.session.transcript.viewport).searching(query))
 
 
 async def history(context: Context, _: str) -> None:

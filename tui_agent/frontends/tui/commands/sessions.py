@@ -8,10 +8,10 @@ import time
 
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.commands.context import Context
-from tui_agent.frontends.tui.render.blocks import Block, Text
-from tui_agent.frontends.tui.views.field import Field
+from tui_agent.frontends.tui.render.blocks import Block, TextBlock
+from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.frontends.tui.views.picker import Choice, Picker
-from tui_agent.frontends.tui.views.reader import Reader
+from tui_agent.frontends.tui.views.text_dialog import TextDialog
 from tui_agent.protocol.requests import Export, ListSessions, OpenSession
 from tui_agent.protocol.values import SavedSession
 from tui_agent.system.text import counted, one_line
@@ -60,10 +60,10 @@ async def _ask_to_keep_tasks(context: Context, title: str) -> bool | None:
         return False
     if any(view.heading == title for view in context.views.open):
         return None
-    blocks: list[Block] = [Text(f"{counted(len(running), 'background task')} still running:", gap=True)]
-    blocks += [Text(f"{task.id}  {one_line(task.command)}", "muted", "    ") for task in running]
-    blocks.append(Text("Stop them, keep them running, or stay? Kept tasks show again when you resume.", gap=True))
-    choice = await context.views.show(Reader(title, blocks, {"s": "stop them", "k": "keep them"}, marked="s"))
+    blocks: list[Block] = [TextBlock(f"{counted(len(running), 'background task')} still running:", gap=True)]
+    blocks += [TextBlock(f"{task.id}  {one_line(task.command)}", "muted", "    ") for task in running]
+    blocks.append(TextBlock("Stop them, keep them running, or stay? Kept tasks show again when you resume.", gap=True))
+    choice = await context.views.show(Pager(title, blocks, {"s": "stop them", "k": "keep them"}, marked="s"))
     return None if choice is None else choice == "k"
 
 
@@ -71,17 +71,20 @@ async def _offer_export(context: Context) -> bool:
     """Only if the journal lacks turns. False if the user would rather stay."""
     problem = "The latest turns are not saved, because the journal cannot be written."
     while context.client.status.save_failed:
-        blocks: list[Block] = [Text(problem, "warn", gap=True), Text("Free some space, or export to another disk.")]
+        blocks: list[Block] = [
+            TextBlock(problem, "warn", gap=True),
+            TextBlock("Free some space, or export to another disk."),
+        ]
         actions = {"e": "export the conversation", "l": "leave, and lose them"}
-        if (choice := await context.views.show(Reader("Unsaved turns", blocks, actions, marked="e"))) != "e":
+        if (choice := await context.views.show(Pager("Unsaved turns", blocks, actions, marked="e"))) != "e":
             return choice == "l"
         suggested = os.path.join(tempfile.gettempdir(), f"session-{context.client.status.session_id[:8]}.md")
-        if name := await context.views.show(Field("Export to", "A file on a disk that has room.", suggested)):
+        if name := await context.views.show(TextDialog("Export to", "A file on a disk that has room.", suggested)):
             try:
                 await export(context, name)
             except UserError as error:
                 problem = str(error)
             else:
-                context.terminal.farewell = f"The turns that could not be saved are in {name}"
+                context.terminal.exit_message = f"The turns that could not be saved are in {name}"
                 break
     return True

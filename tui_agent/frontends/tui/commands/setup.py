@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from tui_agent.errors import TurnIsRunning, UserError
 from tui_agent.frontends.tui.commands.context import Context
-from tui_agent.frontends.tui.render.blocks import Block, Text
-from tui_agent.frontends.tui.views.field import Field
+from tui_agent.frontends.tui.render.blocks import Block, TextBlock
+from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.frontends.tui.views.picker import Choice, Picker
-from tui_agent.frontends.tui.views.reader import Reader
+from tui_agent.frontends.tui.views.text_dialog import TextDialog
 from tui_agent.protocol import requests as rq
 from tui_agent.system.text import counted
 
@@ -44,13 +44,17 @@ async def prepare(context: Context) -> None:
 async def _ask_trust(context: Context) -> None:
     untrusted = context.client.preferences.untrusted
     opening = f"This project's own settings ask for {counted(len(untrusted), 'thing')}:"
-    blocks: list[Block] = [Text(opening, gap=True), Text(""), *(Text(line, "warn", "    • ") for line in untrusted)]
-    blocks.append(Text("Nothing of it has run. Trust it only if you trust the project's authors.", gap=True))
+    blocks: list[Block] = [
+        TextBlock(opening, gap=True),
+        TextBlock(""),
+        *(TextBlock(line, "warn", "    • ") for line in untrusted),
+    ]
+    blocks.append(TextBlock("Nothing of it has run. Trust it only if you trust the project's authors.", gap=True))
     while True:
-        reader = Reader("Trust this project?", blocks, {"y": "trust it", "n": "go on without"})
-        if await context.views.show(reader) == "y":
+        pager = Pager("Trust this project?", blocks, {"y": "trust it", "n": "go on without"})
+        if await context.views.show(pager) == "y":
             return await context.client.request(rq.TrustProject())
-        if not reader.left_over:  # else the user was typing their first prompt
+        if not pager.left_over:  # else the user was typing their first prompt
             return None
 
 
@@ -90,12 +94,12 @@ async def _connect(context: Context, chosen: str) -> bool:
     key, problem = None, ""
     while True:
         if not preset:
-            if not (url := await context.views.show(Field("Address", problem or _ADDRESS, url or ""))):
+            if not (url := await context.views.show(TextDialog("Address", problem or _ADDRESS, url or ""))):
                 return False
             url = url if "://" in url else f"{'http' if chosen == 'local' else 'https'}://{url}"
         if chosen != "local":
             intro = problem or (f"{_KEY} {_SAVED_KEY}" if url else _KEY)
-            key = await context.views.show(Field("API key", intro, key or "", secret=True))
+            key = await context.views.show(TextDialog("API key", intro, key or "", secret=True))
             if key is None or not (key or url):
                 return False
             key = key or None
@@ -116,7 +120,9 @@ async def _model_at(context: Context, url: str, key: str | None, suggested: str)
         context.ui.flash("")
     if not names:
         return (
-            await context.views.show(Field("Model", "The server lists no models. Type the name of one.", suggested))
+            await context.views.show(
+                TextDialog("Model", "The server lists no models. Type the name of one.", suggested)
+            )
             or ""
         )
     return (
@@ -137,7 +143,7 @@ async def login(context: Context, _: str) -> None:
         async with context.session.switching():
             await client.request(rq.ReopenSession())
     except UserError as error:  # there is no session to go on with
-        context.terminal.farewell = f"tui-agent: {error}"
+        context.terminal.exit_message = f"tui-agent: {error}"
         context.terminal.leave(True, 2)
     else:
         context.session.notice(f"Saved. The model is now {client.status.model}.")

@@ -10,7 +10,7 @@ from tui_agent.frontends.tui.commands import changes, control, reports, screen, 
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.keymap import ACTIONS
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
-from tui_agent.frontends.tui.views.reader import Reader
+from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.protocol import requests as rq
 from tui_agent.system.text import one_line
 
@@ -42,7 +42,7 @@ async def _help(context: Context, _: str) -> None:
         f"| `/{usage.get(name, name)}` | {about.replace('|', '/')} |\n" for name, about in described(context)
     )
     text = f"{_HELP}\n| Key | Does |\n|---|---|\n{keys}\n| Command | Does |\n|---|---|\n{commands}"
-    await context.views.show(Reader("Help", markdown_blocks(text)))
+    await context.views.show(Pager("Help", markdown_blocks(text)))
 
 
 _HELP = """\

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from rich.segment import Segment
 
-from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import BLANK, Line, wrap
+from tui_agent.frontends.tui.render.lines import Line, gap, wrap
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.system.text import plain
 
 MARGIN = (Segment("  "),)
@@ -30,7 +30,7 @@ class Block:
         return False
 
 
-class Drawn(Block):
+class FunctionBlock(Block):
     """Whatever a function draws."""
 
     def __init__(self, draw: Callable[[int], list[Line]], text: str = "") -> None:
@@ -44,8 +44,8 @@ class Drawn(Block):
         return self._text
 
 
-class Text(Block):
-    """Outside text in one of the ink's styles."""
+class TextBlock(Block):
+    """Outside text in one of the palette's styles."""
 
     def __init__(self, text: str, style: str = "text", mark: str = "  ", gap: bool = False, prose: bool = True) -> None:
         self._text = text
@@ -55,16 +55,16 @@ class Text(Block):
         self._prose = prose
 
     def lines(self, width: int) -> list[Line]:
-        style = getattr(ink, self._style)
+        style = getattr(palette, self._style)
         body = [Segment(plain(self._text).expandtabs(4), style)]
         first, rest = [Segment(self._mark, style)], [Segment(" " * len(self._mark))]
-        return [BLANK] * self._gap + wrap(body, width, first, rest, self._prose)
+        return gap(self._gap) + wrap(body, width, first, rest, self._prose)
 
     def source(self) -> str:
         return self._text
 
 
-def pieces(text: str) -> list[str]:
+def split_text(text: str) -> list[str]:
     """Long text in parts of whole lines, as far as lines allow."""
     parts, start = [], 0
     while len(text) - start > PIECE_CHARACTERS:
@@ -75,4 +75,4 @@ def pieces(text: str) -> list[str]:
 
 
 def log_blocks(text: str) -> list[Block]:
-    return [Text(piece, prose=False) for piece in pieces(text.rstrip("\n"))]
+    return [TextBlock(piece, prose=False) for piece in split_text(text.rstrip("\n"))]

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from rich.segment import Segment
 
 from tui_agent.frontends.tui.render.blocks import LONGEST_LINE, Block
-from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import BLANK, Line, Segments, wrap
+from tui_agent.frontends.tui.render.lines import Line, Segments, gap, wrap
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.system.text import plain
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def highlight(code: str, language: str) -> list[Segment]:
     if "".join(texts) != code + "\n":  # what is shown must be what was written, whatever the lexer makes of it
         return [Segment(code)]
     texts[-1] = texts[-1][:-1]
-    return [Segment(text, getattr(ink, role)) for text, (role, _) in zip(texts, runs, strict=True)]
+    return [Segment(text, getattr(palette, role)) for text, (role, _) in zip(texts, runs, strict=True)]
 
 
 class Code(Block):
@@ -94,18 +94,18 @@ class Code(Block):
     def lines(self, width: int) -> list[Line]:
         if not self.growing and (not self._drawn or _SPANS_LINES.search(self.source())):
             self._drawn = []
-            return [BLANK] * self._gap + (self._draw("\n".join(self.rows), width) if self.rows else [])
-        if self._drawn_for != (width, ink.generation):
-            self._drawn, self._drawn_for = [], (width, ink.generation)
+            return gap(self._gap) + (self._draw("\n".join(self.rows), width) if self.rows else [])
+        if self._drawn_for != (width, palette.generation):
+            self._drawn, self._drawn_for = [], (width, palette.generation)
         self._drawn += [self._draw(row, width) for row in self.rows[len(self._drawn) :]]
         last = self._draw(self.partial, width, whole=False) if self.partial else []
-        lines = [BLANK] * self._gap + [line for lines in self._drawn for line in lines] + last
+        lines = gap(self._gap) + [line for lines in self._drawn for line in lines] + last
         if not self.growing:
             self._drawn = []  # the viewport keeps them from here on
         return lines
 
     def _draw(self, code: str, width: int, whole: bool = True) -> list[Line]:
-        gutter = [Segment(" " * self.indent + "│ ", ink.rule)]
+        gutter = [Segment(" " * self.indent + "│ ", palette.rule)]
         return wrap(
             highlight(plain(code).expandtabs(4), self.language if whole else ""), width, gutter, at_spaces=False
         )
@@ -129,8 +129,10 @@ class _Diff(Block):
     def _draw(self, sign: str, number: str, source: str, width: int) -> list[Line]:
         text = self._sanitize(source).expandtabs(4)
         if sign in ("file", "note"):
-            return wrap([Segment(text, ink.bold if sign == "file" else ink.muted)], width, self._margin)
-        fill, colour = {"+": (ink.added, ink.good), "-": (ink.removed, ink.bad)}.get(sign, (ink.text, ink.muted))
+            return wrap([Segment(text, palette.bold if sign == "file" else palette.muted)], width, self._margin)
+        fill, colour = {"+": (palette.added, palette.good), "-": (palette.removed, palette.bad)}.get(
+            sign, (palette.text, palette.muted)
+        )
         body = Segment.apply_style(highlight(text, self._language), fill)
         first = [*self._margin, Segment(f"{number:>4} {sign} ", colour + fill)]
         return wrap(body, width, first, [*self._margin, Segment(" " * len(first[-1].text), fill)], False, fill)
@@ -171,9 +173,11 @@ def diff_blocks(
             cut()
             name, hunks = name if line[4:] == "/dev/null" else re.sub("^[ab]/", "", line[4:]), 0
         elif line.startswith("diff --git"):
-            rows += [("note", "", "")] * bool(blocks or rows)
+            if blocks or rows:
+                rows.append(("note", "", ""))
             both = line.removeprefix("diff --git ")  # the same name twice, as renames are not detected
-            rows += [("file", "", re.sub('^("?)b/', r"\1", both[len(both) // 2 + 1 :]))] * names
+            if names:
+                rows.append(("file", "", re.sub('^("?)b/', r"\1", both[len(both) // 2 + 1 :])))
             headed = True
         elif not line.startswith("index "):
             rows.append(("note", "", line[:LONGEST_LINE]))

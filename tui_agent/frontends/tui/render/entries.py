@@ -9,9 +9,9 @@ from rich.segment import Segment
 
 from tui_agent.frontends.tui.render.blocks import MARGIN, Block
 from tui_agent.frontends.tui.render.code import diff_blocks
-from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import BLANK, Line, duration, fitted, width_of, wrap
+from tui_agent.frontends.tui.render.lines import BLANK, Line, duration, truncate, width_of, wrap
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.protocol.events import CallFinished
 from tui_agent.protocol.replies import CallOutput
 from tui_agent.system.text import clip, counted, one_line, plain
@@ -51,15 +51,18 @@ class UserPrompt(Foldable):
 
     def lines(self, width: int) -> list[Line]:
         text = plain(clip(self._text, _MOST_OPENED if self.opened else 3000)).expandtabs(4)
-        first, rest = [Segment("❯ ", ink.key + ink.shade)], [Segment("  ", ink.shade)]
-        lines = wrap([Segment(text, ink.shade)], width, first, rest, fill=ink.shade)
+        first, rest = [Segment("❯ ", palette.key + palette.shade)], [Segment("  ", palette.shade)]
+        lines = wrap([Segment(text, palette.shade)], width, first, rest, fill=palette.shade)
         if len(lines) > _FOLDED_PROMPT_LINES + 1 and not self.opened:
             more = f"  … {counted(self._text.count(chr(10)) + 1, 'line')} in all"
-            lines = [*lines[:_FOLDED_PROMPT_LINES], Line([Segment(more, ink.muted + ink.shade)], fill=ink.shade)]
+            lines = [
+                *lines[:_FOLDED_PROMPT_LINES],
+                Line([Segment(more, palette.muted + palette.shade)], fill=palette.shade),
+            ]
         return [BLANK, *lines]
 
 
-class Aside(Foldable):
+class MutedText(Foldable):
     """Thinking, or a summary: quiet, and folded to a few lines."""
 
     def __init__(self, text: str, live: bool = False) -> None:
@@ -77,19 +80,21 @@ class Aside(Foldable):
         if not self._text.strip():
             return []
         text = plain(clip(self._text, _MOST_OPENED)).strip() if self.opened else one_line(self._shown(width), 4 * width)
-        lines = wrap([Segment(text.expandtabs(4), ink.muted + ink.italic)], width - 1, [Segment("  ┊ ", ink.rule)])
+        lines = wrap(
+            [Segment(text.expandtabs(4), palette.muted + palette.italic)], width - 1, [Segment("  ┊ ", palette.rule)]
+        )
         if self.opened or len(lines) <= _FOLDED_THOUGHT_LINES:
             return [BLANK, *lines]
         if self._live:
             return [BLANK, *lines[-_FOLDED_THOUGHT_LINES:]]
         *head, last = lines[:_FOLDED_THOUGHT_LINES]
-        return [BLANK, *head, Line([*last.segments, Segment("…", ink.muted)], last.lead)]
+        return [BLANK, *head, Line([*last.segments, Segment("…", palette.muted)], last.lead)]
 
     def _shown(self, width: int) -> str:
         return self._text[-3 * width :] if self._live else self._text
 
 
-class ToolCall(Foldable):
+class CallBlock(Foldable):
     def __init__(self, name: str, target: str, gap: bool, body: str = "") -> None:
         self.name = name
         self.target = target
@@ -97,7 +102,7 @@ class ToolCall(Foldable):
         self.started: float | None = None
         self.is_command = False
         self.tail = ""
-        self.steps: list[ToolCall] = []  # of a subagent
+        self.steps: list[CallBlock] = []  # of a subagent
         self._gap = gap
         self._body = body
         self._read_output: Callable[[str], CallOutput] | None = None
@@ -121,7 +126,7 @@ class ToolCall(Foldable):
     def headline(self, width: int, margin: str = "  ") -> Line:
         result = self.result
         mark, role = _LOOKS[result.outcome if result else "waiting" if self.started is None else "running"]
-        style, outcome = getattr(ink, role), ""
+        style, outcome = getattr(palette, role), ""
         if result:
             outcome = one_line(result.summary, 60)
             if result.outcome in ("denied", "cancelled"):
@@ -130,10 +135,10 @@ class ToolCall(Foldable):
                 outcome = f"failed: {one_line(result.text, width // 2)}"
         elif self.started is not None and (seconds := time.monotonic() - self.started) >= 1:
             outcome = duration(seconds)
-        end = [Segment(f"  {outcome}", ink.muted if role == "good" else style)] if outcome else []
-        start = [Segment(f"{margin}{mark} ", style), Segment(one_line(self.name, 60), ink.bold)]
-        target = Segment(f" {one_line(self.target, 400)}", ink.muted if role == "warn" else ink.text)
-        return Line([*fitted([*start, target], max(16, width - width_of(end))), *end], len(margin) + 2)
+        end = [Segment(f"  {outcome}", palette.muted if role == "good" else style)] if outcome else []
+        start = [Segment(f"{margin}{mark} ", style), Segment(one_line(self.name, 60), palette.bold)]
+        target = Segment(f" {one_line(self.target, 400)}", palette.muted if role == "warn" else palette.text)
+        return Line([*truncate([*start, target], max(16, width - width_of(end))), *end], len(margin) + 2)
 
     def lines(self, width: int) -> list[Line]:
         lines = [BLANK, self.headline(width)] if self._gap else [self.headline(width)]
@@ -141,10 +146,10 @@ class ToolCall(Foldable):
         lines += [step.headline(width, "    ") for step in steps]
         if self._body and self.result:
             lines += [line for block in markdown_blocks(self._body) for line in block.lines(width)]
-        gutter = [Segment("    │ ", ink.rule)]
+        gutter = [Segment("    │ ", palette.rule)]
         if self.result is None:
             rows = self.tail.expandtabs(4).rstrip().split("\n")[-TAIL_LINES:] if self.tail.strip() else []
-            return lines + [Line(fitted([*gutter, Segment(row[:width], ink.muted)], width), 6) for row in rows]
+            return lines + [Line(truncate([*gutter, Segment(row[:width], palette.muted)], width), 6) for row in rows]
         if not self.opened:
             return lines
         if "\n" in self.target or len(self.target) > width - 30:
@@ -153,4 +158,4 @@ class ToolCall(Foldable):
         if output.diff:
             blocks = diff_blocks(output.diff[:_MOST_OPENED], margin=MARGIN * 2, names=False)
             return lines + [line for block in blocks for line in block.lines(width)]
-        return lines + wrap([Segment(plain(output.text).rstrip().expandtabs(4), ink.muted)], width, gutter)
+        return lines + wrap([Segment(plain(output.text).rstrip().expandtabs(4), palette.muted)], width, gutter)

@@ -9,7 +9,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
 
-from tui_agent.frontends.tui.render.ink import ink
+from tui_agent.frontends.tui.render.palette import palette
 
 Segments = Sequence[Segment]
 
@@ -31,7 +31,7 @@ class Line:
         return "".join([segment.text for segment in self.segments])
 
     def padded(self, width: int) -> list[Segment]:
-        return Segment.adjust_line_length(list(self.segments), width, self.fill or ink.text)
+        return Segment.adjust_line_length(list(self.segments), width, self.fill or palette.text)
 
     def strip(self, width: int) -> Strip:
         if self._strip is None or self._strip.cell_length != width:
@@ -41,11 +41,15 @@ class Line:
     def marked(self, start: int, end: int, style: Style) -> Line:
         """A copy with `style` over the characters from `start` to `end`."""
         parts = list(_slices(self.segments, [start, end, len(self.text)]))
-        middle = [Segment(text, (old or ink.text) + style) for text, old, _ in parts[1]]
+        middle = [Segment(text, (old or palette.text) + style) for text, old, _ in parts[1]]
         return Line([*parts[0], *middle, *parts[2]], self.lead, self.continues, self.fill)
 
 
 BLANK = Line()
+
+
+def gap(wanted: bool) -> list[Line]:
+    return [BLANK] if wanted else []
 
 
 def width_of(segments: Segments) -> int:
@@ -113,7 +117,7 @@ def wrap(
     return lines
 
 
-def fitted(segments: Segments, width: int) -> list[Segment]:
+def truncate(segments: Segments, width: int) -> list[Segment]:
     """Cut to `width`, with an ellipsis if anything was lost."""
     if width_of(segments) <= width:
         return list(segments)
@@ -122,10 +126,10 @@ def fitted(segments: Segments, width: int) -> list[Segment]:
     return [*Segment.adjust_line_length(list(segments), width - 1), Segment("…", segments[-1].style)]
 
 
-def spread(left: Segments, right: Segments, width: int) -> Line:
+def justify(left: Segments, right: Segments, width: int) -> Line:
     """One line with `right` at its end. The left part gives way."""
-    right = fitted(right, width * 2 // 3)
-    left = fitted(left, width - width_of(right) - bool(right))
+    right = truncate(right, width * 2 // 3)
+    left = truncate(left, width - width_of(right) - bool(right))
     return Line([*left, Segment(" " * (width - width_of(left) - width_of(right))), *right])
 
 
@@ -133,7 +137,7 @@ def hints(pairs: Iterable[tuple[str, str]], width: int) -> list[Segment]:
     """As many "key action" pairs as fit."""
     segments: list[Segment] = []
     for key, action in pairs:
-        pair = [Segment("  " * bool(segments) + key, ink.accent), Segment(f" {action}", ink.muted)]
+        pair = [Segment(f"  {key}" if segments else key, palette.accent), Segment(f" {action}", palette.muted)]
         if width_of(segments) + width_of(pair) <= width:
             segments += pair
     return segments
@@ -141,8 +145,8 @@ def hints(pairs: Iterable[tuple[str, str]], width: int) -> list[Segment]:
 
 def boxed(title: Segments, corner: Segments, body: Iterable[Line], width: int, style: Style) -> list[Line]:
     """A rounded frame around lines that are four cells narrower than it."""
-    corner = [Segment(" "), *fitted(corner, width // 2), Segment(" ")] if corner else []
-    title = fitted(title, width - 7 - width_of(corner))
+    corner = [Segment(" "), *truncate(corner, width // 2), Segment(" ")] if corner else []
+    title = truncate(title, width - 7 - width_of(corner))
     dashes = "─" * max(0, width - 6 - width_of(title) - width_of(corner))
     top = [Segment("╭─ ", style), *title, Segment(f" {dashes}", style), *corner, Segment("─╮", style)]
     left, right = Segment("│ ", style), Segment(" │", style)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tui_agent.frontends.tui.render.blocks import LONGEST_LINE, PIECE_CHARACTERS, Block, Drawn
+from tui_agent.frontends.tui.render.blocks import LONGEST_LINE, PIECE_CHARACTERS, Block, FunctionBlock
 from tui_agent.frontends.tui.render.code import Code
 from tui_agent.frontends.tui.render.prose import Prose
 
@@ -33,8 +33,8 @@ class MarkdownStream:
         self._withdraw_partial()
         *rows, self._partial = (self._partial + text).split("\n")
         for row in rows:
-            self._add(self._behead(row))
-        self._partial = self._behead(self._partial)
+            self._add(self._split_long_line(row))
+        self._partial = self._split_long_line(self._partial)
         self._show_partial()
 
     def holds(self, text: str) -> bool:
@@ -46,7 +46,7 @@ class MarkdownStream:
         self._close()
         return self.blocks
 
-    def _behead(self, row: str) -> str:
+    def _split_long_line(self, row: str) -> str:
         """Adds the head of an overlong line as lines of their own, and returns the rest."""
         start = 0
         while len(row) - start > LONGEST_LINE:
@@ -130,7 +130,7 @@ def lazy_blocks(text: str) -> list[Block]:
     """For replies that may never come into view: a short one is cut up only when it is drawn."""
     if len(text) > PIECE_CHARACTERS:
         return markdown_blocks(text)
-    return [Drawn(lambda width: [line for block in markdown_blocks(text) for line in block.lines(width)], text)]
+    return [FunctionBlock(lambda width: [line for block in markdown_blocks(text) for line in block.lines(width)], text)]
 
 
 def markdown_blocks(text: str) -> list[Block]:

@@ -11,8 +11,8 @@ from rich.segment import Segment
 from rich.style import Style
 
 from tui_agent.frontends.tui.render.blocks import Block
-from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, Segments, width_of, wrap
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.system.text import plain
 
 if TYPE_CHECKING:
@@ -54,27 +54,27 @@ class Prose(Block):
 def _inline(tokens: Sequence[Token], base: Style) -> list[Segment]:
     segments: list[Segment] = []
     styles, address = [base], ""
-    opening = {"strong": ink.bold, "em": ink.italic, "s": _STRUCK, "a": ink.accent + _UNDERLINED}
+    opening = {"strong": palette.bold, "em": palette.italic, "s": _STRUCK, "a": palette.accent + _UNDERLINED}
     for token in tokens:
         if token.nesting > 0:
-            styles.append(styles[-1] + opening.get(token.tag, ink.text))
+            styles.append(styles[-1] + opening.get(token.tag, palette.text))
             address = str(token.attrs.get("href", address))
         elif token.nesting < 0:
             styles.pop()
             if token.tag == "a" and not (segments and segments[-1].text == address):  # a link never hides its address
-                segments.append(Segment(f" ({plain(address)})", ink.muted))
+                segments.append(Segment(f" ({plain(address)})", palette.muted))
         elif token.type.endswith("break"):
             segments.append(Segment("\n"))
         elif token.content:
             # Entities such as &#x202e; have only now become characters.
             text = token.content if token.content.isprintable() else plain(token.content).expandtabs(4)
-            segments.append(Segment(text, styles[-1] + ink.teal if token.type == "code_inline" else styles[-1]))
+            segments.append(Segment(text, styles[-1] + palette.teal if token.type == "code_inline" else styles[-1]))
     return segments
 
 
 def _draw(tokens: list[Token], width: int, margin: str) -> Iterator[Line]:
     first, rest = [Segment(margin)], [Segment(margin)]  # what leads the next line, and those after it
-    style = ink.text
+    style = palette.text
     table: list[list[list[Segment]]] = []
     aligns: list[str] = []
     for place, token in enumerate(tokens):
@@ -83,14 +83,14 @@ def _draw(tokens: list[Token], width: int, margin: str) -> Iterator[Line]:
         lines: list[Line] = []
         match token.type:
             case "heading_open":
-                style = ink.key if token.tag in ("h1", "h2") else ink.bold
+                style = palette.key if token.tag in ("h1", "h2") else palette.bold
             case "heading_close":
-                style = ink.text
+                style = palette.text
             case "list_item_open":
                 marker = f"{token.info}. " if token.info else "• "
-                first, rest = [*first, Segment(marker, ink.muted)], [*rest, Segment(" " * len(marker))]
+                first, rest = [*first, Segment(marker, palette.muted)], [*rest, Segment(" " * len(marker))]
             case "blockquote_open":
-                first, rest = [*first, Segment("▎ ", ink.rule)], [*rest, Segment("▎ ", ink.rule)]
+                first, rest = [*first, Segment("▎ ", palette.rule)], [*rest, Segment("▎ ", palette.rule)]
             case "list_item_close" | "blockquote_close":
                 lines = [] if first == rest else [Line(first)]  # an empty item
                 rest = rest[:-1]
@@ -100,15 +100,15 @@ def _draw(tokens: list[Token], width: int, margin: str) -> Iterator[Line]:
             case "th_open":
                 aligns.append(str(token.attrs.get("style", "")).rpartition(":")[2])
             case "inline" if table:
-                table[-1].append(_inline(token.children or (), ink.bold if len(table) == 1 else ink.text))
+                table[-1].append(_inline(token.children or (), palette.bold if len(table) == 1 else palette.text))
             case "table_close":
                 lines, table, aligns = _table(table, aligns, width, rest), [], []
             case "inline":
                 lines = wrap(_inline(token.children or (), style), width, first, rest)
             case "fence" | "code_block":
-                lines = wrap([Segment(token.content.rstrip("\n"), ink.teal)], width, first, rest, at_spaces=False)
+                lines = wrap([Segment(token.content.rstrip("\n"), palette.teal)], width, first, rest, at_spaces=False)
             case "hr":
-                lines = [Line([*rest, Segment("─" * min(40, width - width_of(rest)), ink.rule)])]
+                lines = [Line([*rest, Segment("─" * min(40, width - width_of(rest)), palette.rule)])]
         for line in lines:
             line.lead = len(margin) if line.segments[: len(first)] == first and first != rest else line.lead
             yield line
@@ -126,7 +126,7 @@ def _table(rows: list[list[list[Segment]]], aligns: list[str], width: int, margi
     while sum(min(size, widest) for size in widths) > room:
         widest -= 1
     widths = [min(size, widest) for size in widths]
-    lines, bar, lead = [], Segment(" │ ", ink.rule), width_of(margin)
+    lines, bar, lead = [], Segment(" │ ", palette.rule), width_of(margin)
     for row in rows:
         wrapped = [wrap(cell, size) for cell, size in zip(row, widths, strict=False)]
         for depth in range(max(map(len, wrapped))):
@@ -135,7 +135,7 @@ def _table(rows: list[list[list[Segment]]], aligns: list[str], width: int, margi
                 segments += [*_aligned(cell[depth] if depth < len(cell) else BLANK, size, align), bar]
             lines.append(Line(segments[:-1], lead))
         if row is rows[0]:
-            lines.append(Line([*margin, Segment("─┼─".join("─" * size for size in widths), ink.rule)], lead))
+            lines.append(Line([*margin, Segment("─┼─".join("─" * size for size in widths), palette.rule)], lead))
     return lines
 
 

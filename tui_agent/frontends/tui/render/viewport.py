@@ -6,8 +6,8 @@ import re
 from typing import NamedTuple
 
 from tui_agent.frontends.tui.render.blocks import Block
-from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import Line
+from tui_agent.frontends.tui.render.palette import palette
 
 _CACHED_BLOCKS = 150
 
@@ -37,7 +37,7 @@ class Viewport:
 
     def lines_of(self, index: int) -> list[Line]:
         block = self.blocks[index]
-        stamp = (self.width, block.version, ink.generation)
+        stamp = (self.width, block.version, palette.generation)
         cached = self._cache.pop(block, None)
         if cached is None or cached[0] != stamp:
             cached = (stamp, block.lines(self.width))
@@ -113,11 +113,11 @@ class Viewport:
 
     def _marked(self, place: Place, line: Line) -> Line:
         if self.query:
-            style = ink.selected + (ink.warn if place == self._match else ink.text)
+            style = palette.selected + (palette.warn if place == self._match else palette.text)
             for found in re.finditer(re.escape(self.query), line.text, re.I):
                 line = line.marked(*found.span(), style)
         start, end = self._span(place, line)
-        return line.marked(start, end, ink.selected) if end > start else line
+        return line.marked(start, end, palette.selected) if end > start else line
 
     def selected_text(self) -> str:
         if not self.selection:

@@ -16,8 +16,8 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 
 from tui_agent.frontends.tui.render.blocks import MARGIN
-from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line, hints, wrap
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.frontends.tui.styles import STYLES
 from tui_agent.frontends.tui.textual_internals import run_binding
@@ -64,8 +64,11 @@ class View(ModalScreen[None], inherit_bindings=False):
             return
         width = size.width
         self._frame.styles.height = size.height
-        rule = Segment(f" {'─' * width}", ink.rule)
-        head = [Line([Segment("── ", ink.rule), Segment(one_line(self.heading), ink.key), rule]), *self.intro(width)]
+        rule = Segment(f" {'─' * width}", palette.rule)
+        head = [
+            Line([Segment("── ", palette.rule), Segment(one_line(self.heading), palette.key), rule]),
+            *self.intro(width),
+        ]
         self._head.fit(head := head[: max(1, size.height - 3)])
         self._foot.fit(foot := self.footer(width))
         self.draw_body(width, max(1, size.height - len(head) - len(foot)))
@@ -129,7 +132,7 @@ class View(ModalScreen[None], inherit_bindings=False):
 
 def typed_line(label: str, text: str, width: int) -> list[Segment]:
     end = plain(text[-max(4, width - 20) :]).replace("\n", " ").replace("\t", " ")
-    return [Segment(f"  {label} ", ink.accent), Segment(end), Segment(" ", ink.selected)]
+    return [Segment(f"  {label} ", palette.accent), Segment(end), Segment(" ", palette.selected)]
 
 
 def key_hints(pairs: Sequence[tuple[str, str]], width: int) -> list[Line]:

@@ -12,8 +12,8 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import OptionList
 
-from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import BLANK, Line, fitted, wrap
+from tui_agent.frontends.tui.render.lines import BLANK, Line, truncate, wrap
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.views.base import View, key_hints, paragraph, typed_line
 from tui_agent.frontends.tui.widgets.canvas import Canvas
 from tui_agent.system.text import one_line, plain
@@ -48,7 +48,7 @@ class Picker(View):
         self._chosen = 0
         self._list = OptionList(id="body", markup=False, compact=True)
         self._preview = Canvas("preview")
-        self._listed: tuple[list[Choice], int, int] | None = None  # the rows in the list, their width and ink
+        self._listed: tuple[list[Choice], int, int] | None = None  # the rows in the list, their width and palette
         self._label_width = 0
 
     @property
@@ -86,14 +86,14 @@ class Picker(View):
 
     def intro(self, width: int) -> list[Line]:
         lines = [*paragraph(self._intro, width), Line(typed_line("filter", self.typed, width)) if self.typed else BLANK]
-        return lines if self._matches else [*lines, Line([Segment("  Nothing matches.", ink.muted)])]
+        return lines if self._matches else [*lines, Line([Segment("  Nothing matches.", palette.muted)])]
 
     def draw_body(self, width: int, height: int) -> None:
         self._draw_list(width, height)
         preview = self._matches[self._chosen].preview if self._matches else ""
-        text = [Segment(plain(preview[:4000]).expandtabs(4), ink.muted)]
+        text = [Segment(plain(preview[:4000]).expandtabs(4), palette.muted)]
         rows = height - min(len(self._matches), max(1, height // 2))
-        lines = [BLANK, *wrap(text, width - 1, [Segment("  │ ", ink.rule)]), *[BLANK] * rows]
+        lines = [BLANK, *wrap(text, width - 1, [Segment("  │ ", palette.rule)]), *[BLANK] * rows]
         self._preview.fit(lines[:rows] if preview else [])
 
     def _draw_list(self, width: int, height: int) -> None:
@@ -101,9 +101,9 @@ class Picker(View):
         rows = self._matches[
             : _ROWS_AT_ONCE * (1 + (max(self._chosen, options.scroll_offset.y) + height) // _ROWS_AT_ONCE)
         ]
-        if (rows, width, ink.generation) != self._listed:
+        if (rows, width, palette.generation) != self._listed:
             scrolled = options.scroll_y if self._listed and self._listed[0] == rows[: len(self._listed[0])] else 0
-            self._listed = (rows, width, ink.generation)
+            self._listed = (rows, width, palette.generation)
             self._label_width = min(width * 2 // 3, max((cell_len(row.label) for row in rows), default=0))
             options.set_options([self._row(place, width) for place in range(len(rows))])
             options.highlighted = self._chosen if rows else None
@@ -116,9 +116,11 @@ class Picker(View):
 
     def _row(self, place: int, width: int) -> Text:
         choice, chosen = self._matches[place], place == self._chosen
-        label = Line(fitted([Segment(one_line(choice.label, 400), ink.key if chosen else None)], self._label_width))
-        row = [Segment("  ❯ " if chosen else "    ", ink.key), *label.padded(self._label_width + 2)]
-        segments = fitted([*row, Segment(one_line(choice.note), ink.muted)], width)
+        label = Line(
+            truncate([Segment(one_line(choice.label, 400), palette.key if chosen else None)], self._label_width)
+        )
+        row = [Segment("  ❯ " if chosen else "    ", palette.key), *label.padded(self._label_width + 2)]
+        segments = truncate([*row, Segment(one_line(choice.note), palette.muted)], width)
         return Text.assemble(*((segment.text, segment.style or "") for segment in segments))
 
     def footer(self, width: int) -> list[Line]:
@@ -126,7 +128,7 @@ class Picker(View):
         return key_hints([("↑↓", "move"), ("enter", enter), ("type", "to filter"), ("esc", "back")], width)
 
 
-class Palette(Picker):
+class CommandPalette(Picker):
     """Its choices act, so several words are taken for a sentence and choose nothing."""
 
     def matching(self, text: str) -> list[Choice]:

@@ -56,7 +56,8 @@ class ViewStack:
                     self._pushed.append(unpushed)
                     await self._app.push_screen(unpushed)
                 else:
-                    return self._ui.draw()
+                    break
+        self._ui.draw()
 
     def _hand_over_sentence(self, view: View) -> None:
         """A view that opens in the middle of a sentence gets all of it, so that its end cannot pass for a choice."""

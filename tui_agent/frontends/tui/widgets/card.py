@@ -7,11 +7,11 @@ from collections.abc import Callable
 from rich.segment import Segment
 
 from tui_agent.frontends.tui.answers import Verdict
-from tui_agent.frontends.tui.render.blocks import Block, Drawn, pieces
+from tui_agent.frontends.tui.render.blocks import Block, FunctionBlock, split_text
 from tui_agent.frontends.tui.render.code import diff_blocks, highlight
-from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import BLANK, Line, boxed, fitted, hints, width_of, wrap
+from tui_agent.frontends.tui.render.lines import BLANK, Line, boxed, hints, truncate, width_of, wrap
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.protocol.status import Card
 from tui_agent.protocol.values import Answer
@@ -27,9 +27,9 @@ _ENTER_DOES = {
 
 def _verbatim(text: str, language: str = "", prose: bool = False) -> list[Block]:
     def block(piece: str) -> Block:
-        return Drawn(lambda width: wrap(highlight(piece, language), width, at_spaces=prose))
+        return FunctionBlock(lambda width: wrap(highlight(piece, language), width, at_spaces=prose))
 
-    return [block(piece) for piece in pieces(visible(text).expandtabs(4))]
+    return [block(piece) for piece in split_text(visible(text).expandtabs(4))]
 
 
 class CardView:
@@ -69,25 +69,29 @@ class CardView:
 
     def _choice(self, number: int, text: str) -> Block:
         def draw(width: int) -> list[Line]:
-            style = ink.selected if self._marked and self._marked.text == text else None
+            style = palette.selected if self._marked and self._marked.text == text else None
             return wrap([Segment(f"[{number}] {visible(text).expandtabs(4)}", style)], width)
 
-        return Drawn(draw)
+        return FunctionBlock(draw)
 
     def _choices(self) -> dict[Verdict, list[Segment]]:
-        rule = Segment(self._rules if self._rules_fit else "the rule at the end", ink.teal)
+        rule = Segment(self._rules if self._rules_fit else "the rule at the end", palette.teal)
         words: dict[Verdict, tuple[str, list[Segment]]] = {}
         if self.card.kind == "plan":
-            amend = [Segment(" (or say what to change)", ink.muted)]
+            amend = [Segment(" (or say what to change)", palette.muted)]
             words = {"once": ("accept", []), "always": ("accept, and let it edit", []), "no": ("no", amend)}
         elif self.card.kind == "approval":
             words = {"once": ("once", []), "always": ("always", [Segment(" "), rule])}
             words = words if self.card.grants else {"once": words["once"]}
-            words["no"] = ("no", [Segment(" (or n REASON)", ink.muted)])
+            words["no"] = ("no", [Segment(" (or n REASON)", palette.muted)])
         choices = {}
         for verdict, (meaning, more) in words.items():
-            mark = ink.selected if self._marked and self._marked.choice == verdict else None
-            choices[verdict] = [Segment(f"[{_LETTERS[verdict]}]", ink.key + mark), Segment(f" {meaning}", mark), *more]
+            mark = palette.selected if self._marked and self._marked.choice == verdict else None
+            choices[verdict] = [
+                Segment(f"[{_LETTERS[verdict]}]", palette.key + mark),
+                Segment(f" {meaning}", mark),
+                *more,
+            ]
         return choices
 
     def _footer(self, width: int) -> list[tuple[Line, list[tuple[range, Verdict]]]]:
@@ -113,7 +117,7 @@ class CardView:
                 "question": f"answers: {one_line(answer.text, 50)}",
             }
             does = with_words[card.kind] if answer.text else _ENTER_DOES[card.kind][answer.choice]
-            return Line(fitted([Segment(f"Enter {does}.", ink.key)], width))
+            return Line(truncate([Segment(f"Enter {does}.", palette.key)], width))
         if card.kind == "question":
             opening = "Type a number or your answer, and Enter." if card.choices else "Type your answer and Enter."
             keys = [(label("choice_1"), "the first, …")] if card.choices else []
@@ -122,10 +126,12 @@ class CardView:
             opening = "Type a letter and Enter, or click."
             keys = [(label(verdict), _LETTERS[verdict]) for verdict in self._choices()]
         start = [
-            Segment("Enter sends a message; the card stays.", ink.warn) if drafting else Segment(opening, ink.muted)
+            Segment("Enter sends a message; the card stays.", palette.warn)
+            if drafting
+            else Segment(opening, palette.muted)
         ]
         bound = [(key, meaning) for key, meaning in keys if key != "unbound"]
-        return Line(fitted([*start, Segment("  "), *hints(bound, width - width_of(start) - 2)], width))
+        return Line(truncate([*start, Segment("  "), *hints(bound, width - width_of(start) - 2)], width))
 
     def lines(self, width: int, height: int, drafting: bool = False, answer: Answer | None = None) -> list[Line]:
         """`answer` is what the draft would answer."""
@@ -134,13 +140,13 @@ class CardView:
             self._marked = answer
             for block in self._choice_blocks:
                 block.version += 1
-        colour = ink.bad if card.warning else ink.warn if card.kind == "approval" else ink.accent
-        warning = wrap([Segment(f"! {one_line(card.warning, 300)}", ink.bad)], inner) if card.warning else []
+        colour = palette.bad if card.warning else palette.warn if card.kind == "approval" else palette.accent
+        warning = wrap([Segment(f"! {one_line(card.warning, 300)}", palette.bad)], inner) if card.warning else []
         footer = self._footer(inner)
         viewport.resize(inner, height - 4 - len(warning) - len(footer))
         more = [] if viewport.at_start else ["↑ more above (PgUp)"]
         more += [] if viewport.at_end else ["↓ more below (PgDn)"]
-        divider = Line(fitted([Segment("   ".join(more), colour)], inner)) if more else BLANK
+        divider = Line(truncate([Segment("   ".join(more), colour)], inner)) if more else BLANK
         body = [*warning, *viewport.lines(), divider]
         self._targets = [
             (row, range(2, width - 2), Answer(card.id, "once", choice))
@@ -152,5 +158,5 @@ class CardView:
             for columns, verdict in places
         ]
         body += [*(line for line, _ in footer), self._advice(drafting, inner)]
-        reason = [Segment(one_line(card.reason), ink.muted)] if card.reason else []
-        return boxed([Segment(one_line(card.title), colour + ink.bold)], reason, body, width, colour)
+        reason = [Segment(one_line(card.reason), palette.muted)] if card.reason else []
+        return boxed([Segment(one_line(card.title), colour + palette.bold)], reason, body, width, colour)

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from rich.segment import Segment
 
-from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import BLANK, Line, boxed, fitted, spread
+from tui_agent.frontends.tui.render.lines import Line, boxed, gap, justify, truncate
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.system.text import one_line
 
 _LOOKS = {
@@ -32,15 +32,15 @@ class Panel(NamedTuple):
 
 def _title(panel: Panel, selected: bool) -> list[Segment]:
     mark, role = _LOOKS[panel.status]
-    style = getattr(ink, role)
-    name = Segment(panel.id, ink.bold + ink.selected if selected else ink.bold)
+    style = getattr(palette, role)
+    name = Segment(panel.id, palette.bold + palette.selected if selected else palette.bold)
     return [Segment(f"{mark} ", style), name, Segment(f" {panel.status}", style)]
 
 
 def _tail(panel: Panel, rows: int, width: int, margin: str = "") -> list[Line]:
     text = panel.tail().rstrip() if rows > 0 else ""
     last = text.split("\n")[-rows:] if text else []
-    return [Line(fitted([Segment(margin + row[:width].expandtabs(4), ink.muted)], width)) for row in last]
+    return [Line(truncate([Segment(margin + row[:width].expandtabs(4), palette.muted)], width)) for row in last]
 
 
 def _window(panels: Sequence[Panel], rows: int, selected: str | None) -> list[Panel]:
@@ -65,13 +65,13 @@ def strip(panels: Sequence[Panel], width: int, height: int, selected: str | None
     lines = []
     for panel in shown:
         left = [Segment(" "), *_title(panel, panel.id == selected), Segment(f"  {one_line(panel.text)}")]
-        lines.append(spread(left, [Segment(f"{panel.facts} ", ink.muted)], width))
+        lines.append(justify(left, [Segment(f"{panel.facts} ", palette.muted)], width))
         rows = tail_rows if tail_rows or panel.status != "running" else running_rows
         lines += _tail(panel, rows if len(shown) == len(panels) else 0, width, "   ")
     if len(shown) < len(panels):
         failed = sum(panel.status == "failed" and panel not in shown for panel in panels)
-        more = Segment(f"   and {len(panels) - len(shown)} more", ink.muted)
-        lines.append(Line([more, Segment(f" ({failed} failed)" if failed else "", ink.bad)]))
+        more = Segment(f"   and {len(panels) - len(shown)} more", palette.muted)
+        lines.append(Line([more, Segment(f" ({failed} failed)" if failed else "", palette.bad)]))
     return lines
 
 
@@ -85,8 +85,8 @@ def column(panels: Sequence[Panel], width: int, height: int, selected: str | Non
     lines = []
     for panel in panels:
         tail = _tail(panel, running_rows if panel.status == "running" else ended_rows, width - 4)
-        command = Line(fitted([Segment(one_line(panel.text))], width - 4))
-        frame = ink.accent if panel.id == selected else ink.rule
-        body = [command, *(tail or [BLANK] * (panel.status == "running"))]
-        lines += boxed(_title(panel, panel.id == selected), [Segment(panel.facts, ink.muted)], body, width, frame)
+        command = Line(truncate([Segment(one_line(panel.text))], width - 4))
+        frame = palette.accent if panel.id == selected else palette.rule
+        body = [command, *(tail or gap(panel.status == "running"))]
+        lines += boxed(_title(panel, panel.id == selected), [Segment(panel.facts, palette.muted)], body, width, frame)
     return lines

@@ -12,7 +12,7 @@ from textual.strip import Strip
 from textual.widgets import TextArea
 
 from tui_agent.frontends.tui.early import PLACEHOLDER
-from tui_agent.frontends.tui.render.ink import ink
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.textual_internals import BaseTextArea, run_binding
 from tui_agent.system.text import plain
 
@@ -20,7 +20,7 @@ _KEEP_AFTER = 0.5  # seconds of typing that a crash can cost
 _ALIASES = {"alt+b": "ctrl+left", "alt+f": "ctrl+right", "alt+left": "ctrl+left", "alt+right": "ctrl+right"}
 
 
-class Prompt(BaseTextArea):
+class PromptInput(BaseTextArea):
     def __init__(self, keep_draft: Callable[[str], None]) -> None:
         super().__init__(id="prompt", placeholder=PLACEHOLDER, highlight_cursor_line=False, compact=True)
         self.cursor_blink = False  # a blink is a timer, and none runs while idle
@@ -61,18 +61,18 @@ class Prompt(BaseTextArea):
     def render_lines(self, crop: Region) -> list[Strip]:
         """Draws its own frame in its padding. Textual's border and restyling are most of the cost of a keystroke."""
         self._styled = self._styled or self.apply_theme()
-        (width, height), frame = self.outer_size, ink.rule if self.aside else ink.accent
+        (width, height), frame = self.outer_size, palette.rule if self.aside else palette.accent
         strips = []
         for y in crop.line_range:
             if y in (0, height - 1):
                 label = f"─ {self.aside} " if self.aside and not y else ""
                 rule = label.ljust(width - 2, "─")[: max(0, width - 2)]
-                segments = [Segment(f"╰{rule}╯" if y else f"╭{rule}╮", ink.muted if label else frame)]
+                segments = [Segment(f"╰{rule}╯" if y else f"╭{rule}╮", palette.muted if label else frame)]
             else:
-                text = self.render_line(y - 1).adjust_cell_length(max(0, width - 4), ink.text)
+                text = self.render_line(y - 1).adjust_cell_length(max(0, width - 4), palette.text)
                 segments = [
                     Segment("│ ", frame),
-                    *(Segment.remove_color(text) if ink.colourless else text),
+                    *(Segment.remove_color(text) if palette.colourless else text),
                     Segment(" │", frame),
                 ]
             strips.append(Strip(segments, width).crop(crop.x, crop.right))

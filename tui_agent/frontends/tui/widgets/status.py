@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from rich.segment import Segment
 
-from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import Line, duration, fitted, hints, spread, width_of
+from tui_agent.frontends.tui.render.lines import Line, duration, hints, justify, truncate, width_of
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.protocol import events as ev
 from tui_agent.protocol.status import Status, Todo
 from tui_agent.system.text import one_line
@@ -49,7 +49,10 @@ class Progress:
         seconds = time.monotonic() - self._began
         size = f" · {self._call_characters / 1000:,.0f} KB" if self._call_characters >= 2000 else ""
         spinner = _SPINNER[int(seconds * 5) % len(_SPINNER)]
-        return [Segment(f"  {spinner} ", ink.accent), Segment(f"{self._words} · {duration(seconds)}{size}", ink.muted)]
+        return [
+            Segment(f"  {spinner} ", palette.accent),
+            Segment(f"{self._words} · {duration(seconds)}{size}", palette.muted),
+        ]
 
 
 def todo_lines(todos: Sequence[Todo], width: int, rows: int) -> list[Line]:
@@ -58,22 +61,22 @@ def todo_lines(todos: Sequence[Todo], width: int, rows: int) -> list[Line]:
     if first_open is None:
         return []
     start = max(0, min(first_open - (rows > 2), len(todos) - rows))
-    done = [Segment(f"{sum(todo.status == 'completed' for todo in todos)}/{len(todos)} done ", ink.muted)]
+    done = [Segment(f"{sum(todo.status == 'completed' for todo in todos)}/{len(todos)} done ", palette.muted)]
     lines: list[Line] = []
     for todo in todos[start : start + rows]:
         mark, role = _TODOS[todo.status]
-        item = Segment(f"  {mark} {one_line(todo.content)}", getattr(ink, role))
-        lines.append(spread([item], [] if lines else done, width))
+        item = Segment(f"  {mark} {one_line(todo.content)}", getattr(palette, role))
+        lines.append(justify([item], [] if lines else done, width))
     return lines
 
 
 def queue_lines(queue: Sequence[str], width: int) -> list[Line]:
     lines = [
-        Line(fitted([Segment("  queued ", ink.violet), Segment(one_line(queued, 400))], width))
+        Line(truncate([Segment("  queued ", palette.violet), Segment(one_line(queued, 400))], width))
         for queued in queue[-_MOST_QUEUED:]
     ]
     earlier = len(queue) - _MOST_QUEUED
-    return [Line([Segment(f"  queued {earlier} earlier", ink.muted)]), *lines] if earlier > 0 else lines
+    return [Line([Segment(f"  queued {earlier} earlier", palette.muted)]), *lines] if earlier > 0 else lines
 
 
 def dollars(amount: float) -> str:
@@ -88,8 +91,8 @@ def session_facts(status: Status, window: int | None) -> list[str]:
 
 def status_line(status: Status, facts: list[str], keys: Iterable[tuple[str, str]], width: int) -> Line:
     model = one_line(status.model.removeprefix("claude-" if width < 100 else ""), 32)
-    left = [Segment(f" {status.mode}", getattr(ink, _MODES[status.mode]))]
+    left = [Segment(f" {status.mode}", getattr(palette, _MODES[status.mode]))]
     if status.sandbox:
-        left.append(Segment(" · sandbox", ink.good))
-    left.append(Segment("".join(f" · {fact}" for fact in (model, *facts) if fact), ink.muted))
-    return spread(left, [*hints(keys, width - width_of(left) - 3), Segment(" ")], width)
+        left.append(Segment(" · sandbox", palette.good))
+    left.append(Segment("".join(f" · {fact}" for fact in (model, *facts) if fact), palette.muted))
+    return justify(left, [*hints(keys, width - width_of(left) - 3), Segment(" ")], width)

@@ -20,34 +20,34 @@ class Colours(NamedTuple):
 
 
 DARK = Colours(
-    "#7aa9f7",
-    "#8b93a1",
-    "#4b5261",
-    "#8fcf7a",
-    "#f27983",
-    "#e5b567",
-    "#c39af0",
-    "#66c7d1",
-    "#2b303b",
-    "#1c3526",
-    "#432227",
+    accent="#7aa9f7",
+    muted="#8b93a1",
+    rule="#4b5261",
+    good="#8fcf7a",
+    bad="#f27983",
+    warn="#e5b567",
+    violet="#c39af0",
+    teal="#66c7d1",
+    shade="#2b303b",
+    added="#1c3526",
+    removed="#432227",
 )
 LIGHT = Colours(
-    "#1f5fc4",
-    "#636b77",
-    "#b3b9c2",
-    "#1c7430",
-    "#c0262f",
-    "#8f5c00",
-    "#7a3fc0",
-    "#0b7380",
-    "#e9ecf1",
-    "#d9f5df",
-    "#fde0e0",
+    accent="#1f5fc4",
+    muted="#636b77",
+    rule="#b3b9c2",
+    good="#1c7430",
+    bad="#c0262f",
+    warn="#8f5c00",
+    violet="#7a3fc0",
+    teal="#0b7380",
+    shade="#e9ecf1",
+    added="#d9f5df",
+    removed="#fde0e0",
 )
 
 
-class Ink:
+class Palette:
     def __init__(self) -> None:
         self.generation = 0  # lines drawn in an earlier one are stale
         self.use(DARK)
@@ -78,4 +78,4 @@ class Ink:
         self.key = self.accent + bold
 
 
-ink = Ink()
+palette = Palette()

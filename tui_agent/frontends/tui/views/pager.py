@@ -11,14 +11,14 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from tui_agent.frontends.tui.render.blocks import Block
-from tui_agent.frontends.tui.render.ink import ink
-from tui_agent.frontends.tui.render.lines import BLANK, Line, fitted, hints, spread, width_of
+from tui_agent.frontends.tui.render.lines import BLANK, Line, hints, justify, truncate, width_of
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
 from tui_agent.frontends.tui.views.base import View, typed_line
 from tui_agent.frontends.tui.widgets.canvas import Page
 
 
-class Reader(View):
+class Pager(View):
     """It closes with the letter of one of its actions, or with None.
 
     As on a card, a letter needs Enter. A bare Enter takes the `marked` action, if there is one. The document is drawn
@@ -57,7 +57,7 @@ class Reader(View):
         self._direction = -1 if self.viewport.top is None else 1
         self._key_came_early = False  # the one being handled was pressed before the view was on the screen
 
-    def searching(self, query: str = "") -> Reader:
+    def searching(self, query: str = "") -> Pager:
         self._searching, self._direction = True, -1
         self.set_typed(query)
         return self
@@ -145,22 +145,22 @@ class Reader(View):
     def footer(self, width: int) -> list[Line]:
         if self._searching:
             keys = [("↑↓", "previous, next"), ("esc", "close")] if self._found else [("no match", "")]
-            return [BLANK, spread(typed_line("find", self.typed, width // 2), hints(keys, width // 2), width - 1)]
+            return [BLANK, justify(typed_line("find", self.typed, width // 2), hints(keys, width // 2), width - 1)]
         right = hints(self._keys(), width * 2 // 3 - 1)
-        typed = spread(typed_line("❯", self.typed, width - width_of(right) + 12), right, width - 1)
+        typed = justify(typed_line("❯", self.typed, width - width_of(right) + 12), right, width - 1)
         return [self._choices_line(width), typed]
 
     def _choices_line(self, width: int) -> Line:
         segments = []
         for letter, meaning in self._choices.items():
-            mark = ink.selected if letter == self._choice else None
+            mark = palette.selected if letter == self._choice else None
             segments += [
                 Segment("  "),
-                Segment(f"[{letter}]", ink.key + mark),
+                Segment(f"[{letter}]", palette.key + mark),
                 Segment(f" {meaning}", mark),
                 Segment(" "),
             ]
-        return Line(fitted(segments, width))
+        return Line(truncate(segments, width))
 
     def _keys(self) -> list[tuple[str, str]]:
         keys = []

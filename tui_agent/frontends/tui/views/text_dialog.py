@@ -11,15 +11,15 @@ from textual.containers import Horizontal
 from textual.widget import Widget
 from textual.widgets import Input
 
-from tui_agent.frontends.tui.render.ink import ink
 from tui_agent.frontends.tui.render.lines import BLANK, Line
+from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.textual_internals import run_binding
 from tui_agent.frontends.tui.views.base import LONGEST_LINE, View, key_hints, paragraph
 from tui_agent.frontends.tui.widgets.canvas import Canvas
 from tui_agent.system.text import one_line
 
 
-class Field(View, inherit_bindings=False):
+class TextDialog(View, inherit_bindings=False):
     AUTO_FOCUS = "Input"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel"), Binding("enter", "submit")]
 
@@ -53,7 +53,7 @@ class Field(View, inherit_bindings=False):
         return [*paragraph(self._intro, width), BLANK]
 
     def draw_body(self, width: int, height: int) -> None:
-        self._mark.show([Line([Segment("  ❯ ", ink.accent)])])
+        self._mark.show([Line([Segment("  ❯ ", palette.accent)])])
 
     def footer(self, width: int) -> list[Line]:
         return key_hints([("enter", "go on"), ("ctrl-u", "clear"), ("esc", "back")], width)

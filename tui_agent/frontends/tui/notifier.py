@@ -8,7 +8,7 @@ from collections.abc import Callable
 from tui_agent.system.text import one_line
 
 
-class Attention:
+class Notifier:
     def __init__(self, write: Callable[[str], None], style: str) -> None:
         self.focused = True
         self._write = write
@@ -19,7 +19,7 @@ class Attention:
     def set_focus(self, focused: bool) -> None:
         self.focused, self._news = focused, ""
 
-    def call(self, news: str) -> None:
+    def notify(self, news: str) -> None:
         if self.focused:
             return
         self._news = news = one_line(news.replace(";", ","), 80)
@@ -29,7 +29,7 @@ class Attention:
         if self._style != "off":
             self._write("\x07")
 
-    def show(self, project: str, state: str) -> None:
+    def set_title(self, project: str, state: str) -> None:
         title = " · ".join(filter(None, (self._news or state, one_line(project, 40), "tui-agent")))
         if title != self._title:
             self._title = title

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from textual import events
 
 from tui_agent.errors import UserError
-from tui_agent.frontends.tui.attention import Attention
-from tui_agent.frontends.tui.render.blocks import MARGIN, Text, log_blocks
+from tui_agent.frontends.tui.notifier import Notifier
+from tui_agent.frontends.tui.render.blocks import MARGIN, TextBlock, log_blocks
 from tui_agent.frontends.tui.render.code import diff_blocks
 from tui_agent.frontends.tui.render.lines import duration
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.frontends.tui.session_view import SessionView
 from tui_agent.frontends.tui.ui import Ui
-from tui_agent.frontends.tui.views.reader import Reader
+from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.frontends.tui.views.stack import ViewStack
 from tui_agent.frontends.tui.widgets.panels import Panel
-from tui_agent.frontends.tui.widgets.prompt import Prompt
+from tui_agent.frontends.tui.widgets.prompt import PromptInput
 from tui_agent.protocol import events as ev
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.client import SessionClient
@@ -46,13 +46,13 @@ def _facts(work: TaskInfo | JobInfo, reason: str = "") -> str:
 
 
 @dataclass(kw_only=True)
-class Board:
+class PanelList:
     client: SessionClient
     ui: Ui
     session: SessionView
     views: ViewStack
-    prompt: Prompt
-    attention: Attention
+    prompt: PromptInput
+    notifier: Notifier
 
     def __post_init__(self) -> None:
         self.selected: str | None = None  # set while the panels have the keyboard
@@ -84,23 +84,34 @@ class Board:
                 return self.ui.draw()
             self.ui.draw()
             if job.status != "running":
-                return self.attention.call(f"Job {job_id} {job.status}") if was_running else None
+                return self.notifier.notify(f"Job {job_id} {job.status}") if was_running else None
             await asyncio.sleep(_JOB_POLL)
 
     def panels(self) -> list[Panel]:
         status = self.client.status
         panels = [self._task_panel(task) for task in status.tasks if task.id not in status.dismissed]
         for job in self._jobs.values():
-            panels.append(Panel("job", job.id, job.status, job.prompt, _facts(job), functools.partial(plain, job.step)))
+            panels.append(
+                Panel(
+                    "job",
+                    job.id,
+                    job.status,
+                    text=job.prompt,
+                    facts=_facts(job),
+                    tail=functools.partial(plain, job.step),
+                )
+            )
         for schedule in status.schedules:
             due = time.strftime("next: %a %H:%M:%S", time.localtime(schedule.due))
-            panels.append(Panel("schedule", schedule.id, "scheduled", schedule.text, schedule.when, due.__str__))
+            panels.append(
+                Panel("schedule", schedule.id, "scheduled", text=schedule.text, facts=schedule.when, tail=due.__str__)
+            )
         return panels
 
     def _task_panel(self, task: TaskInfo) -> Panel:
         facts = _facts(task, "stopping" if task.id in self._stopping and task.status == "running" else task.reason)
         tail = functools.partial(self.session.lookups.get, rq.ReadTail(task.id, _TAIL_CHARACTERS), "")
-        return Panel("task", task.id, task.status, task.command, facts, tail)
+        return Panel("task", task.id, task.status, text=task.command, facts=facts, tail=tail)
 
     def focus(self) -> None:
         if panels := self.panels():
@@ -181,7 +192,7 @@ class Board:
         self._stopping.add(task_id)
         await self.client.request(rq.StopTask(task_id))
         self._stopping.discard(task_id)
-        if self.ui.flashed == remark:
+        if self.ui.remark == remark:
             self.ui.flash("")
 
     def _dismiss(self, panel: Panel) -> None:
@@ -192,14 +203,14 @@ class Board:
             self.selected = ids[min(place, len(ids) - 1)] if ids else None
 
     async def _read_log(self, panel: Panel) -> None:
-        reader = Reader(f"{panel.id}: {panel.text}", Viewport([], follow=True))
+        pager = Pager(f"{panel.id}: {panel.text}", Viewport([], follow=True))
         request = rq.ReadJobLog(panel.id) if panel.kind == "job" else rq.ReadTaskLog(panel.id)
 
         async def follow() -> None:
             # It has no status once a schedule's next run has replaced it.
             while status := next((other.status for other in self.panels() if other.id == panel.id), None):
                 text = await self.client.request(request)
-                reader.viewport.blocks[:] = log_blocks(text) if text else [Text("No output.", "muted")]
+                pager.viewport.blocks[:] = log_blocks(text) if text else [TextBlock("No output.", "muted")]
                 self.ui.draw()
                 if status != "running":
                     return
@@ -207,7 +218,7 @@ class Board:
 
         following = self.ui.spawn(follow())
         try:
-            await self.views.show(reader)
+            await self.views.show(pager)
         finally:
             following.cancel()
 
@@ -215,7 +226,7 @@ class Board:
         diff = await self.client.request(rq.GetJobDiff(panel.id))
         blocks = diff_blocks(diff, margin=MARGIN) if diff else log_blocks("It has changed nothing.")
         actions = {} if panel.status == "running" else {"a": "apply", "x": "discard"}
-        match await self.views.show(Reader(f"{panel.id}: {panel.text}", blocks, actions)):
+        match await self.views.show(Pager(f"{panel.id}: {panel.text}", blocks, actions)):
             case "a":
                 outcome = await self.client.request(rq.ApplyJob(panel.id))
                 self.session.notice(f"{outcome} Its copy stays until `tui-agent job rm {panel.id}`.")
