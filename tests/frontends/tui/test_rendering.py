@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from tui_agent.frontends.tui.render.blocks import FunctionBlock, Text, log_blocks
+from tui_agent.frontends.tui.render.blocks import FunctionBlock, TextBlock, log_blocks
 from tui_agent.frontends.tui.render.code import diff_blocks
 from tui_agent.frontends.tui.render.lines import Line, wrap
 from tui_agent.frontends.tui.render.markdown import MarkdownStream, markdown_blocks
@@ -116,7 +116,7 @@ def test_a_copy_has_no_gutter_and_joins_wrapped_lines():
 
 
 def test_search_goes_round_in_both_directions():
-    viewport = Viewport([Text(f"Hit {n}" if n % 20 == 0 else "miss") for n in range(1, 70)])
+    viewport = Viewport([TextBlock(f"Hit {n}" if n % 20 == 0 else "miss") for n in range(1, 70)])
     viewport.resize(40, 3)
 
     def found(step, anew=False):
