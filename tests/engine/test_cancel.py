@@ -122,7 +122,7 @@ async def cancel_at(rig, place):
     stop_reacting = session.subscribe(react)
     ending = await app.turn()
     stop_reacting()
-    assert app.of(ev.TurnEnded) == [ending] == [ev.TurnEnded("cancelled" if any(cancelled) else "completed")]
+    assert app.of(ev.TurnEnded) == [ending] and ending.outcome == ("cancelled" if any(cancelled) else "completed")
     assert len(app.of(ev.CardOpened)) == len(app.of(ev.CardClosed)) and session.approvals.card is None
     results = {result.name: result for result in app.of(ev.ToolFinished)}
     for tool, name in (("bash", "ran"), ("write_file", "new")):

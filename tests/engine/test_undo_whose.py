@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.storage.turns import fill
+from tests.storage.turns import fill, text_of
 from tests.support.model import call
 from tests.support.sessions import BYPASS, does, hook, says, until_file
 from tests.support.terminal import until
@@ -75,7 +75,7 @@ async def test_an_edit_comes_back_wherever_it_was(rig, repo, name):
     fill(path.parent, {path.name: old})
     made = does(call("write_file", path=f"{path}.made", content="x"))
     app = await rig.resume(await after(rig, runs("touch first"), edit(path), made))
-    assert "+new" in await app.session.undo.diff(app.session.undo.turns()[-1].id)
+    assert "+new" in text_of(await app.session.undo.review("turn"))
     assert await undo(app) == []
     assert path.read_text() == old and not os.path.exists(f"{path}.made")
     await redo(app)
@@ -97,7 +97,7 @@ async def test_a_change_that_cannot_come_back_is_named(rig, project):
     app = await after(rig, runs("echo more >> changed"))
     (warning,) = (await last_plan(app)).warnings
     assert "changed." in warning and "still" not in warning
-    assert warning in await app.session.undo.diff(app.session.undo.turns()[-1].id)
+    assert warning in text_of(await app.session.undo.review("turn"))
 
 
 @pytest.mark.parametrize("pause", [0.001, 1000], ids=["with a checkpoint between", "by times alone"])
@@ -208,7 +208,7 @@ async def test_a_diff_leaves_out_what_the_user_has_removed(rig):
     app = await after(rig, runs("echo 1 | tee kept removed"))
     app.session.queue.submit("!rm removed", "shell")
     await app.ended()
-    diff = await app.session.undo.diff(app.session.undo.turns()[0].id)
+    diff = text_of(await app.session.undo.review("session"))
     assert "kept" in diff and "removed" not in diff
 
 

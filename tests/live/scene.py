@@ -43,7 +43,7 @@ def play(project, env, patience):
         app.miss("bg_0001")
         ask("Use the edit_file tool on calc.py to replace `a - b` with `a + b`.")
         approve("Change file")
-        finish("✓ edit_file calc.py")
+        finish("✓ Edited calc.py")
         assert (project / "calc.py").read_text() == _FILES["calc.py"].replace("-", "+")
         ask("Now, without any tool, write a story of 500 words about a lighthouse.")
         app.wait(r"about a lighthouse\.\s*\n\s*\n[\s\S]*\w+ \w+ \w+[\s\S]*Writing ·", patience)
@@ -53,7 +53,7 @@ def play(project, env, patience):
         assert app.process.wait(30) == 0
 
     with App(project, env, "--continue") as app:
-        app.see("✓ edit_file calc.py", "Cancelled")
+        app.see("✓ Edited calc.py", "Cancelled")
         ask("Forget the story. Which file did you edit? Answer in a few words.")
         finish(r"in a few words\.[\s\S]*calc\.py")
         return re.sub(r"\n{2,}", "\n", app.screen())

@@ -22,11 +22,24 @@ _KEYS = [
     *(keys.ESCAPE, keys.BACKSPACE, keys.TAB, keys.SHIFT_TAB, keys.UP, keys.DOWN, keys.PAGE_UP, keys.PAGE_DOWN),
     *(keys.F6, keys.F7, keys.F8, keys.FOCUS_IN, keys.FOCUS_OUT, *[keys.ENTER] * 8),
     *("\x01", "\x05", "\x0b", "\x16", "\x17", "\x18", "\x19", "\x1a", "\x1b\r", "\x1b1", "\x1b[1;2D", "\x1b[1;5H"),
-    *("\x1b[C", "\x1b[D", "\x1b[3~", "\x1b[", "\x1b[999~", "\x1b]11;rgb:ff/ff/ff\x07", *"yanfcbsrdkq/@1 "),
+    *("\x1b[C", "\x1b[D", "\x1b[3~", "\x1b[", "\x1b[999~", "\x1b]11;rgb:ff/ff/ff\x07", *"yanfcbsrdkq/@1 ptu?"),
+    *("\x1f", "\x1bd", "\x1by", "\x1bu", "\x1b[13;2u", "\x1b[27u", "\x1b[99;5u", "\x1b[57441;2u", keys.F9),
 ]
 _COMMANDS = "help clear resume model effort diff undo rewind redo compact context cost permissions tasks mcp find"
 _LINES = [
-    *(f"/{name}" for name in [*_COMMANDS.split(), "history", "export", "theme", "every 1s !echo tick", "new words"]),
+    *(
+        f"/{name}"
+        for name in [
+            *_COMMANDS.split(),
+            "diff all",
+            "diff session",
+            "history",
+            "export",
+            "theme",
+            "every 1s !echo tick",
+            "new words",
+        ]
+    ),
     *["go on"] * 10,
     *("y", "a", "n", "n not that", "s", "r", "d", "f", "k", "!echo mine", "!sleep 3", "see @notes.md", "汉字 [red] é"),
 ]
@@ -42,12 +55,15 @@ def _reply(chance):
         call("bash", command="seq 50; sleep 20", run_in_background=True),
         call("task_output", task_id="bg_0001", wait=1),
         call("write_file", path=f"{name}.py", content="x = 1\n" * 60),
+        call("edit_file", path=f"{name}.py", old_text="x = 1", new_text="x = 2", replace_all=True),
+        call("read_file", path="notes.md"),
+        call("grep", pattern="x"),
         call("ask_user", question="Which?", choices=["One", "Two " * 40]),
         call("propose_plan", plan=_REPLY),
         call("todo_write", todos=[{"content": "An item", "status": "pending"}] * 3),
         call("subagent", description="look", prompt="look"),
     ]
-    return Reply([text(_REPLY), *chance.sample(calls, chance.randrange(3))], chunk=20, delay=0.005)
+    return Reply([text(_REPLY), *chance.sample(calls, chance.randrange(3))], chunk=20, pace=0.005)
 
 
 def _act(app, chance):

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.storage.turns import contents, fill, revert, turn, undo
+from tests.storage.turns import contents, fill, revert, text_of, turn, undo
 from tests.support.waiting import eventually
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import Span
@@ -165,7 +165,7 @@ async def test_a_revert_that_has_begun_finishes_and_hands_back_its_redo(project,
 async def test_a_long_diff_is_cut(project, monkeypatch):
     monkeypatch.setattr(changes, "MAX_DIFF_BYTES", 1000)
     checkpoints = GitCheckpoints(project)
-    diff = await checkpoints.diff(await one_turn(project, checkpoints, new="line\n" * 100_000))
+    diff = (await checkpoints.plan(await one_turn(project, checkpoints, new="line\n" * 100_000))).diff
     assert len(diff) < 1100 and "The diff is cut" in diff
 
 
@@ -191,9 +191,9 @@ async def test_a_store_over_its_size_loses_its_older_half(project, store, monkey
     age(store, 2)
     recent = await one_turn(project, checkpoints, "recent", "newest")
     await checkpoints.prune()
-    assert "+newest" in await checkpoints.diff(recent)
+    assert "+newest" in text_of(await checkpoints.review(recent))
     with pytest.raises(UserError, match="pruned"):
-        await checkpoints.diff(old)
+        await checkpoints.review(old)
 
 
 @pytest.mark.parametrize(("days", "kept"), [(29, True), (31, False)])
@@ -206,4 +206,4 @@ async def test_the_store_of_an_abandoned_project_goes(project, store, tmp_path, 
 
 async def test_an_id_that_is_no_snapshot_is_refused(project):
     with pytest.raises(UserError, match="pruned or deleted"):
-        await GitCheckpoints(project).diff([Span("--output=x", "HEAD")])
+        await GitCheckpoints(project).review([Span("--output=x", "HEAD")])

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.storage.turns import contents, fill, revert, turn, undo
+from tests.storage.turns import contents, fill, revert, text_of, turn, undo
 from tui_agent.protocol.values import FileChange, Span
 from tui_agent.storage.checkpoints import GitCheckpoints, layout, scan, worktree
 
@@ -45,7 +45,7 @@ async def test_undo_and_redo_bring_back_bytes_modes_links_and_folders(project, c
         ("private/key", "recreate"),
         ("run.sh", "restore"),
     ]
-    assert "-c\n" in plan.diff and "+c\n" in await checkpoints.diff(spans)
+    assert "-c\n" in plan.diff and "+c\n" in text_of(await checkpoints.review(spans))
     assert contents(project) == after
     redo, left_alone = await revert(checkpoints, plan, overwrite=False)
     assert (contents(project), left_alone) == (before, [])
@@ -105,7 +105,7 @@ async def test_a_name_that_is_not_utf8_comes_back(project, checkpoints):
         pytest.skip("this file system takes only UTF-8 names")
     async with turn(checkpoints) as spans:
         path.unlink()
-    assert (await checkpoints.diff(spans)).encode()
+    assert "-old" in text_of(await checkpoints.review(spans))
     await undo(checkpoints, spans)
     assert path.read_text() == "old"
 
@@ -156,8 +156,8 @@ async def test_changes_between_spans_are_the_users(project, checkpoints):
     fill(project, {"both": "1\nmine\n", "later": "mine\n", "user": "mine\n"})
     async with turn(checkpoints, spans):
         fill(project, {"both": "2\nmine\n", "later": "mine\n2\n"})
-    diff = await checkpoints.diff(spans)
-    assert "+1\n" in diff and "+2\n" in diff and "+mine" not in diff
+    diff = text_of(await checkpoints.review(spans))
+    assert "-0\n+2\n mine\n" in diff and "+mine" not in diff
     assert await undo(checkpoints, spans) == ["both"]
     assert (project / "later").read_text() == (project / "user").read_text() == "mine\n"
 
@@ -280,7 +280,7 @@ async def test_the_users_repository_is_neither_touched_nor_obeyed(tmp_path, home
     checkpoints = GitCheckpoints(project)
     async with turn(checkpoints) as spans:
         fill(project, {"crlf": "b\n", "nested/file": "1", "run.log": "l"})
-    assert "+++ b/nested/file" in await checkpoints.diff(spans)
+    assert "nested/file" in text_of(await checkpoints.review(spans))
     await undo(checkpoints, spans)
     assert contents(tmp_path) == before
 
@@ -292,5 +292,5 @@ async def test_the_store_is_for_its_owner_alone(project, checkpoints, home):
 
 
 async def test_no_spans_change_nothing(checkpoints):
-    assert await checkpoints.diff([]) == ""
+    assert text_of(await checkpoints.review([])) == ""
     assert await undo(checkpoints, []) == []

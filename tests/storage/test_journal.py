@@ -86,9 +86,7 @@ async def test_cut_in_every_record_the_next_request_is_valid(rig):
         app = rig.open(session_id=place(rig.project, SAMPLE[: end - 1]).stem)
         await app.complete()
         await app.session.close()
-        assert sessions.read(Path(app.session.dependencies.journal.path)).conversation.log[-1] == ev.TurnEnded(
-            "completed"
-        )
+        assert sessions.read(Path(app.session.dependencies.journal.path)).conversation.log[-1].outcome == "completed"
         assert "was lost" not in rig.last.history() and not app.of(ev.ToolStarted)
 
 

@@ -33,6 +33,12 @@ async def turn(checkpoints, spans=None):
     spans.append(Span(before, await checkpoints.snapshot()))
 
 
+def text_of(review):
+    """Its notes, names and lines."""
+    files = (f"{file.path} {file.note}\n{''.join(hunk.text for hunk in file.hunks)}" for file in review.files)
+    return "\n".join([*review.notes, *files])
+
+
 async def undo(checkpoints, spans, overwrite=False):
     """Returns the paths that were left alone."""
     return (await revert(checkpoints, await checkpoints.plan(spans), overwrite))[1]

@@ -72,11 +72,12 @@ class Driver:
 
     async def complete(self, prompt="go"):
         ending = await self.turn(prompt)
-        assert ending == ev.TurnEnded("completed"), ending
+        assert ending.outcome == "completed", ending
 
     async def cancel(self):
         assert self.session.cancel()
-        assert await self.ended() == ev.TurnEnded("cancelled")
+        ending = await self.ended()
+        assert (ending.outcome, ending.detail) == ("cancelled", "")
 
     async def card(self):
         approvals = self.session.approvals

@@ -27,7 +27,7 @@ def test_fixing_a_failing_test_with_y_a_and_n(start, model, project):
     app.see("-     return a - b", "+     return a + b")
     app.answer("Change file", "y" + ENTER)
     app.answer("│ python3 -c", "NO" + ENTER)
-    app.see("ALL-DONE", "⊘ bash rm test_calc.py  denied", f"✓ bash {TESTS}  exit 0")
+    app.see("ALL-DONE", "⊘ Run rm test_calc.py  denied", "You said no: keep the tests", f"✓ Ran {TESTS}  exit 0")
 
     results = [request.last_result() for request in model.requests[1:]]
     assert "FAILED" in results[0]
@@ -81,7 +81,7 @@ def test_a_second_key_does_not_answer_the_next_card(start, project):
     app.send("go")
     app.see("│ touch one", ARMED)
     app.press("y" + ENTER + "\x1b[C" + "y" + ENTER)  # the arrow key tells it from a paste
-    app.see("✓ bash touch one")
+    app.see("✓ Ran touch one")
     app.wait(r"ALL-DONE|│ touch two[\s\S]*queued y")
     assert (project / "one").exists() and not (project / "two").exists()
 
@@ -91,6 +91,8 @@ def test_a_long_command_can_be_read_whole_at_80_by_24(start):
     app = start(runs(f"cat > notes <<'END'\n{lines}END\necho '[/bold \u202e \x1b[2J'"), size=(80, 24))
     app.send("go")
     app.see("more below", "line 0")
+    app.press(PAGE_DOWN)
+    app.see("Esc shrinks it")
     seen = set()
     while "more below" in (screen := app.screen()):
         seen.update(line.strip("│ ") for line in screen.split("\n"))

@@ -57,7 +57,7 @@ def test_while_a_command_runs_with_a_task_beside_it_and_messages_queued(start, m
     app.see("Cancelled", "│ first thought", "│ second thought", "cancelled: not run")
     app.wait(r"│ first thought *│\n│ /compact now")  # the message must not become part of the command
     assert not alive(child) and alive(task)
-    assert "✓ bash echo SO-FAR" not in app.screen()
+    assert "✓ Ran echo SO-FAR" not in app.screen()
 
     app.press(CTRL_C)  # idle: clears the draft
     request = goes_on(app, model)
@@ -122,7 +122,7 @@ def test_subagents_show_live_ask_through_the_input_and_end_with_the_turn(start, 
     app.send("go")
     app.see("Run command · look right")
     app.answer("│ sh right.sh", "y" + ENTER)
-    app.see("● subagent look left", "● bash sh left.sh", "● subagent look right", "● bash sh right.sh", "Running bash")
+    app.see("● Delegating look left", "● Running sh left.sh", "● Delegating look right", "● Running sh right.sh")
     pids = [pid_in(project / name) for name in ("left", "right")]
     app.press(CTRL_C)
     assert len(goes_on(app, model).results()) == 2

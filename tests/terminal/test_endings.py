@@ -157,7 +157,7 @@ def test_a_narrowed_mode_survives_a_resume_and_pruning_runs_on_the_way_out(start
 def test_the_drafts_of_two_windows_outlast_kill_9_whatever_their_size(start, home):
     first = start()
     first.press(pasted("long " * 23_000 + "FIRST"))
-    first.see("FIRST")
+    first.see("[Pasted #1: 115,005 characters]")
     second = start()
     second.press(pasted("SECOND"))
     second.draft("SECOND")

@@ -1,4 +1,5 @@
 import base64
+import re
 import threading
 
 from tests.support.app import (
@@ -28,9 +29,10 @@ def test_markdown_thinking_and_tool_calls_that_open(start):
     app = start(steps, Reply([call("todo_write", todos=todos)]), DONE, flags=BYPASS)
     app.send("go")
     app.see("ALL-DONE", "┊ pondering", "  Title", "Some bold and code.", "one │  2", "│ x = 1", "▸ next thing", "$0.0")
-    assert "OUT-3" not in app.screen()
-    app.press(CTRL_O)
     app.see("│ OUT-3")
+    assert "[completed] first thing" not in app.screen()
+    app.press(CTRL_O)
+    app.see("│ OUT-3", "[completed] first thing")
     app.press(CTRL_O)
     app.miss("OUT-3")
     app.drag("✓")  # a click
@@ -50,7 +52,7 @@ def test_outside_text_stays_text(start):
 
 def test_typing_pastes_and_odd_bytes_arrive_whole(start, model):
     app = start(DONE)
-    assert b"\x1b[>" not in app.raw  # the kitty keyboard protocol stays off
+    assert re.findall(rb"\x1b\[>(\d+)u", app.raw) == [b"5"]  # text is left as text, for input methods
     app.press("你好世界再见朋友")
     app.press(b"\xff\xfe\x00\x1b[999;999;999~\x1b]11;junk\x07\x1b[<0;;M")
     app.press(CTRL_J)
@@ -72,12 +74,13 @@ def test_the_view_stays_put_while_scrolled_up(start, model):
     first = Reply([text("".join(f"row {n}\n\n" for n in range(100))), call("glob", pattern="*")])
     app = start(first, lambda _: scrolled.wait(30) and says("".join(f"more {n}\n\n" for n in range(100))))
     app.send("go")
-    app.see("✓ glob")
+    app.see("✓ Listed *")
     app.press(PAGE_UP)
     app.see("more below")
     top = app.screen().split("\n")[:20]
     scrolled.set()
     app.idle()
+    app.see("new output below")
     app.press(FOCUS_OUT + FOCUS_IN + "x")
     app.draft("x")
     assert app.screen().split("\n")[:20] == top
@@ -85,7 +88,7 @@ def test_the_view_stays_put_while_scrolled_up(start, model):
     app.draft("x")
     assert app.screen().split("\n")[:20] == top
     app.press(CTRL_F + "row 12")
-    app.see("row 11", "row 13")
+    app.see("row 11", "row 13", "1 of 1")
     app.press(ESCAPE)
     app.miss("Search the transcript")
     app.press(ESCAPE)
@@ -98,8 +101,6 @@ def test_copying_says_only_what_is_known(start, home, project):
     app.see("these words")
     app.idle()
     app.drag("these words")
-    app.see("ctrl-c copy")
-    app.press(CTRL_C)
     app.see("Sent to the terminal")
     assert b"\x1b]52;c;" + base64.b64encode(b"these words") in app.raw
 
@@ -122,7 +123,7 @@ def test_the_bell_and_title_call_only_an_absent_user(start, home):
     assert b"777;notify" not in app.raw
     app.press(FOCUS_OUT)
     app.send("again")
-    until(lambda: b"777;notify;tui-agent;Run command: waiting for you\x07\x07" in app.raw, "the notification")
+    until(lambda: b"777;notify;tui-agent;Run command: waiting for you\x07" in app.raw, "the notification")
     until(lambda: b"\x1b]2;Run command: waiting for you" in app.raw, "the title")
 
 

@@ -166,9 +166,11 @@ def test_a_command_with_words_that_it_cannot_take_does_nothing(changed, model, p
 
 def test_undoing_a_tall_paste(start):
     app = start()
-    app.press("kept" + pasted("line\n" * 200 + "END"))
+    app.press("kept" + pasted("line\n" * 200 + "END") + "\t")
     app.draft("END")
-    app.press("\x1a")
+    app.press("\x1f")
+    app.draft("kept[Pasted #1: 201 lines]")
+    app.press("\x1f")
     app.draft("kept")
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.support.waiting import eventually
 from tests.tools.file_calls import previewed, use, workspace_of
 from tui_agent.engine.tool import Action, Call, ToolError
+from tui_agent.system import line_diff
 from tui_agent.tools.edit_file import EditFile
 from tui_agent.tools.files import diffs, disk
 from tui_agent.tools.read_file import ReadFile
@@ -118,10 +119,10 @@ async def test_replace_all_agrees_with_str_replace(project, text, old, new):
 numbered_lines = st.lists(st.integers(0, 12)).map(lambda numbers: "\n".join(map(str, numbers)))
 
 
-@given(numbered_lines, numbered_lines, st.sampled_from([4, diffs.MAX_ALIGNED_PAIRS]))
+@given(numbered_lines, numbered_lines, st.sampled_from([4, line_diff.MAX_ALIGNED_PAIRS]))
 def test_git_applies_every_diff(project, monkeypatch, before, after, pairs):
     assume(before != after)
-    monkeypatch.setattr(diffs, "MAX_ALIGNED_PAIRS", pairs)
+    monkeypatch.setattr(line_diff, "MAX_ALIGNED_PAIRS", pairs)
     (project / "f").write_text(before)
     diff, _ = diffs.unified_diff("f", before, after)
     subprocess.run(["git", "apply"], input=diff, text=True, cwd=project, check=True)

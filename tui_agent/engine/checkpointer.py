@@ -78,13 +78,13 @@ class Checkpointer:
         """Returns once what has changed so far is in a span that is closed, unless a call is at work."""
         if self._before is not None:
             self.pause()
-        await self._closed()
+        await self.wait_for_snapshots()
 
     async def end(self) -> None:
         """Leaves no span open."""
-        await self._closed()
+        await self.wait_for_snapshots()
         self.pause(watch=False)
-        await self._closed()
+        await self.wait_for_snapshots()
 
     async def close(self) -> None:
         if self._warming:
@@ -92,7 +92,7 @@ class Checkpointer:
             await asyncio.wait([self._warming])
         await self.end()
 
-    async def _closed(self) -> None:
+    async def wait_for_snapshots(self) -> None:
         if self._closing:
             await asyncio.wait(self._closing)
 

@@ -33,6 +33,7 @@ class PromptQueued(Message):
     expanded: str = ""  # what the model reads instead, for a custom command
     attachments: Sequence[Json] = ()
     attached: Sequence[str] = ()  # their names
+    dropped: Sequence[str] = ()  # mentioned paths that need no approval
 
 
 class PromptDequeued(Message):
@@ -105,11 +106,14 @@ class ToolFinished(Message):
     denial: str = ""
     needs_rule: bool = False
     secret_diff: bool = False
+    remark: str = ""
 
 
 class TurnEnded(Message):
     outcome: TurnOutcome
     detail: str = ""
+    seconds: float | None = None
+    dollars: float | None = None
 
 
 class Compacted(Message):
@@ -175,12 +179,21 @@ class Checkpoint(Message):
 
 
 class RestoreStarted(Message):
-    """An undo, or without a turn a redo, is about to take the files from one snapshot to the other."""
+    """An undo, a revert, or with neither a redo, is about to take the files from one snapshot to the other."""
 
     before: str
     after: str
     turn: str
     conversation: bool
+    reverts: str = ""
+
+
+class Reverted(Message):
+    """The user took back a change in a review."""
+
+    what: str
+    note: str  # for the model
+    files: Sequence[str]  # the span of the restore; empty if it failed
 
 
 class Rewound(Message):
@@ -256,6 +269,7 @@ RECORDS: dict[str, type[Event]] = {
     "checkpoint": Checkpoint,
     "restoring": RestoreStarted,
     "rewound": Rewound,
+    "reverted": Reverted,
     "redone": Redone,
     "todos": TodosSet,
     "scheduled": ScheduleSet,

@@ -7,11 +7,15 @@ from typing import Literal, NamedTuple, Protocol
 from tui_agent.engine.tool import Action, Tool
 from tui_agent.protocol.values import (
     CustomCommand,
+    FileDiff,
+    FileStat,
     HookEvent,
     HookResult,
+    Hunk,
     JobInfo,
     Mode,
     RevertPlan,
+    Review,
     Rule,
     ServerState,
     Span,
@@ -130,8 +134,13 @@ class Checkpoints(Protocol):
     def holds(self, path: str, times: WorkTimes) -> bool:
         """Whether a write to this file could be undone without a new snapshot first."""
 
-    async def diff(self, spans: Sequence[Span]) -> str:
-        """What the spans changed, as one unified diff."""
+    async def stats(self, spans: Sequence[Span]) -> list[FileStat]: ...
+
+    async def review(self, spans: Sequence[Span] | None) -> Review:
+        """What is left of the spans' changes; without spans, all that is not committed."""
+
+    async def prepare_revert(self, file: FileDiff, hunk: Hunk | None) -> Span:
+        """Changes no file. Returns the span to `restore`."""
 
     async def plan(self, spans: Sequence[Span]) -> RevertPlan: ...
 

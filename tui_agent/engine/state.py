@@ -12,6 +12,8 @@ from tui_agent.engine.history.messages import encode
 from tui_agent.protocol.status import USAGE_FIELDS, Usage
 from tui_agent.protocol.values import Mode, Span
 
+_COMMONEST = {ev.ToolStarted, ev.ToolFinished, ev.FileSeen}
+
 
 def usage_of(record: ev.UsageRecorded) -> Usage:
     return Usage(1, dollars=record.dollars, **{name: record.usage.get(name, 0) for name in USAGE_FIELDS})
@@ -22,11 +24,12 @@ def fixed_characters(prepared: ev.SystemPrepared) -> int:
 
 
 class Branch(NamedTuple):
-    """What an undo left behind."""
+    """What an undo or a revert left behind."""
 
     log: EventLog
     file_changes: int  # how many there had been by then
     turns: int  # how many had begun by then
+    reverted: str = ""
 
 
 class SessionState:
@@ -69,6 +72,8 @@ class SessionState:
     def apply(self, event: ev.Event, loader: Loader | None = None) -> None:
         """With a `loader`, the event need not be kept in memory."""
         match event:
+            case _ if type(event) in _COMMONEST:  # a resume applies thousands, and each case below costs a check
+                self.conversation.apply(event, loader)
             case ev.UsageRecorded() as record:
                 self._add_usage(record)
             case ev.SubagentEvent(_, ev.UsageRecorded() as record):
@@ -98,6 +103,11 @@ class SessionState:
                 self.restoring = event
             case ev.Rewound():
                 self._rewind(event)
+            case ev.Reverted():
+                self.restoring = None
+                if event.files:
+                    self.redo.append(self._leave_branch(event.files)._replace(reverted=event.what))
+                    self.conversation.apply(event)
             case ev.Redone(files):
                 self._redo(files)
             case _:
@@ -141,7 +151,7 @@ class SessionState:
 
     def _leave_branch(self, files: Sequence[str]) -> Branch:
         """Notes the restore, and returns the way back to before it."""
-        branch = Branch(self.conversation.log, len(self.file_changes), len(self._turn_numbers))
+        branch = Branch(self.conversation.log.part(0), len(self.file_changes), len(self._turn_numbers))
         if files:
             self.file_changes.append(Span(files[0], files[1]))
         return branch

@@ -38,6 +38,7 @@ class ToolResult(NamedTuple):
     from_user: bool = False  # it is the user's answer, which the reply's later calls were made without
     denial: str = ""  # why it was denied, for the user
     needs_rule: bool = False  # it was denied only because nobody was there to approve it
+    remark: str = ""  # the part of the text that says how it ended, which the screen shows in its own way
 
 
 class ToolError(Exception):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -62,6 +63,8 @@ class LocalClient:
 
     def _handle(self, request: rq.Request[Any]) -> Any:
         """Returns the reply, or a coroutine that gives it."""
+        if isinstance(request, rq.AnswerCard) and request.answer.choice == "project":
+            request = self._save_grants(request)
         if isinstance(request, rq.SessionRequest):
             return self._connection().requests.handle(request)
         if isinstance(request, rq.JobRequest):
@@ -93,6 +96,10 @@ class LocalClient:
                 return asyncio.to_thread(bootstrap.sessions)
             case rq.ListFiles():
                 return bootstrap.files()
+            case rq.GetBranch():
+                return asyncio.to_thread(_branch, project)
+            case rq.SaveImage(png):
+                return str(input_history.save_image(project, base64.b64decode(png)))
             case rq.TrustProject():
                 bootstrap.trust()
             case rq.StartTour():
@@ -158,6 +165,13 @@ class LocalClient:
         await asyncio.to_thread(_import_engine)
         self._connection().session.warm_up()
 
+    def _save_grants(self, request: rq.AnswerCard) -> rq.AnswerCard:
+        """If saving fails, the card stays."""
+        if (card := self.status.card) and card.id == request.answer.card_id:
+            for grant in card.grants:
+                self._change_rule(Rule("allow", grant, "session"), Rule("allow", grant, "project"))
+        return rq.AnswerCard(request.answer._replace(choice="once"))
+
     def _change_rule(self, rule: Rule, saved: Rule | None) -> None:
         if saved:
             self._bootstrap.save_rule(saved)
@@ -185,6 +199,12 @@ class LocalClient:
 def _import_engine() -> None:
     import tui_agent.host.connection
     import tui_agent.wiring  # noqa: F401
+
+
+def _branch(project: Path) -> str:
+    from tui_agent.system.git import current_branch
+
+    return current_branch(project)
 
 
 def _status_without_session(preferences: Preferences) -> Status:

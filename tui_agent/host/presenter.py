@@ -11,10 +11,11 @@ from tui_agent.engine.state import usage_of
 from tui_agent.engine.tool import Tool, spec_of, subject_of
 from tui_agent.protocol import events as shown
 from tui_agent.protocol.status import Schedule, Status, Todo
+from tui_agent.protocol.values import ToolSpec
 from tui_agent.system.text import Json
 
 
-def status_of(session: Session) -> Status:
+def status_of(session: Session, edits_unasked: bool) -> Status:
     state = session.state
     return Status(
         mode=state.mode,
@@ -28,6 +29,7 @@ def status_of(session: Session) -> Status:
         has_turns=bool(state.conversation.turns),
         context_tokens=state.context_tokens,
         dollars=state.usage.dollars,
+        edits_unasked=edits_unasked,
         card=session.approvals.card,
         queue=tuple(queued.text for queued in state.queue.values()),
         todos=_todos(state.conversation.todos),
@@ -54,17 +56,20 @@ def present(event: ev.Event, tools: Mapping[str, Tool]) -> shown.Event | None:
         case ev.AssistantMessage(message, interrupted):
             return shown.Reply(tuple(_parts(message["content"], tools)), message.get("stop_reason"), interrupted)
         case ev.ToolStarted(call_id, name, target):
-            return shown.CallStarted(call_id, name, target, spec_of(name, tools).category)
+            spec = spec_of(name, tools)
+            return shown.CallStarted(call_id, name, target, spec.category, spec.verbs)
         case ev.ToolFinished():
-            return _call_finished(event)
+            return _call_finished(event, spec_of(event.name, tools))
         case ev.UserMessage():
             return shown.PromptSent(event.text, tuple(event.attached))
         case ev.UsageRecorded(model):
             return shown.UsageAdded(model, usage_of(event))
-        case ev.TurnStarted():
-            return shown.TurnStarted()
-        case ev.TurnEnded(outcome, detail):
-            return shown.TurnEnded(outcome, detail)
+        case ev.TurnStarted(turn_id):
+            return shown.TurnStarted(turn_id)
+        case ev.TurnEnded(outcome, detail, seconds, dollars):
+            return shown.TurnEnded(outcome, detail, seconds, dollars)
+        case ev.Reverted(what) if event.files:
+            return shown.Reverted(what)
         case ev.Retrying(reason, attempt, attempts, delay):
             return shown.Retrying(reason, attempt, attempts - 1, delay)
         case ev.Notice(text, level):
@@ -111,10 +116,12 @@ def _parts(blocks: Iterable[Json], tools: Mapping[str, Tool]) -> Iterator[shown.
                 category=spec.category,
                 arguments=block["input"],
                 body=str(block["input"].get(spec.body, "")) if spec.body else "",
+                verbs=spec.verbs,
+                external=spec.kind == "external",
             )
 
 
-def _call_finished(event: ev.ToolFinished) -> shown.CallFinished:
+def _call_finished(event: ev.ToolFinished, spec: ToolSpec) -> shown.CallFinished:
     return shown.CallFinished(
         id=event.id,
         name=event.name,
@@ -125,4 +132,8 @@ def _call_finished(event: ev.ToolFinished) -> shown.CallFinished:
         diff=event.diff,
         denial=event.denial,
         needs_rule=event.needs_rule,
+        remark=event.remark,
+        task=event.task,
+        category=spec.category,
+        verbs=spec.verbs,
     )

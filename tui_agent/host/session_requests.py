@@ -7,6 +7,7 @@ import errno
 import os
 import time
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from tui_agent.engine import events as ev
@@ -18,8 +19,9 @@ from tui_agent.engine.session.session import Session
 from tui_agent.errors import UserError
 from tui_agent.host.presenter import present
 from tui_agent.protocol import requests as rq
+from tui_agent.protocol.events import without_remark
 from tui_agent.protocol.replies import CallOutput, ContextUsage, HistoryPage, RestorePreview, TurnInfo
-from tui_agent.protocol.values import RevertPlan, Rule, ServerState
+from tui_agent.protocol.values import FileDiff, RevertPlan, Review, ReviewScope, Rule, ServerState
 from tui_agent.system.text import Json, clean, counted
 
 PAGE_EVENTS = 200
@@ -38,9 +40,9 @@ class SessionRequests:
         match request:
             case rq.ReadTail(key, characters):
                 return session.tasks.tail(key, characters)
-            case rq.SendPrompt(text, attachments):
+            case rq.SendPrompt(text, attachments, dropped):
                 names = [clean(attachment.name) for attachment in attachments if attachment.name]
-                session.queue.say(text, list(map(_block_of, attachments)), names)
+                session.queue.say(text, list(map(_block_of, attachments)), names, dropped)
             case rq.RunCommand(text):
                 session.queue.submit(text, "shell")
             case rq.SendQueue():
@@ -54,6 +56,7 @@ class SessionRequests:
             case rq.ChangeSettings(mode, model, effort, sandbox):
                 if (mode, model, effort) != (None, None, None):
                     session.emit(ev.SettingsChanged(mode, model, effort))
+                    session.approvals.reconsider()
                 return None if sandbox is None else session.set_sandbox(sandbox)
             case rq.ReadHistory(start):
                 return self._history_page(start)
@@ -61,8 +64,12 @@ class SessionRequests:
                 return self._call_output(call_id)
             case rq.ListTurns():
                 return [TurnInfo(turn.id, turn.text, bool(turn.spans)) for turn in session.undo.turns()]
-            case rq.GetDiff(turn):
-                return session.undo.diff(turn)
+            case rq.GetTurnChanges(turn):
+                return session.undo.stats(turn)
+            case rq.GetReview(scope):
+                return self._review(scope)
+            case rq.RevertChange(file, hunk):
+                return session.undo.revert(file, hunk)
             case rq.PreviewUndo(turn):
                 return self._preview(turn)
             case rq.PreviewRedo():
@@ -136,16 +143,33 @@ class SessionRequests:
         conversation = self._state.conversation
         position = conversation.result_positions.get(call_id)
         result = None if position is None else conversation.log[position]
-        return CallOutput(result.text, result.diff) if isinstance(result, ev.ToolFinished) else CallOutput()
+        if not isinstance(result, ev.ToolFinished):
+            return CallOutput()
+        return CallOutput(without_remark(result.text, result.remark), result.diff)
+
+    async def _review(self, scope: ReviewScope) -> Review:
+        review, deps = await self._session.undo.review(scope), self._deps
+
+        def marked() -> Iterator[FileDiff]:
+            deps.secrets.refresh()
+            for file in review.files:
+                text = "".join(hunk.text for hunk in file.hunks)
+                yield file._replace(
+                    secret=deps.policy.hidden(deps.project / file.path) or deps.secrets.mask(text) != text
+                )
+
+        return review._replace(files=await asyncio.to_thread(tuple, marked()))
 
     async def _preview(self, turn: str) -> RestorePreview:
         undo, self._plans = self._session.undo, {}
         self._plans[turn] = plan = await (undo.plan(turn) if turn else undo.plan_redo())
         warnings = plan.warnings
-        if not turn and (later := sum(bool(each.prompts) for each in self._state.turns_since_undo())):
+        later = 0 if turn else sum(bool(each.prompts) for each in self._state.turns_since_undo())
+        if later:
             aside = f"This sets aside the {counted(later, 'turn')} since the undo. A later /redo brings that work back."
             warnings = (aside, *warnings)
-        return RestorePreview(plan.files, plan.diff, plan.left_out, warnings)
+        only_a_revert = not turn and bool(self._state.redo[-1].reverted) and not self._state.turns_since_undo()
+        return RestorePreview(plan.files, plan.diff, plan.left_out, warnings, only_a_revert)
 
     def _previewed(self, turn: str) -> RevertPlan:
         if turn not in self._plans:

@@ -5,7 +5,16 @@ from typing import Literal
 
 from tui_agent.protocol.message import Message
 from tui_agent.protocol.status import Card, Status, Todo, Usage
-from tui_agent.protocol.values import Category, HookEvent, HookResult, Outcome, Preferences, TaskInfo, TurnOutcome
+from tui_agent.protocol.values import (
+    Category,
+    HookEvent,
+    HookResult,
+    Outcome,
+    Preferences,
+    TaskInfo,
+    TurnOutcome,
+    Verbs,
+)
 from tui_agent.system.text import Json
 
 Level = Literal["info", "warning", "error"]
@@ -26,12 +35,14 @@ class HistoryReplaced(Message):
 
 
 class TurnStarted(Message):
-    pass
+    id: str
 
 
 class TurnEnded(Message):
     outcome: TurnOutcome
     detail: str = ""
+    seconds: float | None = None  # None if the model took no part, or the turn was not timed
+    dollars: float | None = None
 
 
 class PromptSent(Message):
@@ -44,6 +55,14 @@ class ReplyDelta(Message):
 
     kind: Literal["text", "thinking", "call"]
     text: str
+    tool: str = ""  # in the first delta of a call
+
+
+class CallStreaming(Message):
+    """The model is writing a long call, which is about this."""
+
+    verbs: Verbs
+    subject: str
 
 
 class TextPart(Message):
@@ -58,6 +77,8 @@ class ToolCall(Message):
     category: Category
     arguments: Json
     body: str = ""  # Markdown that is shown in full
+    verbs: Verbs = Verbs()
+    external: bool = False  # a server's tool, or an unknown one: its name and arguments say what it is
 
 
 class Reply(Message):
@@ -81,6 +102,7 @@ class CallStarted(Message):
     name: str
     subject: str
     category: Category
+    verbs: Verbs = Verbs()
 
 
 class CallFinished(Message):
@@ -93,6 +115,19 @@ class CallFinished(Message):
     diff: str = ""
     denial: str = ""  # why it was denied, for the user
     needs_rule: bool = False  # it was denied only because nobody was there to approve it
+    remark: str = ""  # the part of the text that tells the model how the call ended
+    task: str = ""  # that it started
+    category: Category = "other"
+    verbs: Verbs = Verbs()
+
+    @property
+    def output(self) -> str:
+        return without_remark(self.text, self.remark)
+
+
+def without_remark(text: str, remark: str) -> str:
+    before, _, after = text.rpartition(remark) if remark else ("", "", text)
+    return before + after
 
 
 class Retrying(Message):
@@ -120,6 +155,12 @@ class Restored(Message):
 
     files: bool
     conversation: bool
+
+
+class Reverted(Message):
+    """By the user, in a review."""
+
+    what: str
 
 
 class TodosChanged(Message):
@@ -183,6 +224,7 @@ Event = (
     | TurnEnded
     | PromptSent
     | ReplyDelta
+    | CallStreaming
     | Reply
     | CallStarted
     | CallFinished
@@ -190,6 +232,7 @@ Event = (
     | Notice
     | Compacted
     | Restored
+    | Reverted
     | TodosChanged
     | UsageAdded
     | Activity

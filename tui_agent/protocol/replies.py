@@ -28,6 +28,7 @@ class RestorePreview(Message):
     diff: str = ""
     left_out: str = ""  # a sentence on what no checkpoint covers
     warnings: tuple[str, ...] = ()  # on changes that stay
+    only_a_revert: bool = False  # the redo brings back what a review reverted, and does nothing else
 
 
 class ContextUsage(Message):

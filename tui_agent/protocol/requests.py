@@ -6,7 +6,21 @@ from tui_agent.errors import UserError
 from tui_agent.protocol.message import Message
 from tui_agent.protocol.replies import CallOutput, ContextUsage, HistoryPage, RestorePreview, TurnInfo
 from tui_agent.protocol.status import Usage
-from tui_agent.protocol.values import Answer, CustomCommand, JobInfo, Mode, Rule, SavedSession, ServerState, TaskInfo
+from tui_agent.protocol.values import (
+    Answer,
+    CustomCommand,
+    FileDiff,
+    FileStat,
+    Hunk,
+    JobInfo,
+    Mode,
+    Review,
+    ReviewScope,
+    Rule,
+    SavedSession,
+    ServerState,
+    TaskInfo,
+)
 
 R = TypeVar("R")
 MAX_PROMPT_CHARACTERS = 10_000_000
@@ -44,6 +58,7 @@ class SendPrompt(SessionRequest[None]):
 
     text: str
     attachments: tuple[Attachment, ...] = ()
+    dropped: tuple[str, ...] = ()  # mentioned paths that the user dropped in, which need no approval
 
     def __post_init__(self) -> None:
         if not self.text.strip():
@@ -102,8 +117,21 @@ class ListTurns(SessionRequest[list[TurnInfo]]):
     pass
 
 
-class GetDiff(SessionRequest[str]):
-    since_turn: str
+class GetTurnChanges(SessionRequest[list[FileStat]]):
+    """Empty if its checkpoints are gone."""
+
+    turn: str
+
+
+class GetReview(SessionRequest[Review]):
+    scope: ReviewScope
+
+
+class RevertChange(SessionRequest[None]):
+    """Takes back one hunk of a review, or without one the whole file. Redo brings it back."""
+
+    file: FileDiff
+    hunk: Hunk | None = None
 
 
 class PreviewUndo(SessionRequest[RestorePreview]):
@@ -256,6 +284,16 @@ class ListSessions(ProjectRequest[list[SavedSession]]):
 
 class ListFiles(ProjectRequest[list[str]]):
     pass
+
+
+class GetBranch(ProjectRequest[str]):
+    """Or the commit, if HEAD is detached. Empty outside a repository."""
+
+
+class SaveImage(ProjectRequest[str]):
+    """Keeps an image from the clipboard beside the input history, and replies with its path."""
+
+    png: str  # in base64
 
 
 class TrustProject(ProjectRequest[None]):

@@ -22,9 +22,14 @@ class Usage(Message):
         return {name: getattr(self, name) for name in USAGE_FIELDS}
 
     def __add__(self, other: Self) -> Self:
-        counts = {name: getattr(self, name) + getattr(other, name) for name in ("requests", *USAGE_FIELDS)}
-        dollars = None if self.dollars is None or other.dollars is None else self.dollars + other.dollars
-        return self.replace(**counts, dollars=dollars)
+        return type(self)(
+            requests=self.requests + other.requests,
+            input_tokens=self.input_tokens + other.input_tokens,
+            cache_creation_input_tokens=self.cache_creation_input_tokens + other.cache_creation_input_tokens,
+            cache_read_input_tokens=self.cache_read_input_tokens + other.cache_read_input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            dollars=None if self.dollars is None or other.dollars is None else self.dollars + other.dollars,
+        )
 
 
 class Card(Message):
@@ -67,6 +72,7 @@ class Status(Message):
     has_turns: bool = False
     context_tokens: int = 0
     dollars: float | None = 0.0
+    edits_unasked: bool = False  # by the mode, a grant or a rule
     card: Card | None = None
     queue: tuple[str, ...] = ()
     todos: tuple[Todo, ...] = ()

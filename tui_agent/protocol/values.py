@@ -58,6 +58,39 @@ class RevertPlan(NamedTuple):
     warnings: tuple[str, ...] = ()  # on changes that stay
 
 
+class FileStat(NamedTuple):
+    path: str
+    added: int  # lines
+    removed: int
+
+
+class Hunk(NamedTuple):
+    old_start: int
+    old_lines: int
+    new_start: int
+    new_lines: int
+    text: str  # the lines of a unified diff
+
+
+class FileDiff(NamedTuple):
+    path: str  # relative to the project, or absolute
+    status: Literal["added", "deleted", "changed"]
+    added: int = 0
+    removed: int = 0
+    hunks: tuple[Hunk, ...] = ()
+    note: str = ""
+    versions: tuple[str, ...] = ()  # what was compared, which a revert checks; empty if it cannot be reverted
+    secret: bool = False  # its lines must not be quoted to the model
+
+
+ReviewScope = Literal["turn", "session", "uncommitted"]
+
+
+class Review(NamedTuple):
+    files: tuple[FileDiff, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
 class JobInfo(NamedTuple):
     id: str
     prompt: str
@@ -108,6 +141,14 @@ class SavedSession(NamedTuple):
     path: str
 
 
+class Verbs(NamedTuple):
+    """How a call reads on the screen, in front of its subject."""
+
+    plain: str = "Call"
+    ongoing: str = "Calling"
+    done: str = "Called"
+
+
 class ToolSpec(NamedTuple):
     """What rules, hooks and front ends need to know of a tool."""
 
@@ -119,13 +160,14 @@ class ToolSpec(NamedTuple):
     body: str = ""  # an argument that is shown in full, as Markdown
     covers: tuple[str, ...] = ()  # the other tools for which a rule about this one holds
     main_agent_only: bool = False
+    verbs: Verbs = Verbs()
 
 
 class Answer(NamedTuple):
     """To a card."""
 
     card_id: str
-    choice: Literal["once", "always", "no"]
+    choice: Literal["once", "always", "project", "no"]  # "project" is "always", saved in the project's settings
     text: str = ""  # the reason for a no, or the reply to a question
 
 

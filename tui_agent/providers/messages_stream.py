@@ -100,7 +100,7 @@ class StreamedReply:
         self._blocks.append(block)
         if kind == "text":
             return ReplyDelta("text", _string(start.get("text")))
-        return ReplyDelta("call", "") if kind == "tool_use" else None
+        return ReplyDelta("call", "", _string(start.get("name"))) if kind == "tool_use" else None
 
     def _extend(self, index: str, event: Json) -> ReplyDelta | None:
         delta = _object(event.get("delta"))

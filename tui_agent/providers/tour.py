@@ -55,9 +55,10 @@ This model is a script, so it cannot act on what you type. Everything around it 
 |---|---|
 | `Ctrl-C` | stop a reply or a command at once; the app stays |
 | `Ctrl-T` | pick a task, read its log, stop it or run it again |
-| `Ctrl-O` | open the tool calls above |
+| `Ctrl-O` | show more or less of each step |
 | `!sleep 60`, then `Ctrl-B` | move a running command to the background |
-| `/diff`, `/undo` | see the change, or take it back |
+| `/diff` | review the change: revert a hunk, or comment on a line |
+| `/undo`, `?` | take the turn back; see the other keys |
 
 For real work, `/quit` and start `tui-agent` in your own project."""
 _STEPS: list[tuple[str, list[tuple[str, Json]]]] = [
@@ -67,6 +68,7 @@ _STEPS: list[tuple[str, list[tuple[str, Json]]]] = [
         "and then Enter.",
         [
             ("read_file", {"path": "cart.py"}),
+            ("read_file", {"path": "test_cart.py"}),
             ("bash", {"command": "sh build.sh", "run_in_background": True}),
             ("bash", {"command": "sh lint.sh", "run_in_background": True}),
         ],
@@ -78,7 +80,7 @@ _STEPS: list[tuple[str, list[tuple[str, Json]]]] = [
     ),
     ("", [("bash", {"command": _TESTS})]),
 ]
-_FIXED = f"Both tests pass now.\n\n```python\nreturn round({_FIX['new_text']}, 2)\n```\n\n"
+_FIXED = "Both tests pass now.\n\n"
 _UNFIXED = "I could not see the tests pass, since a step was refused or cancelled.\n\n"
 
 

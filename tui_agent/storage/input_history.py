@@ -20,6 +20,7 @@ VERSION = 1
 MAX_ENTRIES = 2000
 MAX_CHARACTERS = 100_000  # a longer input gets a file of its own, or it would crowd out the rest
 MAX_LONG_ENTRIES = 20
+MAX_IMAGES = 50
 _MAX_BYTES = 8_000_000
 
 
@@ -99,11 +100,22 @@ def remember(project: Path, text: str) -> bool:
     return True
 
 
+def save_image(project: Path, png: bytes) -> Path:
+    """For an image from the clipboard, which an input then mentions."""
+    write_private(path := _path(project, f"{time.time_ns()}.png"), png)
+    for old in sorted(path.parent.glob(f"{project_key(project)}.*.png"))[:-MAX_IMAGES]:
+        old.unlink(missing_ok=True)
+    return path
+
+
 def forget(project: Path, texts: set[str]) -> None:
     path = _path(project)
     for own in path.parent.glob(f"{project_key(project)}.*.long"):
         if texts.issuperset(_records(own)):
             own.unlink()
+    for image in path.parent.glob(f"{project_key(project)}.*.png"):
+        if any(image.name in text for text in texts):
+            image.unlink()
     if path.exists():
         gone = {_record(text=text).strip() for text in texts}
         write_private(path, b"\n".join(line for line in path.read_bytes().split(b"\n") if line not in gone))

@@ -39,7 +39,10 @@ def to_line(event: ev.Event) -> bytes:
 
 def _parsed(line: bytes) -> dict[str, Any]:
     try:
-        record = json.loads(line)
+        try:
+            record = msgspec.json.decode(line)
+        except ValueError:  # the slower parser also takes NaN, which a server can send
+            record = json.loads(line)
     except (ValueError, RecursionError):
         return {}
     return record if isinstance(record, dict) else {}

@@ -13,6 +13,7 @@ from tui_agent.engine import events as ev
 from tui_agent.system.text import Json
 
 T = TypeVar("T")
+_BASH_REMARK = re.compile(r"(\A\(no output\))?\n\[Exit code \d+\]\Z|\A\[Background task .*\n.*")
 
 
 def add_missing_fields(record: Json) -> None:
@@ -24,6 +25,8 @@ def add_missing_fields(record: Json) -> None:
         record["task"] = summary.removeprefix("started ") if name == "bash" and summary.startswith("started ") else ""
         record["pinned"] = (name, summary) in (("skill", "loaded"), ("propose_plan", "accepted"))
         record["summary"] = "" if summary in ("failed", "denied", "cancelled") else summary
+        remark = _BASH_REMARK.search(record["text"]) if name == "bash" else None
+        record["remark"] = remark[0] if remark else ""
 
 
 def turns_before_prompts(entries: Iterable[tuple[ev.Event, T]]) -> Iterator[tuple[ev.Event, T]]:

@@ -108,6 +108,16 @@ class Git:
         return GitError(f"git {subcommand} failed in {self.cwd}: {one_line(reason, 400)}")
 
 
+def current_branch(folder: Path) -> str:
+    """Or the commit, if HEAD is detached. Empty outside a repository."""
+    with contextlib.suppress(GitError):
+        git = Git(folder, timeout=5)
+        if (branch := git.run("branch", "--show-current").stdout) == b"":
+            branch = git.run("rev-parse", "--short", "HEAD").stdout
+        return branch.decode(errors="replace").strip()
+    return ""
+
+
 def _selects_repository(variable: str) -> bool:
     return variable.startswith("GIT_") and not variable.startswith("GIT_CONFIG_")
 

@@ -49,6 +49,11 @@ def visible(text: str) -> str:
     return _HIDDEN.sub(lambda found: found[0].encode("unicode_escape").decode(), clean(text))
 
 
+def visible_name(name: str) -> str:
+    """A file's name on one line, so that it cannot pass for two."""
+    return visible(name).replace("\n", "\\n").replace("\t", "\\t")
+
+
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(plain(text[: limit * 8].replace("\r", " ")).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"

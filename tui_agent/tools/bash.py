@@ -51,14 +51,15 @@ class Bash(Tool):
             timeout = timeout or (None if call.by_user else DEFAULT_TIMEOUT)
             output, result = await self._registry.run(call, command, timeout)
         if isinstance(result, TaskInfo):
-            so_far = f" Output so far:\n{output}" if output else ""
-            return _started(result, f"The user moved it to the background. You will be notified when it ends.{so_far}")
+            return _started(result, "The user moved it to the background. You will be notified when it ends.", output)
         outcome, summary, sentence = _verdict(result, timeout)
-        return ToolResult(f"{output or '(no output)'}\n[{sentence}]", outcome, summary)
+        remark = f"{'' if output else '(no output)'}\n[{sentence}]"
+        return ToolResult(output + remark, outcome, summary, remark=remark)
 
 
-def _started(task: TaskInfo, remark: str) -> ToolResult:
-    return ToolResult(f"{task_started(task.id)}\n{remark}", summary=f"started {task.id}", task=task.id)
+def _started(task: TaskInfo, sentence: str, output: str = "") -> ToolResult:
+    remark = f"{task_started(task.id)}\n{sentence}" + (" Output so far:\n" if output else "")
+    return ToolResult(remark + output, summary=f"started {task.id}", task=task.id, remark=remark)
 
 
 def _verdict(ending: Ending, timeout: float | None) -> tuple[Outcome, str, str]:

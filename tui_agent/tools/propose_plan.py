@@ -34,6 +34,8 @@ class ProposePlan(Tool):
             advice = (
                 f"Amend it and propose again: {answer.text}" if answer.text else "Stop, and ask what should change."
             )
-            return ToolResult(f"The user did not accept the plan. {advice}", "denied", "not accepted")
+            return ToolResult(
+                f"The user did not accept the plan. {advice}", "denied", "not accepted", denial=answer.text
+            )
         self._emit(ev.SettingsChanged(mode="acceptEdits" if answer.choice == "always" else "default"))
         return ToolResult("The user accepted the plan. Carry it out.", summary="accepted", pinned=True)

@@ -43,7 +43,8 @@ def test_the_terminals_bytes_may_be_cut_anywhere(cuts):
 
 @pytest.mark.parametrize(("data", "kind"), [(b"one\rtwo\r", "paste"), (b"one\r", "keys"), (b"\rtwo", "keys")])
 def test_lines_in_one_burst_are_a_paste(data, kind):
-    assert list(Decoder().feed(data, 1.0)) == [(kind, data.decode())]
+    decoder = Decoder()
+    assert [*decoder.feed(data, 1.0), *decoder.flush()] == [(kind, data.decode())]
 
 
 @given(st.lists(st.integers(0, 40), max_size=8))

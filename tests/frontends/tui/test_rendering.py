@@ -1,16 +1,22 @@
 import difflib
+import re
 
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.segment import Segment
+from rich.style import Style
 
 from tui_agent.frontends.tui.render.blocks import FunctionBlock, TextBlock, log_blocks
-from tui_agent.frontends.tui.render.code import diff_blocks
+from tui_agent.frontends.tui.render.calls import CallBlock
+from tui_agent.frontends.tui.render.diff import changed_words, diff_blocks
 from tui_agent.frontends.tui.render.lines import Line, wrap
+from tui_agent.frontends.tui.render.links import links
 from tui_agent.frontends.tui.render.markdown import MarkdownStream, markdown_blocks
+from tui_agent.frontends.tui.render.search import Search
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
 from tui_agent.frontends.tui.widgets.card import CardView
+from tui_agent.protocol.events import CallFinished, ToolCall
 from tui_agent.protocol.status import Card
 from tui_agent.system.text import plain
 
@@ -119,9 +125,63 @@ def test_search_goes_round_in_both_directions():
     viewport = Viewport([TextBlock(f"Hit {n}" if n % 20 == 0 else "miss") for n in range(1, 70)])
     viewport.resize(40, 3)
 
-    def found(step, anew=False):
-        assert viewport.search("hit", step, anew)
-        return viewport.lines()[1].text.strip()
+    search = Search(viewport)
 
-    assert [found(1, True), found(1), found(1), found(1), found(-1)] == [f"Hit {n}" for n in (20, 40, 60, 20, 60)]
-    assert not viewport.search("absent", 1)
+    def found(move, *arguments):
+        move(*arguments)
+        return viewport.lines()[1].text.strip(), search.number, search.total
+
+    seen = [found(search.begin, "hit", 1), *(found(search.step, step) for step in (1, 1, 1, -1))]
+    assert seen == [(f"Hit {20 * n}", n, 3) for n in (1, 2, 3, 1, 3)]
+    assert found(search.begin, "hit 4", 1) == ("Hit 40", 1, 1)
+    assert found(search.begin, "absent", 1)[2] == 0
+
+
+def styled(blocks, wanted):
+    return [
+        segment.text
+        for block in blocks
+        for line in block.lines(200)
+        for segment in line.segments
+        if wanted(segment.style or Style())
+    ]
+
+
+def test_bold_beside_cjk_brackets_is_bold():
+    blocks = markdown_blocks("これは**「重要」**です。**注意：**先に**f()**を 2 * 3 * 4")
+    assert styled(blocks, lambda style: style.bold) == ["「重要」", "注意：", "f()"]
+    assert drawn(blocks)[1].endswith("を 2 * 3 * 4")
+
+
+def test_only_web_addresses_and_real_files_become_links(project, monkeypatch):
+    monkeypatch.setattr(links, "project", project)
+    (project / "a.py").touch()
+    blocks = markdown_blocks("`a.py:3` `b.py` [x](vscode://run) [y](http://a.example/&#27;) see https://b.example/p.")
+    assert styled(blocks, lambda style: style.link) == ["a.py:3", "y", "https://b.example/p"]
+    assert links.to_file("a b\x1b\udcff").link.endswith("/a%20b%1B%FF")
+
+
+def test_changed_words_are_marked_only_between_similar_lines():
+    assert changed_words("total = price * count", ["unrelated()", "total = price + count"]) == [(14, 15)]
+    assert changed_words("something else entirely", ["total = price + count"]) == []
+
+
+@given(st.lists(st.sampled_from(["", "row", "x" * 500]), max_size=30), st.sampled_from(["ok", "error"]))
+def test_a_folded_command_accounts_for_every_line_and_stays_small(rows, outcome):
+    call = CallBlock(ToolCall("id", "bash", "make", "execute", {}), None)
+    call.started = 1
+    call.finish(
+        CallFinished("id", "bash", "make", outcome, "", "\n".join(rows) + "\n[Exit code 1]", remark="\n[Exit code 1]")
+    )
+    shown = drawn([call])[2:]
+    left_out = int(found[1]) if shown and (found := re.search(r"(\d+) earlier", shown[0])) else 0
+    starts = [line[6:9] for line in shown[bool(left_out) :] if line[4] == "│"]
+    assert starts == [row[:3] for row in rows[left_out:] if row] and len(shown) < 35
+
+
+def test_a_servers_call_shows_its_arguments_and_the_start_of_its_result():
+    call = CallBlock(ToolCall("id", "mcp__hub__find", "bug", "other", {"text": "bug", "in": [1]}, external=True), None)
+    call.finish(CallFinished("id", "mcp__hub__find", "bug", "ok", "", "\n".join("abcdefgh")))
+    assert [line.strip(" │") for line in drawn([call])[1:]] == [
+        *("✓ Called hub/find", "text: bug", "in: [1]", "a", "b", "c", "… 5 more lines")
+    ]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.log import EventLog, Loader
-from tui_agent.engine.history.messages import CHARACTERS_PER_TOKEN, History, result_block, text_block, without
+from tui_agent.engine.history.messages import CHARACTERS_PER_TOKEN, History, Mark, result_block, text_block, without
 from tui_agent.protocol.status import INPUT_FIELDS
 from tui_agent.protocol.values import Span
 from tui_agent.system.text import Json
@@ -59,7 +58,7 @@ class Conversation:
         self.started_calls: set[str] = set()
         self.files_seen: dict[str, ev.FileSeen] = {}
         self.result_positions: dict[str, int] = {}  # in the log, by call
-        self._go_back_to_turn_start = self._mark()
+        self._turn_start = Mark(self.history), Knowledge()
         self._thinking_refusals = 0  # in the latest turn
         self._measured = (0, 0)  # tokens that the server last counted, and the history's characters then
         for event, loader in log.with_loaders() if log else ():
@@ -89,9 +88,10 @@ class Conversation:
             case ev.TurnStarted(turn_id):
                 self.turns.append(TurnRecord(turn_id, len(self.log)))
                 self._thinking_refusals = 0
-                self._go_back_to_turn_start = self._mark()
+                self._turn_start = Mark(self.history), replace(self.known)
             case ev.TurnRefused():
-                self._go_back_to_turn_start()
+                self._replace_history(self._turn_start[0].history())
+                self.known = self._turn_start[1]
             case ev.Checkpoint():
                 self._add_checkpoint(event)
             case ev.Compacted():
@@ -103,6 +103,8 @@ class Conversation:
                 self.files_seen[path] = event
             case ev.TodosSet(todos):
                 self.todos = todos
+            case ev.Reverted():
+                self.history.add_user([text_block(event.note)])
             case ev.Rewound(turn_id, conversation=False):
                 undone = self.turns_since(turn_id)
                 for turn in undone:
@@ -122,16 +124,6 @@ class Conversation:
         message = self.log[prompt.position]
         assert isinstance(message, ev.UserMessage)
         return message.blocks
-
-    def _mark(self) -> Callable[[], None]:
-        """Returns what takes the model back to knowing only what it knows now."""
-        history, known = self.history.mark(), replace(self.known)
-
-        def go_back() -> None:
-            self._replace_history(history())
-            self.known = known
-
-        return go_back
 
     def _add_note(self, note: ev.Note) -> None:
         self.history.add_user([text_block(note.text)])
@@ -181,5 +173,6 @@ class Conversation:
         )
 
     def _replace_history(self, history: History) -> None:
+        self._turn_start[0].release_the_rest()
         history.call_ids |= self.history.call_ids
         self.history, self._measured = history, (0, 0)

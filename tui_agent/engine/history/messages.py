@@ -6,7 +6,7 @@ A message has a role and content blocks: text, image, thinking, tool_use and too
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from tui_agent.system.text import Json
 
@@ -149,12 +149,6 @@ class History:
         spared = {id(image) for image in self.images[-keep:]} if keep else ()
         return History({**each, "content": without(each["content"], block_type, spared)} for each in self.messages)
 
-    def mark(self) -> Callable[[], History]:
-        """Returns what makes a copy of the history as it is now. Only its last message can still change."""
-        settled = max(0, len(self.messages) - 1)
-        last = [{**message, "content": list(message["content"])} for message in self.messages[settled:]]
-        return lambda: History([*self.messages[:settled], *last])
-
     def for_request(self) -> list[Json]:
         """The messages, ending with the user's. All but the last will never change, so a provider may cache them."""
         self._close_open_calls()
@@ -178,6 +172,22 @@ class History:
         if len(content) > 1:
             order = {call["id"]: place for place, call in enumerate(calls_of(self.messages[-2]["content"]))}
             content.sort(key=lambda block: order.get(block.get("tool_use_id"), len(order)))
+
+
+class Mark:
+    """A history as it is now, without copying it: only its last message can still change."""
+
+    def __init__(self, history: History) -> None:
+        self._messages = history.messages
+        self._settled = max(0, len(history.messages) - 1)
+        self._last = [{**message, "content": list(message["content"])} for message in history.messages[self._settled :]]
+
+    def release_the_rest(self) -> None:
+        """Once that history is replaced, so that what came after the mark can be freed."""
+        self._messages = self._messages[: self._settled]
+
+    def history(self) -> History:
+        return History([*self._messages[: self._settled], *self._last])
 
 
 def _is_sendable(block: Json) -> bool:

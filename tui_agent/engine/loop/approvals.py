@@ -24,6 +24,7 @@ class Approvals:
         self.refusals: list[Refusal] = []  # the calls and plans that the user has said no to
         self.prompt_lock = asyncio.Lock()  # held around `ask`, so that cards wait their turn
         self._answers: asyncio.Queue[Answer] = asyncio.Queue()
+        self._passes_now: Callable[[], bool] | None = None
         self._emit = emit
         self._before_card = before_card
 
@@ -31,12 +32,18 @@ class Approvals:
         if self.card and self.card.id == answer.card_id:
             self._answers.put_nowait(answer)
 
+    def reconsider(self) -> None:
+        """Settles the open card, if its call no longer needs an approval."""
+        if self.card and self._passes_now and self._passes_now():
+            self.answer(Answer(self.card.id, "once"))
+
     async def ask_in_turn(self, card: Card) -> Answer:
         async with self.prompt_lock:
             return await self.ask(card)
 
-    async def ask(self, card: Card) -> Answer:
+    async def ask(self, card: Card, passes_now: Callable[[], bool] | None = None) -> Answer:
         self._before_card()
+        self._passes_now = passes_now
         self.card = card = card.replace(id=f"card_{os.urandom(6).hex()}")
         self._emit(ev.CardOpened(card))
         try:

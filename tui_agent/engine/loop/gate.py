@@ -21,7 +21,7 @@ from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Action, Call, Tool, Too
 from tui_agent.errors import UserError
 from tui_agent.protocol.status import Card
 from tui_agent.system.log import describe_bug
-from tui_agent.system.text import Json, clean, clip, one_line
+from tui_agent.system.text import Json, clean, clip, one_line, visible_name
 
 NOT_RUN = ToolResult("Cancelled before it ran. Nothing was changed.", "cancelled", "not run")
 _CHANGING = ("write", "command", "external")
@@ -55,6 +55,7 @@ def finished(block: Json, result: ToolResult, tools: Mapping[str, Tool]) -> ev.T
         pinned=result.pinned,
         denial=clean(result.denial),
         needs_rule=result.needs_rule,
+        remark=clean(result.remark),
     )
 
 
@@ -117,8 +118,8 @@ class Gate:
                 try:
                     result = await tool.run(call)
                 except asyncio.CancelledError:
-                    so_far = f" Output so far:\n{call.partial}" if call.partial else ""
-                    result = ToolResult(f"Cancelled while it ran.{so_far}", "cancelled")
+                    remark = "Cancelled while it ran." + (" Output so far:\n" if call.partial else "")
+                    result = ToolResult(remark + call.partial, "cancelled", remark=remark)
                     raise
                 result = await self._run_post_hooks(call, result)
         except StopTurn as stop:
@@ -233,10 +234,20 @@ class Gate:
                 advice="Go on without it.",
                 needs_rule=not (by_hook or (action.leaves_sandbox and self.state.sandbox)),
             )
-        answer = await self.approvals.ask(self._card(action, verdict, diff, call))
+
+        def passes_now() -> bool:
+            with contextlib.suppress(Denied, UserError):
+                return action.kind == "write" and not by_hook and self._judge(action, False).decision == "allow"
+            return False
+
+        answer = await self.approvals.ask(self._card(action, verdict, diff, call), passes_now)
         if answer.choice == "no":
             advice = f"Their reason: {answer.text}" if answer.text else "Do not try it another way; ask what they want."
-            raise Denied("the user said no.", advice=advice)
+            denied = Denied("the user said no.", advice=advice)
+            denied.result = denied.result._replace(
+                denial=f"You said no: {answer.text}" if answer.text else "You said no."
+            )
+            raise denied
         if answer.choice == "always":
             for rule in verdict.grants:
                 self.emit(ev.RuleGranted(rule))
@@ -245,6 +256,8 @@ class Gate:
         body = action.target
         if action.kind in ("read", "write") and Path(body).is_relative_to(self.project):
             body = str(Path(body).relative_to(self.project))
+        if action.kind in ("read", "write"):
+            body = visible_name(body)
         title = _TITLES.get(action.kind, f"Use {action.tool}")
         if call.arguments.get("run_in_background") is True:
             title += " in the background"

@@ -17,7 +17,7 @@ from tui_agent.engine.prompts import attachment
 from tui_agent.engine.session.mentions import MAX_MENTIONS, mentioned
 from tui_agent.engine.state import SessionState
 from tui_agent.engine.tool import Tool
-from tui_agent.system.text import Json, clean
+from tui_agent.system.text import Json, clean, one_line
 
 
 @dataclass(kw_only=True)
@@ -51,7 +51,7 @@ class Delivery:
             self.emit(ev.PromptDequeued(queued.id))
             self.emit(ev.DraftRestored(queued.text))
             return False
-        files, names = await self._read_mentions(queued.text)
+        files, names = await self._read_mentions(queued)
         if queued.id not in self.state.queue:
             return False
         blocks = [text_block(queued.expanded or queued.text), *queued.attachments, *files]
@@ -60,18 +60,21 @@ class Delivery:
         self.emit(ev.UserMessage(queued.id, queued.text, blocks, [*queued.attached, *names]))
         return True
 
-    async def _read_mentions(self, text: str) -> tuple[list[Json], list[str]]:
+    async def _read_mentions(self, queued: ev.PromptQueued) -> tuple[list[Json], list[str]]:
         """The blocks, and the names of what is in them. A secret file still asks: the text may have been pasted."""
         blocks: list[Json] = []
         names = []
-        mentions = mentioned(text, self.project)
+        mentions, missing = mentioned(queued.text, self.project)
+        if missing:
+            listed = one_line(", ".join(f"@{name}" for name in missing))
+            self.emit(ev.Notice(f"Not attached, since there is no such file: {listed}", "warning"))
         if len(mentions) > MAX_MENTIONS:
             self.emit(ev.Notice(f"Only the first {MAX_MENTIONS} mentioned files are attached.", "warning"))
         for name, arguments in list(mentions.items())[:MAX_MENTIONS]:
             call = {"id": "", "name": "read_file", "input": arguments}
             if name.endswith("/"):
                 call = {"id": "", "name": "glob", "input": {**arguments, "pattern": "**/*"}}
-            result, action = await self.gate.run(call, self.tools, lambda _: None)
+            result, action = await self.gate.run(call, self.tools, lambda _: None, by_user=name in queued.dropped)
             if not action:
                 why = f"Permission denied: {result.denial}" if result.denial else result.text
                 self.emit(ev.Notice(f"{name} is not attached. {why}", "warning"))

@@ -30,6 +30,7 @@ class PromptQueue:
         expanded: str = "",
         attachments: Sequence[Json] = (),
         attached: Sequence[str] = (),
+        dropped: Sequence[str] = (),
     ) -> str:
         """Returns the prompt's id."""
         queued = ev.PromptQueued(
@@ -39,12 +40,15 @@ class PromptQueue:
             expanded=clean(expanded),
             attachments=attachments,
             attached=attached,
+            dropped=dropped,
         )
         self._emit(queued)
         self._on_queued(queued)
         return queued.id
 
-    def say(self, text: str, attachments: Sequence[Json] = (), attached: Sequence[str] = ()) -> str:
+    def say(
+        self, text: str, attachments: Sequence[Json] = (), attached: Sequence[str] = (), dropped: Sequence[str] = ()
+    ) -> str:
         """Like `submit`, but /compact, /init or a custom /command does what it stands for."""
         expanded = None
         if text.startswith("/") and (words := text[1:].split(maxsplit=1)):
@@ -52,7 +56,7 @@ class PromptQueue:
             if name == "compact":
                 return self.submit(text, "compact", arguments)
             expanded = f"{prompts.INIT}\n{arguments}" if name == "init" else self._guidance.expand(name, arguments)
-        return self.submit(text, "message", expanded or "", attachments, attached)
+        return self.submit(text, "message", expanded or "", attachments=attachments, attached=attached, dropped=dropped)
 
     def take_back(self, count: int | None = None) -> None:
         """Returns the last `count` queued prompts, or all of them, to the input."""

@@ -254,6 +254,8 @@ class Session:
             if failed and turn.reached_model and conversation.history.awaits_user:
                 self.emit(ev.Note(prompts.INTERRUPTED))
             self.queue.take_back()
+        if turn.reached_model:
+            ending = ending.replace(seconds=turn.seconds, dollars=turn.dollars)
         self.checkpointer.pause()
         self._turn = None
         self._idle.set()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -51,6 +52,17 @@ class Turn:
         self._requests = 0
         self._stop_blocks = 0
         self._agent: Agent | None = None
+        self._began = time.monotonic()
+        self._dollars_before = self.state.usage.dollars
+
+    @property
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._began, 1)
+
+    @property
+    def dollars(self) -> float | None:
+        now, before = self.state.usage.dollars, self._dollars_before
+        return None if now is None or before is None else round(now - before, 6)
 
     async def run(self, woken: bool) -> None:
         """A turn that a task has `woken` needs no prompt."""

@@ -1,4 +1,4 @@
-"""Goes back to checkpoints, and forth again."""
+"""Shows what turns changed, takes it back, and brings it back again."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from tui_agent.engine.history.conversation import TurnRecord
 from tui_agent.engine.ports import Checkpoints
 from tui_agent.engine.state import SessionState
 from tui_agent.errors import TurnIsRunning, UserError
-from tui_agent.protocol.values import RevertPlan, Span
+from tui_agent.protocol.values import FileDiff, FileStat, Hunk, RevertPlan, Review, ReviewScope, Span
 from tui_agent.system.spawn import spawn
-from tui_agent.system.text import one_line
+from tui_agent.system.text import clean, one_line
 
 _NO_REDO = "There is nothing to redo: nothing has been undone."
 
@@ -46,9 +46,33 @@ class Undo:
     def _ended(self, spans: list[Span]) -> list[Span]:
         return spans[:-1] if spans and not spans[-1].after and self._checkpointer.only_watching else spans
 
-    async def diff(self, turn_id: str) -> str:
-        spans = await self._spans_since(turn_id)
-        return await self._checkpoints.diff(spans) if spans else ""
+    async def stats(self, turn_id: str) -> list[FileStat]:
+        await self._checkpointer.wait_for_snapshots()
+        spans = [
+            span for turn in self._state.conversation.turns_since(turn_id)[:1] for span in turn.spans if span.after
+        ]
+        with contextlib.suppress(UserError):  # they were pruned
+            return await self._checkpoints.stats(spans) if spans else []
+        return []
+
+    async def review(self, scope: ReviewScope) -> Review:
+        if scope == "uncommitted":
+            return await self._checkpoints.review(None)
+        turns = self.turns()
+        spans = await self._spans_since(turns[-1 if scope == "turn" else 0].id) if turns else []
+        return await self._checkpoints.review(spans) if spans else Review()
+
+    async def revert(self, file: FileDiff, hunk: Hunk | None) -> None:
+        async with self._between_turns():
+            span = await self._checkpoints.prepare_revert(file, hunk)
+            what = f"the change to {file.path}"
+            if hunk and len(file.hunks) > 1:
+                what += f" in lines {hunk.new_start}-{hunk.new_start + max(0, hunk.new_lines - 1)}"
+            self._emit(restoring := ev.RestoreStarted(span.before, span.after, "", False, reverts=clean(what)))
+            if await self._carry_out(restoring):
+                raise UserError(
+                    f"{file.path} could not be written, so it is as it was. Check its folder's permissions."
+                )
 
     async def plan(self, turn_id: str) -> RevertPlan:
         return await self._plan(await self._spans_since(turn_id))
@@ -118,7 +142,12 @@ class Undo:
     async def _carry_out(self, restoring: ev.RestoreStarted) -> list[str]:
         before, after, turn_id, conversation = restoring.before, restoring.after, restoring.turn, restoring.conversation
         files = (before, after) if before != after else ()
-        left = await self._checkpoints.restore(Span(before, after), unstage=bool(turn_id)) if files else []
+        unstage = bool(turn_id or restoring.reverts)
+        left = await self._checkpoints.restore(Span(before, after), unstage=unstage) if files else []
+        if restoring.reverts:
+            note = f"[The user reverted {restoring.reverts}. Read the file again before you edit it.]"
+            self._emit(ev.Reverted(restoring.reverts, note, () if left else files))
+            return left
         undone = self._state.conversation.turns_since(turn_id)
         self._emit(ev.Rewound(turn_id, conversation, files) if turn_id else ev.Redone(files))
         if undone:

@@ -7,8 +7,9 @@ from typing import Literal
 from tui_agent.protocol.status import Card
 from tui_agent.protocol.values import Answer
 
-Verdict = Literal["once", "always", "no"]
+Verdict = Literal["once", "always", "project", "no"]
 _WORDS: dict[str, Verdict] = {"y": "once", "yes": "once", "a": "always", "always": "always", "n": "no", "no": "no"}
+_CHORDS: dict[str, Verdict] = {"once": "once", "always": "always", "project": "project", "no": "no"}
 
 
 def answer_in(text: str, card: Card, typed_for_it: bool = True) -> Answer | None:
@@ -19,6 +20,8 @@ def answer_in(text: str, card: Card, typed_for_it: bool = True) -> Answer | None
         numbered = {str(number): choice for number, choice in enumerate(card.choices, 1)}
         reply = text if text in card.choices else numbered.get(text, text)
         return Answer(card.id, "once", reply) if typed_for_it else None
+    if text.lower() == "p" and card.grants:
+        return Answer(card.id, "project") if typed_for_it else None
     if verdict := _WORDS.get(text.lower()):
         return _chosen(verdict, card) if typed_for_it else None
     if typed_for_it and text[:2].lower() in ("n ", "n\n"):
@@ -29,8 +32,8 @@ def answer_in(text: str, card: Card, typed_for_it: bool = True) -> Answer | None
 def answer_for_key(action: str, card: Card) -> Answer | None:
     """For an action of the keymap."""
     if card.kind != "question":
-        verdict = _WORDS.get("yes" if action == "once" else action)
-        return _chosen(verdict, card) if verdict else None
+        verdict = _CHORDS.get(action)
+        return _chosen(verdict, card) if verdict and (card.grants or verdict != "project") else None
     numbered = {f"choice_{number}": choice for number, choice in enumerate(card.choices, 1)}
     if action in numbered:
         return Answer(card.id, "once", numbered[action])

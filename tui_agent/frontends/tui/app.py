@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import os
 import signal
 from collections.abc import Callable, Coroutine
 from pathlib import Path
@@ -32,6 +33,7 @@ from tui_agent.frontends.tui.styles import STYLES
 from tui_agent.frontends.tui.textual_internals import BaseApp
 from tui_agent.frontends.tui.ui import Ui
 from tui_agent.frontends.tui.views.stack import ViewStack
+from tui_agent.frontends.tui.widgets.canvas import Page
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.client import SessionClient
 
@@ -56,18 +58,18 @@ class AgentApp(BaseApp, inherit_bindings=False):
         self._build_parts()
         self._follow_terminal = client.preferences.theme == "auto"
         dark = themes.guess_dark() if self._follow_terminal else client.preferences.theme == "dark"
-        self.register_theme(theme := themes.use(dark))
+        self.register_theme(theme := themes.use(dark, self.console.color_system))
         self.set_reactive(BaseApp.theme, theme.name)  # assigning it would have every style parsed twice
         self.stylesheet.set_variables(self.get_css_variables())
 
     def _build_parts(self) -> None:
         client = self._client
         keymap = Keymap(client.preferences.keys)
-        self._notifier = notifier = Notifier(self.write_to_terminal, client.preferences.notify)
         self._ui = ui = Ui(self._paint, self._report, self.app_context)
+        self._notifier = notifier = Notifier(self.write_to_terminal, ui, client.preferences.notify)
         self._draft = draft = Draft(client, ui)
         self._session = session = SessionView(client, ui, draft, notifier, keymap)
-        views = ViewStack(self, ui, draft, lambda: completer.update())
+        self._views = views = ViewStack(self, ui, draft, lambda: completer.update())
         panel_list = PanelList(
             client=client, ui=ui, session=session, views=views, prompt=draft.prompt, notifier=notifier
         )
@@ -150,10 +152,30 @@ class AgentApp(BaseApp, inherit_bindings=False):
     def on_canvas_stale(self) -> None:
         self._ui.draw()
 
+    def on_page_selected(self, message: Page.Selected) -> None:
+        self.copy(message.text)
+
+    def on_prompt_input_selected(self) -> None:
+        prompt = self._draft.prompt
+        self.copy(prompt.chips.expand(prompt.selected_text))
+
+    def go_to_shell(self) -> None:
+        """As the terminal would on Ctrl-Z. The kernel ignores it where no shell could resume us."""
+        self._draft.prompt.keep()
+        with self.suspend():
+            self._ui.draw()  # so that a card counts as unseen
+            if self._client.status.busy:
+                print("The turn is paused, but its command goes on. `fg` brings tui-agent back.", flush=True)
+            handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+            os.killpg(os.getpgrp(), signal.SIGTSTP)  # a wrapper such as `uv run` must stop too
+            signal.signal(signal.SIGTSTP, handler)
+
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.AppFocus | events.AppBlur):  # Textual would restyle everything, and drop the focus
             self._notifier.set_focus(focused := isinstance(event, events.AppFocus))
             self.write_to_terminal(ASK_BACKGROUND if focused and self._follow_terminal else "")
+            if focused:
+                self._session.update_branch()
             self._ui.draw_soon()
         elif not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
             if isinstance(event, events.MouseDown) and not event.is_forwarded:
@@ -178,7 +200,7 @@ class AgentApp(BaseApp, inherit_bindings=False):
         self._ui.draw()
 
     def _set_dark(self, dark: bool) -> None:
-        self.register_theme(theme := themes.use(dark))
+        self.register_theme(theme := themes.use(dark, self.console.color_system))
         self.theme = theme.name
 
     def on_overdrawn(self) -> None:
@@ -214,10 +236,13 @@ class AgentApp(BaseApp, inherit_bindings=False):
     def _report(self, error: BaseException) -> None:
         from tui_agent.system.log import describe_bug
 
-        if isinstance(error, UserError | OSError):
-            return self._session.notice(str(error), "error")
-        self._client.request(rq.StartLog())
-        return self._session.notice(f"That hit a bug in tui-agent: {describe_bug(error, 'the app')}", "error")
+        text = str(error)
+        if not isinstance(error, UserError | OSError):
+            self._client.request(rq.StartLog())
+            text = f"That hit a bug in tui-agent: {describe_bug(error, 'the app')}"
+        self._session.notice(text, "error")
+        if self._views.top or not self._session.transcript.viewport.at_end:
+            self._ui.flash(text, error=True)
 
     def copy(self, text: str) -> None:
         from tui_agent.frontends.tui.clipboard import copy_natively

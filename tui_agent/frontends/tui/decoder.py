@@ -7,13 +7,17 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
+from tui_agent.frontends.tui.extended_keys import CTRL_C
+
 Kind = Literal["keys", "paste", "reply"]
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
 _REPLY = r"(?:\]\d|P[\d>!]|_G)[^\x07\x1b]{0,4000}"
 _SPECIAL = re.compile(rf"\x1b\[200~|\x1b{_REPLY}(?:\x07|\x1b\\)")
 _UNFINISHED = re.compile(rf"\x1b(?:\[[0-?]{{0,64}}[ -/]?|O\d?|[\]P_]|{_REPLY}\x1b?)?\Z")
 _PLAIN_TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")
-_KEY = re.compile(r"\x1b(?:\x1b\[[A-D]|\[[0-?]*[ -/]*[@-~]|O\d?[@-~]|[\r -\x7f])|[^\x00-\x1f\x7f]+|.", re.S)
+_KEY = re.compile(
+    r"\x1b(?:\x1b\[[A-D]|\[\[[A-E]|\[M...|\[\d+\$|\[[0-?]*[ -/]*[@-~]|O\d?[@-~]|[\r -\x7f])|[^\x00-\x1f\x7f]+|.", re.S
+)
 _REST_OF_A_KEY = re.compile(r"[\[\]\r]|O.")
 _ALSO_TYPED = re.compile(r"[Obdf\d\x7f]\Z")  # the rest of a key only if it comes sooner than a finger could
 _QUICKER_THAN_FINGERS = 0.11
@@ -32,11 +36,14 @@ class Decoder:
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._held = ""  # may be the start of a sequence
         self._pasted: list[str] | None = None
-        self._bare_paste_at = self._fed_at = -1.0
+        self._unmarked: list[str] = []  # a paste that the terminal did not mark, which comes in several reads
+        self._fed_at = -1.0
 
     @property
     def timeout(self) -> float | None:
         """The seconds of silence after which to call `flush`."""
+        if self._unmarked:
+            return _SAME_BURST
         if self._pasted is not None or self._held.startswith("\x1b["):
             return _SEQUENCE_WAIT
         return _ESCAPE_WAIT if self._held else None
@@ -47,20 +54,22 @@ class Decoder:
             at_once = now - self._fed_at < _QUICKER_THAN_FINGERS and _ALSO_TYPED.match(text)
             if not (at_once or _REST_OF_A_KEY.match(text)):
                 yield from self.flush()  # Esc, and then typing
-        elif text == "\x03":
+        elif text in ("\x03", CTRL_C):
             yield from self.flush()  # pressed, not pasted: the end of a paste may have been lost
+        if now - self._fed_at > _SAME_BURST:
+            yield from self._end_unmarked_paste()
         self._fed_at = now
         for part in filter(None, re.split("(\x03)", text)):  # Ctrl-C must not make keys of the paste before it
-            yield from self._sort(part, now)
+            yield from self._sort(part)
 
-    def _sort(self, text: str, now: float) -> Iterator[tuple[Kind, str]]:
+    def _sort(self, text: str) -> Iterator[tuple[Kind, str]]:
         text, self._held = self._held + text, ""
         # Nobody types a line, Enter and more within one read: that is a paste, in a terminal that does not mark them.
-        in_one_burst = "\r" in text.strip("\r\n") or now - self._bare_paste_at < _SAME_BURST
+        in_one_burst = "\r" in text.strip("\r\n") or self._unmarked
         if in_one_burst and self._pasted is None and _PLAIN_TEXT.fullmatch(text):
-            self._bare_paste_at = now
-            yield "paste", text
+            self._unmarked.append(text)
             return
+        yield from self._end_unmarked_paste()
         while text:
             if self._pasted is not None:
                 inside, ended, text = text.partition(_PASTE_END)
@@ -82,8 +91,14 @@ class Decoder:
                 yield "keys", text[:cut]
                 return
 
+    def _end_unmarked_paste(self) -> Iterator[tuple[Kind, str]]:
+        parts, self._unmarked = self._unmarked, []
+        if parts:
+            yield "paste", "".join(parts)
+
     def flush(self) -> Iterator[tuple[Kind, str]]:
         """Nothing more is coming: a lone ESC is the key, and half a sequence is nothing."""
+        yield from self._end_unmarked_paste()
         pasted, held, self._pasted, self._held = self._pasted, self._held, None, ""
         if pasted is not None:
             yield "paste", "".join(pasted) + held

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
+import base64
 from collections.abc import Sequence
 
+from tui_agent.errors import UserError
 from tui_agent.frontends.tui.ui import Ui
 from tui_agent.frontends.tui.widgets.prompt import PromptInput
 from tui_agent.protocol.client import SessionClient
-from tui_agent.protocol.requests import RememberInput, SaveDraft
+from tui_agent.protocol.requests import RememberInput, SaveDraft, SaveImage
 from tui_agent.protocol.status import Card
 from tui_agent.system.text import one_draft
 
@@ -22,7 +25,7 @@ class Draft:
 
     @property
     def text(self) -> str:
-        return self.prompt.text
+        return self.prompt.full_text
 
     def give_back(self, text: str, at_end: bool = False) -> None:
         """Puts text in the input, beside whatever is being typed."""
@@ -30,6 +33,24 @@ class Draft:
         with self._ui.app_context():
             self.prompt.set_draft(one_draft([self.text, text] if at_end else [text, self.text]))
         self._ui.draw_soon()
+
+    async def paste_image(self) -> None:
+        """From the clipboard."""
+        from tui_agent.frontends.tui.clipboard import clipboard_image
+
+        prompt = self.prompt
+        try:
+            found = await asyncio.to_thread(clipboard_image)
+        except UserError as error:
+            return self._ui.flash(str(error), error=True)
+        if isinstance(found, bytes):
+            path = await self._client.request(SaveImage(base64.b64encode(found).decode()))
+            prompt.type(f"{prompt.chips.for_image(path, 'clipboard')} ")
+        elif found:
+            prompt.paste("\n".join(found))
+        else:
+            self._ui.flash("The clipboard holds no image. For text, use your terminal's paste key.")
+        return self._ui.draw()
 
     def remember(self, text: str) -> None:
         """Adds it to the input history."""

@@ -15,6 +15,7 @@ from typing import Any
 from textual import events
 from textual.message import Message
 
+from tui_agent.frontends.tui import extended_keys
 from tui_agent.frontends.tui.decoder import Decoder, Kind, split_keys
 from tui_agent.frontends.tui.early import ENTER_SCREEN, EarlyInput
 from tui_agent.frontends.tui.textual_internals import BaseDriver, XTermParser
@@ -91,7 +92,7 @@ class Driver(BaseDriver):
         super().start_application_mode()  # type: ignore[no-untyped-call]
         if self._early:
             self.attrs_before, self._early = self._early.modes, None
-        self.write("\x1b[22;2t")  # saves the window's title
+        self.write(f"\x1b[22;2t{extended_keys.ASK_FOR_THEM}")  # the first saves the window's title
         with contextlib.suppress(termios.error):
             self._raw_modes = termios.tcgetattr(self.fileno)
 
@@ -100,12 +101,13 @@ class Driver(BaseDriver):
         with contextlib.suppress(termios.error):
             termios.tcsetattr(self.fileno, termios.TCSANOW, self._raw_modes)
         self.write(f"{ENTER_SCREEN}\x1b[?25l\x1b[?1004h\x1b[?2004h\x1b[?7l")  # cursor, focus, pastes, wrapping
+        self.write(f"\x1b[<u{extended_keys.ASK_FOR_THEM}")
         self.enable_mouse()
         signal.raise_signal(signal.SIGWINCH)
         self.process_message(Overdrawn())
 
     def stop_application_mode(self) -> None:
-        self.write("\x1b[23;2t")
+        self.write(f"\x1b[23;2t{extended_keys.STOP_ASKING}")
         super().stop_application_mode()
 
     def disable_input(self) -> None:
@@ -165,10 +167,17 @@ def _key_messages(parser: XTermParser, key: str) -> list[Message]:
     if key[0] != "\x1b":
         if len(key) > _LONGEST_RUN_OF_KEYS:
             return [*parser.feed(key[0]), Typed(key[1:])]  # the first key settles what has the keyboard
-        return list(parser.feed(key))
+        # Textual takes joiners and wide spaces for keys that type nothing.
+        return [event for each in key for event in (parser.feed(each) if each < "\xa0" else [Typed(each)])]
     if (rest := key[1:]) in _ALT_KEYS or len(rest) == 1:
-        types = rest not in _ALT_KEYS and rest not in "bdf123456789"  # tmux joins Esc to the letter that follows it
+        types = rest not in _ALT_KEYS and rest not in "bdf123456789<>_"  # tmux joins Esc to the letter that follows it
         return [events.Key(f"alt+{_ALT_KEYS.get(rest, rest)}", rest if types else None)]
-    if not (messages := list(parser.feed(key))):
-        list(parser.feed(_FOCUS_REPORT))  # the parser still waits for the end of a sequence that it does not know
-    return messages
+    if extended_keys.is_extended(key):
+        name, text = extended_keys.decode(key)
+        return [events.Key(name, None)] if name else list(parser.feed(text)) if text else []
+    if not (key := extended_keys.classic(key)):
+        return []
+    if len(messages := list(parser.feed(key))) == 1:
+        return messages
+    list(parser.feed(_FOCUS_REPORT))  # the parser still waits for the end of a sequence that it does not know
+    return []

@@ -13,13 +13,30 @@ from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.commands.runner import SlashCommands
 from tui_agent.frontends.tui.completion import Completer
 from tui_agent.frontends.tui.input_worker import Submitted
-from tui_agent.frontends.tui.render.viewport import Place, Viewport
+from tui_agent.frontends.tui.render.blocks import Detail, log_blocks
+from tui_agent.frontends.tui.render.viewport import Place
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.status import Card
 from tui_agent.protocol.values import Answer, Mode
 from tui_agent.system.text import one_draft
 
 _KEY_REPEAT = 0.7  # seconds that a keyboard may wait before it repeats a held key
+_BRING_TEXT_BACK = (
+    "ctrl+v",
+    "ctrl+y",
+    "alt+y",
+    "ctrl+underscore",
+    "alt+_",
+    "alt+/",
+    "ctrl+shift+z",
+    "super+z",
+    "super+y",
+)
+_NEXT_DETAIL: dict[Detail, tuple[Detail, str]] = {
+    "normal": ("everything", "Showing everything."),
+    "everything": ("compact", "Showing one line for each call."),
+    "compact": ("normal", "Showing the usual detail."),
+}
 _NEXT_MODE: dict[Mode, Mode] = {"default": "acceptEdits", "acceptEdits": "plan"}
 
 
@@ -39,14 +56,17 @@ class Keyboard:
 
     def pending_answer(self) -> Answer | None:
         """What Enter would answer."""
-        view, text = self._session.card, self._prompt.text
+        view, text = self._session.card, self._draft.text if self._session.card else ""
         if not view or text.startswith("!") or (text.startswith("/") and self._commands.is_command(text)):
             return None
         return answers.answer_in(text, view.card, self._draft.typed_for is view.card)
 
     def click_card(self, event: events.Click) -> None:
         view = self._session.card
-        if view and view.was_shown_by(self.mouse_down_at) and (answer := view.answer_at(event.x, event.y)):
+        if view and view.offers_more_at(event.y):
+            view.full_screen = not view.full_screen
+            self._ui.draw()
+        elif view and view.was_shown_by(self.mouse_down_at) and (answer := view.answer_at(event.x, event.y)):
             if event.chain > 1:
                 self._ui.flash("A double click answers only one card.")
             else:
@@ -62,7 +82,9 @@ class Keyboard:
             self._panel_list.leave()
             card = draft.typed_for if draft.text else self._card_shown_by(event.time)
             draft.typed_for = card if card and answers.may_paste_into(draft.text, card) else None
-            self._prompt.type(event.text)
+            if not event.text:  # what some terminals send when the clipboard holds an image
+                self._ui.spawn(draft.paste_image())
+            self._prompt.paste(event.text)
             self._prompt.keep()
             self._completer.update()
         self._ui.draw()
@@ -83,7 +105,9 @@ class Keyboard:
             self.interrupt()
         elif action == "quit" and not self._prompt.text and (self._session.setting_up or not view):
             self._commands.run("/quit")
-        elif held and action in ("once", "always"):
+        elif action == "suspend":
+            self._terminal.go_to_shell()
+        elif held and action in ("once", "always", "project"):
             self._ui.flash("A key that is held down answers only one card.")
         elif view:
             view.press(event)
@@ -102,7 +126,7 @@ class Keyboard:
         prompt, view = self._prompt, self._views.top
         viewport = view.viewport if view else self._session.transcript.viewport
         if selected := (viewport.selected_text() if viewport else "") or prompt.selected_text:
-            self._terminal.copy(selected)
+            self._terminal.copy(prompt.chips.expand(selected) if selected == prompt.selected_text else selected)
             prompt.move_cursor(prompt.cursor_location)
             if viewport:
                 viewport.selection = None
@@ -148,9 +172,9 @@ class Keyboard:
         draft.mid_sentence = action != "send"
         if begins:
             draft.typed_for = self._card_shown_by(event.time) if event.is_printable else None
-        elif event.key in ("ctrl+v", "ctrl+z", "ctrl+y"):
+        elif event.key in _BRING_TEXT_BACK:
             draft.typed_for = None
-        if self._completer.update() or begins or not prompt.text:
+        if self._completer.update() or begins or len(prompt.text) < 3 or prompt.chips.in_use:
             self._ui.draw()
 
     def _enter(self) -> None:
@@ -159,7 +183,7 @@ class Keyboard:
             prompt.action_delete_left()
             prompt.type("\n")
         elif prompt.text.strip():
-            line = Submitted(prompt.text, self.pending_answer())
+            line = Submitted(prompt.full_text, self.pending_answer())
             self._draft.typed_for = None
             prompt.take()
             if self._overtaken is None:
@@ -171,9 +195,35 @@ class Keyboard:
             self._session.transcript.viewport.to_end()
             self._send(rq.SendQueue())
 
-    def _scrolled_viewport(self) -> Viewport:
-        card = self._session.card
-        return card.viewport if card and card.scrolls else self._session.transcript.viewport
+    def _page(self, direction: int) -> None:
+        """A long card stands below the transcript's end, as if it were the next page."""
+        card, transcript = self._session.card, self._session.transcript.viewport
+        if card and card.full_screen:
+            card.full_screen = direction > 0 or not card.viewport.at_start
+            card.viewport.page(direction)
+        elif card and card.scrolls and direction > 0 and transcript.at_end:
+            card.full_screen = True
+        else:
+            transcript.page(direction)
+
+    def _back(self) -> None:
+        card, viewport = self._session.card, self._session.transcript.viewport
+        if self._prompt.text == "?":
+            self._prompt.take()
+        elif self._completer.dismiss():
+            return
+        elif card and card.full_screen:
+            card.full_screen = False
+        elif not self._cancel_turn():
+            viewport.selection = None
+            viewport.to_end()
+
+    def _expand_paste(self) -> None:
+        if text := self._prompt.expand_paste():
+            from tui_agent.frontends.tui.views.pager import Pager
+
+            heading = f"Too long for the input. To edit it, close this and press {self._keymap.label('editor')}"
+            self._ui.spawn(self._views.show(Pager(heading, log_blocks(text))))
 
     async def _act(self, action: str, when: float) -> bool:
         """False if the key is left to the input."""
@@ -183,34 +233,42 @@ class Keyboard:
                 if not self._completer.accept(on_enter=True):
                     self._enter()
             case "complete":
-                self._completer.accept(on_enter=False)
+                if not self._completer.accept(on_enter=False):
+                    self._expand_paste()
+            case "paste_image":
+                self._draft.typed_for = None
+                self._ui.spawn(self._draft.paste_image())
             case "previous" | "next":
                 return await self._step(-1 if action == "previous" else 1)
             case "back":
-                if not self._completer.dismiss() and not self._cancel_turn():
-                    transcript.viewport.selection = None
-                    transcript.viewport.to_end()
+                self._back()
             case "background":
                 if not await self._client.request(rq.MoveToBackground()):
+                    if self._prompt.text:
+                        return False
                     self._ui.flash("No command is running.")
             case "tasks":
                 self._panel_list.focus()
             case "mode":
                 self._send(rq.ChangeSettings(mode=_NEXT_MODE.get(self._client.status.mode, "default")))
             case "details":
-                transcript.toggle_details()
+                detail, remark = _NEXT_DETAIL[transcript.detail]
+                transcript.set_detail(detail)
+                self._ui.flash(remark)
             case "page_up" | "page_down":
-                self._scrolled_viewport().page(-1 if action == "page_up" else 1)
+                self._page(-1 if action == "page_up" else 1)
             case "top":
                 transcript.viewport.top = Place(0)
             case "bottom":
                 transcript.viewport.to_end()
             case "palette":
                 self._ui.spawn(self._commands.show_palette())
+            case "find" if not self._prompt.cursor_at_end_of_text:
+                return False
             case "find" | "history" | "editor":
                 self._draft.typed_for = None
                 self._commands.run(f"/{action}")
-            case _ if action in ("once", "always", "no") or action.startswith("choice_"):
+            case _ if action in ("once", "always", "project", "no") or action.startswith("choice_"):
                 if not ((card := self._card_shown_by(when)) and (answer := answers.answer_for_key(action, card))):
                     return False
                 self._send(rq.AnswerCard(answer))

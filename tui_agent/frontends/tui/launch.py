@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 TOUR_PROMPT = "A test of the shopping cart fails. Find out why and fix it."
 _REFUSAL_TIME = 0.3  # seconds
-# Read once, as Textual is imported. The kitty keyboard protocol garbles words that an input method commits at once.
+# Read once, as Textual is imported. Its use of the kitty keyboard protocol garbles what an input method commits.
 _TEXTUAL_SETTINGS = {"TEXTUAL_DISABLE_KITTY_KEY": "1", "TEXTUAL_FPS": "500", "TEXTUAL_ANIMATIONS": "none"}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 
 from rich.segment import Segment
@@ -13,17 +14,37 @@ from textual.geometry import Size
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.completion import Completer
 from tui_agent.frontends.tui.early import PLACEHOLDER
-from tui_agent.frontends.tui.render.lines import Line, hints, justify
+from tui_agent.frontends.tui.keymap import ACTIONS
+from tui_agent.frontends.tui.render.lines import Line, hints, justify, width_of, wrap
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.widgets import panels, status
 from tui_agent.frontends.tui.widgets.canvas import Canvas, Clickable, Page
 from tui_agent.frontends.tui.widgets.panels import Panel
-from tui_agent.protocol.requests import ReadTail
 from tui_agent.protocol.values import Answer
 from tui_agent.system.text import one_line
 
 WIDE = 110  # columns from which panels stand beside the transcript
-_TAIL_CHARACTERS = 1000
+_LEAST_CARD_ROWS = 9
+_COMMON_KEYS = (  # each is an action of the keymap, or a key of the input
+    ("/", "commands"),
+    ("@", "attach a file"),
+    ("!", "run a command"),
+    ("paste_image", "paste image"),
+    ("newline", "new line"),
+    ("editor", "your editor"),
+    ("ctrl-_", "undo typing"),
+    ("history", "earlier input"),
+    ("interrupt", "stop the turn"),
+    ("mode", "mode"),
+    ("details", "more or less"),
+    ("find", "find"),
+    ("background", "background"),
+    ("tasks", "tasks"),
+    ("palette", "palette"),
+    ("suspend", "suspend"),
+    ("quit", "quit"),
+    ("/help", "all keys"),
+)
 
 
 class _Row(Horizontal):
@@ -61,11 +82,14 @@ class Layout:
         self._draw_page()
         self._draw_side(shown if beside and not self._views.top else [], width)
         self._draw_prompt()
-        tray = [] if self._views.top else self._tray_lines([] if beside else shown, width, height)
         # The input and the status line always fit. Then comes the card, and the tray loses its top rows first.
-        room = height - max(3, self._prompt.outer_size.height) - 2
-        card_rows = self._draw_card(width, min(room - 1, max(9, min(height * 3 // 5, room - 2 - len(tray)))))
-        self._tray.fit([self._activity_line(width), *tray[max(0, len(tray) - (room - 1 - card_rows)) :]])
+        room = height - max(3, self._prompt.outer_size.height) - 1
+        card, activity = self._session.card, self._activity_lines(width)
+        full_screen = bool(card and card.full_screen)
+        tray = [] if self._views.top or full_screen else self._tray_lines([] if beside else shown, width, height)
+        for_card = room if full_screen else max(_LEAST_CARD_ROWS, (room - len(tray)) * 3 // 5)
+        room -= self._draw_card(width, min(for_card, room - 1 - len(activity))) + len(activity) + 1
+        self._tray.fit([*activity, *tray[max(0, len(tray) - room) :]])
         self._status.show([self._status_line(shown, width)])
         working = self._client.status.busy and not self._session.card
         return working or any(panel.status == "running" for panel in shown)
@@ -73,13 +97,13 @@ class Layout:
     def _draw_page(self) -> None:
         page, view, session = self._page, self._views.top, self._session
         width, height = page.size
-        session.transcript.refresh(lambda call_id: session.lookups.get(ReadTail(call_id, _TAIL_CHARACTERS), ""))
+        session.transcript.refresh()
         if view:
             view.draw(page.size)
         elif width:
             page.viewport = session.transcript.viewport
             page.viewport.resize(width - 1, height)
-            page.show(page.viewport.lines())
+            page.show([] if session.card and session.card.full_screen else page.viewport.lines())
 
     def _draw_side(self, shown: list[Panel], width: int) -> None:
         side_width = max(44, min(70, width // 3)) if shown else 0
@@ -112,35 +136,59 @@ class Layout:
         prompt.display = not self._session.setting_up
         prompt.placeholder = "" if view else f"{PLACEHOLDER}, or answer above" if self._session.card else PLACEHOLDER
 
-    def _activity_line(self, width: int) -> Line:
-        left: list[Segment] = []
-        if self._ui.remark:
-            left = [Segment(f"  {self._ui.remark}", palette.warn)]
-        elif self._client.status.busy and not self._session.card:
-            left = self._session.progress.segments()
-        at_end = self._views.top or self._session.transcript.viewport.at_end
-        return justify(left, [] if at_end else [Segment("↓ more below (PgDn) ", palette.accent)], width)
+    def _activity_lines(self, width: int) -> list[Line]:
+        """A remark never takes the place of the spinner."""
+        session, ui = self._session, self._ui
+        left = session.progress.segments() if self._client.status.busy and not session.card else []
+        remark = (
+            [Segment(one_line(ui.remark, 400), palette.bad if ui.remark_is_error else palette.warn)]
+            if ui.remark
+            else []
+        )
+        right, lines = self._scroll_position(), list[Line]()
+        if remark and width_of([*left, *remark, *right]) + 6 > width:
+            lines = wrap(remark, width, [Segment("  ")])[:3]
+        elif remark:
+            left = [*left, Segment("  "), *remark]
+        if left or right or not (lines or session.card):
+            lines.append(justify(left, right, width))
+        return lines
+
+    def _scroll_position(self) -> list[Segment]:
+        transcript = self._session.transcript
+        if self._views.top:
+            return []
+        if transcript.viewport.at_end:
+            transcript.has_unseen_output = False
+            return []
+        position = Segment(f"{transcript.viewport.percent}%  ", palette.muted)
+        if transcript.has_unseen_output:
+            return [position, Segment(f"↓ new output below ({self._label('bottom')}) ", palette.warn + palette.bold)]
+        return [position, Segment("↓ more below (PgDn) ", palette.accent)]
 
     def _tray_lines(self, shown: list[Panel], width: int, height: int) -> list[Line]:
         if self._completer.open:
             return self._completer.lines(width)
-        now = self._client.status
-        rows = max(1, height // (12 if self._session.card else 4))
-        lines = status.todo_lines(now.todos, width, min(rows, 1 if shown and height < 30 else 6))
-        if shown:
+        if self._prompt.text == "?":
+            keys = [(self._label(key) if key in ACTIONS else key, meaning) for key, meaning in _COMMON_KEYS]
+            return status.key_lines(keys, width)
+        now, card = self._client.status, self._session.card
+        rows = max(1, height // (12 if card else 4))
+        lines = status.todo_lines(now.todos, width, min(rows, 1 if (shown or card) and height < 30 else 6))
+        if shown and card and height < 30 and not self._panel_list.selected:
+            lines.append(panels.summary(shown, width))
+        elif shown:
             lines.append(Line([Segment("─" * width, palette.rule)]))
             lines += panels.strip(shown, width, max(2, rows), self._panel_list.selected)
         return lines + status.queue_lines(now.queue, width)
 
     def _status_line(self, shown: list[Panel], width: int) -> Line:
-        now = self._client.status
-        if not now.session_id:
-            return status.status_line(now, [], [(self._label("quit"), "quit")], width)
+        now, session = self._client.status, self._session
         if self._panel_list.selected and not self._views.top:
             return Line([Segment(" "), *hints(self._panel_list.keys(shown), width - 1)])
-        return status.status_line(
-            now, status.session_facts(now, self._session.context_window), self._keys(shown), width
-        )
+        location = status.Location(os.path.basename(self._client.preferences.project) or "/", session.branch)
+        keys = self._keys(shown) if now.session_id else [(self._label("quit"), "quit")]
+        return status.status_line(now, location, session.context_window, keys, width)
 
     def _keys(self, shown: list[Panel]) -> list[tuple[str, str]]:
         now, transcript = self._client.status, self._session.transcript
@@ -150,7 +198,7 @@ class Layout:
             (now.queue and not now.busy, "send", "send the queue"),
             (now.queue, "previous", "take back"),
             (transcript.running_command, "background", "background"),
-            (transcript.viewport.selection and not now.busy, "interrupt", "copy"),
+            (self._prompt.paste_at_cursor() and not self._completer.open, "complete", "expand"),
             (shown, "tasks", "tasks"),
             (now.has_turns, "details", "details"),
             (True, "mode", "mode"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from tui_agent.frontends.tui.ui import Ui
@@ -15,6 +16,15 @@ class Lookups:
         self._client = client
         self._ui = ui
         self._late: dict[Request[Any], asyncio.Future[Any]] = {}
+
+    def then(self, request: Request[R], use: Callable[[R], None]) -> None:
+        """Passes on the reply when it comes, and has a frame drawn."""
+
+        async def wait() -> None:
+            use(await self._client.request(request))
+            self._ui.draw_soon(0)
+
+        self._ui.spawn(wait())
 
     def get(self, request: Request[R], default: R) -> R:
         """If the reply is not there at once, gives `default`, and has a frame drawn when it comes."""

@@ -11,8 +11,8 @@ from textual import events
 
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.notifier import Notifier
-from tui_agent.frontends.tui.render.blocks import MARGIN, TextBlock, log_blocks
-from tui_agent.frontends.tui.render.code import diff_blocks
+from tui_agent.frontends.tui.render.blocks import TextBlock, log_blocks
+from tui_agent.frontends.tui.render.diff import diff_blocks
 from tui_agent.frontends.tui.render.lines import duration
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.frontends.tui.session_view import SessionView
@@ -224,7 +224,7 @@ class PanelList:
 
     async def _review_job(self, panel: Panel) -> None:
         diff = await self.client.request(rq.GetJobDiff(panel.id))
-        blocks = diff_blocks(diff, margin=MARGIN) if diff else log_blocks("It has changed nothing.")
+        blocks = diff_blocks(diff, margin="  ") if diff else log_blocks("It has changed nothing.")
         actions = {} if panel.status == "running" else {"a": "apply", "x": "discard"}
         match await self.views.show(Pager(f"{panel.id}: {panel.text}", blocks, actions)):
             case "a":

@@ -14,6 +14,8 @@ from tui_agent.frontends.tui.lookups import Lookups
 from tui_agent.frontends.tui.notifier import Notifier
 from tui_agent.frontends.tui.render import prose
 from tui_agent.frontends.tui.render.banner import banner
+from tui_agent.frontends.tui.render.blocks import Detail
+from tui_agent.frontends.tui.render.links import links
 from tui_agent.frontends.tui.transcript import Transcript
 from tui_agent.frontends.tui.ui import Ui
 from tui_agent.frontends.tui.widgets.card import CardView
@@ -21,8 +23,9 @@ from tui_agent.frontends.tui.widgets.status import Progress
 from tui_agent.protocol import events as ev
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.client import SessionClient
-from tui_agent.protocol.replies import CallOutput, HistoryPage
+from tui_agent.protocol.replies import HistoryPage
 
+_BRANCH_EVERY = 1.0  # seconds, at most, while commands run
 _WARM_UP_AFTER = 0.15  # the first keys are echoed before the SDK's import competes with them
 
 
@@ -34,6 +37,9 @@ class SessionView:
         self.progress = Progress()
         self.card: CardView | None = None
         self.context_window: int | None = None
+        self.branch = ""
+        self._branch_is_stale = False
+        self._branch_reader: asyncio.Future[None] | None = None
         self._client = client
         self._ui = ui
         self._draft = draft
@@ -67,6 +73,7 @@ class SessionView:
     async def warm_up(self) -> None:
         """Loads what the first turn needs, while the user types."""
         await asyncio.sleep(_WARM_UP_AFTER)
+        self.update_branch()
         try:
             await self._client.request(rq.WarmUp())
             await self._client.request(rq.LoadGuidance())
@@ -83,12 +90,22 @@ class SessionView:
             self.context_window = window
             self._ui.draw_soon()
 
-    def _empty_transcript(self) -> Transcript:
-        preferences = self._client.preferences
-        return Transcript(self._read_output, [banner(Path(preferences.project), preferences.touring)])
+    def update_branch(self) -> None:
+        self._branch_is_stale = True
+        if not self._branch_reader or self._branch_reader.done():
+            self._branch_reader = self._ui.spawn(self._read_branch())
 
-    def _read_output(self, call_id: str) -> CallOutput:
-        return self.lookups.get(rq.ReadCallOutput(call_id), CallOutput())
+    async def _read_branch(self) -> None:
+        while self._branch_is_stale:
+            self._branch_is_stale = False
+            self.branch = await self._client.request(rq.GetBranch())
+            self._ui.draw_soon()
+            await asyncio.sleep(_BRANCH_EVERY)
+
+    def _empty_transcript(self, detail: Detail = "normal") -> Transcript:
+        preferences = self._client.preferences
+        links.project = Path(preferences.project)
+        return Transcript(self.lookups, [banner(links.project, preferences.touring)], detail)
 
     def _on_event(self, event: ev.Event) -> None:
         if self._held_back is not None:
@@ -98,6 +115,10 @@ class SessionView:
         match event:
             case ev.ReplyDelta():
                 pass
+            case ev.CallFinished(category="execute"):
+                self.update_branch()
+            case ev.TurnStarted():
+                self._ui.flash("")
             case ev.CardOpened(card):
                 self.card = CardView(card, self._keymap.label)
                 self._notifier.notify(f"{card.title}: waiting for you")
@@ -114,7 +135,7 @@ class SessionView:
             case ev.DraftRestored(text):
                 self._draft.give_back(text)
             case ev.HistoryReplaced():
-                self.transcript, self._held_back = self._empty_transcript(), []
+                self.transcript, self._held_back = self._empty_transcript(self.transcript.detail), []
                 self._add_history(self._client.request(rq.ReadHistory()))
         return self._ui.draw_soon()
 

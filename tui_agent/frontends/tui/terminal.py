@@ -19,6 +19,9 @@ class Terminal(Protocol):
 
     def suspend(self) -> AbstractContextManager[None]: ...
 
+    def go_to_shell(self) -> None:
+        """Returns when the shell resumes the app."""
+
     def copy(self, text: str) -> None: ...
 
     def choose_theme(self, name: str) -> None: ...

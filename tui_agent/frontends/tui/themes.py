@@ -7,7 +7,7 @@ import os
 
 from textual.theme import BUILTIN_THEMES, Theme
 
-from tui_agent.frontends.tui.render.palette import DARK, LIGHT, palette
+from tui_agent.frontends.tui.render.palette import DARK, LIGHT, colours_for, palette
 
 
 def guess_dark() -> bool:
@@ -15,12 +15,12 @@ def guess_dark() -> bool:
     return os.environ.get("COLORFGBG", "").rpartition(";")[2] not in ("7", "15")
 
 
-def use(dark: bool) -> Theme:
+def use(dark: bool, color_system: str | None) -> Theme:
     """Sets the palette, and returns the matching theme."""
-    colours = DARK if dark else LIGHT
+    colours = colours_for(dark, color_system)
     palette.use(None if os.environ.get("NO_COLOR") else colours)
-    base = BUILTIN_THEMES["ansi-dark" if dark else "ansi-light"]
-    variables = {**base.variables, "muted": colours.muted}
+    base, widgets = BUILTIN_THEMES["ansi-dark" if dark else "ansi-light"], DARK if dark else LIGHT
+    variables = {**base.variables, "muted": colours.muted or "ansi_bright_black"}
     return dataclasses.replace(
-        base, name="dark" if dark else "light", primary=colours.accent, warning=colours.warn, variables=variables
+        base, name="dark" if dark else "light", primary=widgets.accent, warning=widgets.warn, variables=variables
     )

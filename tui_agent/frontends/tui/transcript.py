@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from tui_agent.frontends.tui.render.blocks import Block, TextBlock
-from tui_agent.frontends.tui.render.entries import CallBlock, MutedText, UserPrompt
+from tui_agent.frontends.tui.lookups import Lookups
+from tui_agent.frontends.tui.render.blocks import Block, Detail, TextBlock
+from tui_agent.frontends.tui.render.calls import CallBlock, ReadGroup
+from tui_agent.frontends.tui.render.entries import MutedText, TurnSummary, UserPrompt
 from tui_agent.frontends.tui.render.markdown import MarkdownStream, lazy_blocks
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.protocol import events as ev
+from tui_agent.protocol import requests as rq
 from tui_agent.protocol.replies import CallOutput
-from tui_agent.system.text import clip
+from tui_agent.protocol.values import Verbs
+from tui_agent.system.text import clip, visible_name
 
+_TAIL_CHARACTERS = 1000
 _LEVELS = {"info": ("muted", "  · "), "warning": ("warn", "  ! "), "error": ("bad", "  ✗ ")}
 _ENDINGS = {
     "provider_timeout": "Timed out",
@@ -22,34 +28,40 @@ _ENDINGS = {
     "crashed": "Interrupted",
 }
 
+_Streaming = MarkdownStream | MutedText | CallBlock
+
 
 class Transcript:
-    def __init__(self, read_output: Callable[[str], CallOutput], head: Iterable[Block] = ()) -> None:
-        """`read_output` fetches a call's long output, which is not kept here."""
+    def __init__(self, lookups: Lookups, head: Iterable[Block] = (), detail: Detail = "normal") -> None:
         self.last_reply = ""
-        self._read_output = read_output
         self.blocks = list(head)
         self.viewport = Viewport(self.blocks, follow=True)
-        self.opened = False
+        self.detail = detail
+        self.has_unseen_output = False  # below what is in view
+        self._lookups = lookups
+        self._turn = ""
         self._calls: dict[str, CallBlock] = {}  # those without a result
-        self._live: list[MarkdownStream | MutedText] = []  # the reply that is streaming
+        self._live: list[_Streaming] = []  # the reply that is streaming
         self._live_range = slice(0, 0)
         self._unshown: list[str] = []
 
     def add(self, *blocks: Block) -> None:
-        if self.opened:
-            for block in blocks:
-                block.set_open(True)
-        self.blocks += blocks
+        self.blocks += self._added(list(blocks))
+
+    def _added(self, blocks: list[Block]) -> list[Block]:
+        self.has_unseen_output |= bool(blocks)
+        for block in blocks if self.detail != "normal" else ():
+            block.set_detail(self.detail)
+        return blocks
 
     def notice(self, text: str, level: ev.Level = "info") -> None:
         follows_notice = isinstance(self.blocks[-1], TextBlock) if self.blocks else True
         self.add(TextBlock(clip(text, 4000), *_LEVELS[level], gap=not follows_notice))
 
-    def toggle_details(self) -> None:
-        self.opened = not self.opened
+    def set_detail(self, detail: Detail) -> None:
+        self.detail = detail
         for block in self.blocks:
-            block.set_open(self.opened)
+            block.set_detail(detail)
 
     def apply(self, event: ev.Event) -> None:
         match event:
@@ -62,7 +74,17 @@ class Transcript:
             case ev.CallStarted() | ev.CallFinished():
                 self._follow_call(event, None)
             case ev.PromptSent(text, attached):
-                self.add(UserPrompt(text), *(TextBlock(f"Attached {name}", "muted", "  + ") for name in attached))
+                names = (TextBlock(f"Attached {visible_name(name)}", "muted", "  + ") for name in attached)
+                self.add(UserPrompt(text), *names)
+            case ev.TurnStarted(turn):
+                self._turn = turn
+            case ev.TurnEnded():
+                self._end_turn(event)
+            case ev.CallStreaming(verbs, subject):
+                call = CallBlock(ev.ToolCall("", "", subject, "edit", {}, verbs=verbs), self._read_output)
+                call.started = time.monotonic()
+                self._begin_live(call)
+                self._show_streamed()
             case ev.SubagentEvent(parent, ev.CallStarted() | ev.CallFinished() as step) if parent in self._calls:
                 self._follow_call(step, self._calls[parent])
             case ev.Retrying(reason, retry, retries, delay):
@@ -76,54 +98,66 @@ class Transcript:
             case ev.Restored(files, conversation):
                 parts = [name for name, done in (("the files", files), ("the conversation", conversation)) if done]
                 self.notice(f"Restored {' and '.join(parts) or 'nothing'}. /redo takes that back.")
-            case ev.TurnEnded(outcome, detail):
-                self._settle([])
-                if outcome == "cancelled":
-                    self.add(TextBlock(f"Cancelled: {detail}" if detail else "Cancelled", "warn", "  ⊘ ", gap=True))
-                elif outcome != "completed":
-                    self.add(TextBlock(f"{_ENDINGS[outcome]}: {detail}", "bad", "  ✗ ", gap=True))
+            case ev.Reverted(what):
+                self.notice(f"You reverted {visible_name(what)}. /redo brings it back.")
 
-    def refresh(self, tail: Callable[[str], str]) -> None:
+    def refresh(self) -> None:
         """Brings what moves up to date, once for each frame."""
         if self._unshown:
             self._show_streamed()
         for call_id, call in self._calls.items():
             if call.started is not None:
-                call.tail = tail(call_id) if call.is_command else ""
-                call.version += 1
+                call.tail = self._lookups.get(rq.ReadTail(call_id, _TAIL_CHARACTERS), "") if call.is_command else ""
+                call.changed()
+        if self._live and isinstance(self._live[-1], CallBlock):
+            self._live[-1].changed()
 
     @property
     def running_command(self) -> bool:
         return any(call.is_command and call.started is not None for call in self._calls.values())
 
-    def _stream(self, kind: str, text: str) -> None:
+    def _read_output(self, call_id: str) -> CallOutput:
+        return self._lookups.get(rq.ReadCallOutput(call_id), CallOutput())
+
+    def _end_turn(self, ending: ev.TurnEnded) -> None:
+        self._settle([])
+        if ending.outcome in _ENDINGS:
+            self.add(TextBlock(f"{_ENDINGS[ending.outcome]}: {ending.detail}", "bad", "  ✗ ", gap=True))
+        if ending.seconds is not None or ending.outcome == "cancelled":
+            self.add(TurnSummary(ending, functools.partial(self._lookups.then, rq.GetTurnChanges(self._turn))))
+
+    def _begin_live(self, part: _Streaming) -> None:
+        if self._unshown:
+            self._show_streamed()
         if not self._live:
             self._live_range = slice(len(self.blocks), len(self.blocks))
-        if not self._live or isinstance(self._live[-1], MutedText) != (kind == "thinking"):
-            if self._unshown:
-                self._show_streamed()
-            self._live.append(MutedText("", live=True) if kind == "thinking" else MarkdownStream())
+        self._live.append(part)
+
+    def _stream(self, kind: str, text: str) -> None:
+        if not (self._live and isinstance(self._live[-1], MarkdownStream if kind == "text" else MutedText)):
+            self._begin_live(MarkdownStream() if kind == "text" else MutedText("", live=True))
         self._unshown.append(text)
 
     def _show_streamed(self) -> None:
         text, latest = "".join(self._unshown), self._live[-1]
         self._unshown.clear()
-        (latest.extend if isinstance(latest, MutedText) else latest.feed)(text)
-        blocks = [block for part in self._live for block in ([part] if isinstance(part, MutedText) else part.blocks)]
+        if not isinstance(latest, CallBlock):
+            latest.feed(text)
+        blocks = [
+            block for part in self._live for block in (part.blocks if isinstance(part, MarkdownStream) else [part])
+        ]
         self.blocks[self._live_range] = blocks
         self._live_range = slice(self._live_range.start, self._live_range.start + len(blocks))
+        self.has_unseen_output = True
 
     def _settle(self, blocks: list[Block]) -> None:
         """Puts the finished reply in the place of the streamed one."""
-        if self.opened:
-            for block in blocks:
-                block.set_open(True)
         if self._live:
-            self.blocks[self._live_range] = blocks
+            self.blocks[self._live_range] = self._added(blocks)
             self._live.clear()
             self._unshown.clear()
         else:
-            self.blocks += blocks
+            self.add(*blocks)
 
     def _text_blocks(self, text: str) -> list[Block]:
         """Text that streamed keeps its blocks: they are drawn already, and a view scrolled into them stays put."""
@@ -137,28 +171,47 @@ class Transcript:
         for part in reply.parts:
             if isinstance(part, ev.ToolCall):
                 end = self._live_range.start if self._live else len(self.blocks)
-                before = blocks or self.blocks[end - 1 : end]
-                gap = not (before and isinstance(before[-1], CallBlock))
-                self._calls[part.id] = call = CallBlock(part.name, part.subject, gap, part.body)
-                blocks.append(call)
-            elif not part.thinking:
-                blocks += self._text_blocks(part.text)
-            elif part.text.strip():
+                blocks += self._call_blocks(part, blocks[-1] if blocks else self.blocks[end - 1] if end else None)
+            elif not part.text.strip():
+                continue
+            elif part.thinking:
                 blocks.append(MutedText(part.text))
+            else:
+                blocks += self._text_blocks(part.text)
         return blocks
+
+    def _call_blocks(self, part: ev.ToolCall, after: Block | None) -> list[Block]:
+        self._calls[part.id] = call = CallBlock(part, self._read_output, after)
+        if part.category not in ("read", "search"):
+            return [call]
+        if isinstance(after, CallBlock) and after.group and len(after.group.calls) < ReadGroup.MOST_CALLS:
+            after.group.add(call)
+            return [call]
+        (group := ReadGroup()).add(call)
+        return [group, call]
 
     def _follow_call(self, event: ev.CallStarted | ev.CallFinished, parent: CallBlock | None) -> None:
         key = f"step {event.id}" if parent else event.id
         if (call := self._calls.get(key)) is None:
-            self._calls[key] = call = CallBlock(event.name, event.subject, gap=True)
+            part = ev.ToolCall(
+                event.id,
+                event.name,
+                event.subject,
+                event.category,
+                {},
+                verbs=event.verbs,
+                external=event.verbs == Verbs(),
+            )
+            self._calls[key] = call = CallBlock(part, self._read_output)
             if parent:
                 parent.steps.append(call)
-            else:  # the user's own command, whose output they want to see
-                call.opened = True
-                self.blocks.append(call)
-        call.version += 1
+            else:
+                call.by_user = True
+                self.add(call)
+        call.changed()
         if isinstance(event, ev.CallStarted):
-            call.started, call.is_command = time.monotonic(), event.category == "execute"
+            call.started = time.monotonic()
         else:
-            call.finish(event, self._read_output)
+            call.finish(event)
+            self.has_unseen_output = True
             del self._calls[key]

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 FRAME = 0.08  # seconds between frames while events pour in
 _FLASH_SECONDS = 4
+_ERROR_SECONDS = 8
 
 
 class Ui:
@@ -24,6 +25,7 @@ class Ui:
     ) -> None:
         """Widgets may be touched only inside `app_context`."""
         self.remark = ""
+        self.remark_is_error = False
         self.closing = False
         self.report = report
         self.app_context = app_context
@@ -48,12 +50,20 @@ class Ui:
                 self._next_frame.cancel()
             self._next_frame = loop.call_at(due, self.draw)
 
-    def flash(self, text: str) -> None:
-        """Shows a remark above the input for a few seconds."""
+    def flash(self, text: str, error: bool = False) -> None:
+        """Shows a remark above the input for a few seconds. An error stays longer, and only another replaces it."""
+        if self.remark_is_error and not error:
+            return
+        self._show_remark(text, error)
+
+    def _show_remark(self, text: str, error: bool) -> None:
         if self._flash_timer:
             self._flash_timer.cancel()
-        self.remark = text
-        self._flash_timer = asyncio.get_running_loop().call_later(_FLASH_SECONDS, self.flash, "") if text else None
+        self.remark, self.remark_is_error = text, error
+        seconds = _ERROR_SECONDS if error else _FLASH_SECONDS
+        self._flash_timer = (
+            asyncio.get_running_loop().call_later(seconds, self._show_remark, "", False) if text else None
+        )
         self.draw_soon(0)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:

@@ -13,10 +13,10 @@ from typing import TypeVar
 
 from tui_agent.engine.ports import WorkTimes
 from tui_agent.errors import UserError
-from tui_agent.protocol.values import RevertPlan, Span
-from tui_agent.storage.checkpoints import pruning, reverting
+from tui_agent.protocol.values import FileDiff, FileStat, Hunk, RevertPlan, Review, Span
+from tui_agent.storage.checkpoints import pruning, reverting, review
 from tui_agent.storage.checkpoints.blame import blame, during
-from tui_agent.storage.checkpoints.changes import Changes, changed_paths, describe_changes, trace
+from tui_agent.storage.checkpoints.changes import Changes, changed_paths, describe_unrestorable, trace
 from tui_agent.storage.checkpoints.snapshots import Snapshots
 from tui_agent.storage.checkpoints.store import Store
 from tui_agent.system.gitignore import HISTORY_FOLDERS
@@ -61,8 +61,20 @@ class GitCheckpoints:
         inside = Path(path).is_relative_to(self._project) and HISTORY_FOLDERS.isdisjoint(path.lower().split("/"))
         return os.path.relpath(path, self._project) if inside else path
 
-    async def diff(self, spans: Sequence[Span]) -> str:
-        return await self._with_store(lambda store: describe_changes(store, self._project, self._trace(store, spans)))
+    async def stats(self, spans: Sequence[Span]) -> list[FileStat]:
+        return await self._with_store(lambda store: review.stats(store, self._trace(store, spans)))
+
+    async def review(self, spans: Sequence[Span] | None) -> Review:
+        def work(store: Store) -> Review:
+            if spans is None:
+                return review.build(store, *review.uncommitted_changes(store, self._project))
+            comparisons = review.agent_changes(store, self._project, changes := self._trace(store, spans))
+            return review.build(store, comparisons, [describe_unrestorable(changes)])
+
+        return await self._with_store(work)
+
+    async def prepare_revert(self, file: FileDiff, hunk: Hunk | None) -> Span:
+        return await self._with_store(lambda store: review.prepare_revert(store, self._project, file, hunk))
 
     async def plan(self, spans: Sequence[Span]) -> RevertPlan:
         return await self._with_store(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.protocol.values import Span
-from tui_agent.storage.checkpoints import layout, worktree
+from tui_agent.storage.checkpoints import layout
 from tui_agent.storage.checkpoints.layout import ABSENT, HEAD, INODE, LINK, PathState, ancestors, split_tree_path
 from tui_agent.storage.checkpoints.repository import Head
 from tui_agent.storage.checkpoints.snapshots import parse_head_entry
@@ -110,25 +110,6 @@ def _left_out_at(path: str, states: Mapping[str, PathState]) -> tuple[str, str] 
         if each in states and not states[each].is_covered:
             return each, states[each].kind
     return None
-
-
-def describe_changes(store: Store, project: Path, changes: Changes) -> str:
-    """The diff of the changes that the user has not since taken back, with notes on top."""
-    remaining = {
-        path: history
-        for path, history in changes.by_path.items()
-        if worktree.read(project / path)[0] != history[0].before
-    }
-    uncertain = {path for path, history in remaining.items() if not all(change.certain for change in history)}
-    # A file that the user changed between two spans appears once for each, without the user's change.
-    steps = (
-        {path: (remaining[path][at].before, remaining[path][at].after) for path in paths if at < len(remaining[path])}
-        for paths in (remaining.keys() - uncertain, uncertain)
-        for at in range(max((len(remaining[path]) for path in paths), default=0))
-    )
-    notes = [f"Perhaps not the agent's changes: {summarize_paths(uncertain, 20)}."] if uncertain else []
-    notes.append(describe_unrestorable(changes))
-    return "".join(f"[{note}]\n" for note in notes if note) + patch(store, steps)
 
 
 def patch(store: Store, steps: Iterable[Mapping[str, tuple[PathState, PathState]]]) -> str:

@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from tui_agent.errors import UserError
 from tui_agent.storage.checkpoints.layout import MAX_FILE_BYTES
 from tui_agent.system.git import Git, GitError
 
 _TIMEOUT_SECONDS = 30
+_FILTER_PARTS = ("clean", "smudge", "process", "required")
 _OPERATIONS = {
     **dict.fromkeys(("rebase-merge", "rebase-apply"), "rebase"),
     "MERGE_HEAD": "merge",
@@ -34,6 +36,11 @@ class StagedEntry(NamedTuple):
     committed: str
     blob: str
     reset: str  # the line that gives the index HEAD's entry
+
+
+class CommittedEntry(NamedTuple):
+    mode: str = ""
+    blob: str = ""
 
 
 def _blob_or_empty(blob: str) -> str:
@@ -112,10 +119,36 @@ class Repository:
         if lines and not self.operation():
             self._git("update-index", "-z", "--index-info", input=os.fsencode("".join(lines)))
 
-    def content(self, path: str, blob: str) -> bytes | None:
-        """None if a checkout may hold something else, as with Git LFS."""
+    def uncommitted(self) -> dict[str, CommittedEntry]:
+        """The files that `git status` names, untracked ones too, with what HEAD holds of each."""
+        if not self._git("rev-parse", "--git-dir"):
+            raise UserError("This project is not in a git repository, so nothing counts as uncommitted.")
+        # Git would pass the files through the filters that its config names.
+        drivers = self._git("config", "-z", "--name-only", "--get-regexp", r"^filter\.").split(b"\0")[:-1]
+        keys = {f"{os.fsdecode(key).rpartition('.')[0]}.{part}" for key in drivers for part in _FILTER_PARTS}
+        env = {"GIT_CONFIG_COUNT": str(len(keys))}
+        for number, key in enumerate(keys):
+            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
+        options = ("--porcelain=v2", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
+        status = Git(self._project, env=env, timeout=_TIMEOUT_SECONDS).run("status", *options, "--", ".").stdout
+        prefix = os.fsdecode(self._git("rev-parse", "--show-prefix")).removesuffix("\n")
+        found: dict[str, CommittedEntry] = {}
+        for row in os.fsdecode(status).split("\0"):
+            if row.startswith("? "):
+                found.setdefault(row[2:].removeprefix(prefix).removesuffix("/"), CommittedEntry())
+            elif row.startswith(("1 ", "u ")):
+                mode, blob, path = (3, 6, 8) if row[0] == "1" else (4, 8, 10)  # of a conflict, our side
+                fields = row.split(" ", path)
+                found[fields[path].removeprefix(prefix)] = CommittedEntry(fields[mode], _blob_or_empty(fields[blob]))
+        return found
+
+    def content(self, path: str, blob: str, *, checked_out: bool = False) -> bytes | None:
+        """None if a checkout may hold something else, as with Git LFS. `checked_out` gives its line endings."""
         settings = self._git("check-attr", "-z", "filter", "ident", "working-tree-encoding", "--", path)
         size = self._git("cat-file", "-s", blob)
         if settings.count(b"\0unspecified\0") < 3 or not size or int(size) > MAX_FILE_BYTES:
             return None
+        if checked_out:
+            prefix = os.fsdecode(self._git("rev-parse", "--show-prefix")).removesuffix("\n")
+            return self._git("cat-file", "--filters", f"--path={prefix}{path}", blob)
         return self._git("cat-file", "blob", blob)

@@ -182,8 +182,8 @@ def prepare(
     chosen |= {path: steps[path] for path in folders if path in steps and steps[path].folder_only}
     relinked = [(path, PathState(INODE)) for path in changes.relinked & chosen.keys()]
     span = Span(
-        _partial_tree(store, [*((path, step.current) for path, step in chosen.items()), *relinked]),
-        _partial_tree(store, ((path, step.wanted) for path, step in chosen.items())),
+        partial_tree(store, [*((path, step.current) for path, step in chosen.items()), *relinked]),
+        partial_tree(store, ((path, step.wanted) for path, step in chosen.items())),
     )
     skipped = (steps.keys() | changes.left_out.keys()) - chosen.keys()
     return span, [file.path for path, file in previewed.items() if path in skipped]
@@ -201,7 +201,7 @@ def restore(store: Store, project: Path, span: Span, *, unstage: bool) -> list[s
     return [file.path for path, file in _file_changes(steps).items() if path not in done]
 
 
-def _partial_tree(store: Store, states: Iterable[tuple[str, PathState]]) -> str:
+def partial_tree(store: Store, states: Iterable[tuple[str, PathState]]) -> str:
     edits = (
         TreeEdit(tree_path(state.kind, path), state.blob if state.has_content else b"")
         for path, state in states

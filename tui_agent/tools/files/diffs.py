@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import difflib
 import heapq
-from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
-from tui_agent.tools.files.document import common_prefix_and_suffix, split_lines
+from tui_agent.system.line_diff import Change, line_changes
+from tui_agent.tools.files.document import split_lines
 
 CONTEXT_LINES = 3
-MAX_ALIGNED_PAIRS = 250_000  # difflib is quadratic or worse
 MAX_EXCERPT_LINES = 30
 MAX_EXCERPT_COLUMNS = 300
-
-Change = tuple[int, int, int, int]  # old[a:b] became new[c:d]
 
 
 def unified_diff(name: str, before: str | None, after: str) -> tuple[str, str]:
@@ -24,7 +20,7 @@ def unified_diff(name: str, before: str | None, after: str) -> tuple[str, str]:
     old, new = split_lines(before or ""), split_lines(after)
     hunks: list[list[Change]] = []
     added = removed = 0
-    for change in _changes(old, new):
+    for change in line_changes(old, new):
         if not hunks or change[0] - hunks[-1][-1][1] > 2 * CONTEXT_LINES:
             hunks.append([])
         hunks[-1].append(change)
@@ -51,50 +47,6 @@ def _hunk(old: list[str], new: list[str], changes: list[Change]) -> Iterator[str
             yield from (sign + line for line in lines)
         position = b
     yield from (" " + line for line in old[last : last + trail])
-
-
-def _changes(old: list[str], new: list[str]) -> Iterator[Change]:
-    a = c = 0
-    for b, d in [*_anchors(old, new), (len(old), len(new))]:
-        if b > a or d > c:
-            for i, j, k, m in _align(old[a:b], new[c:d]):
-                yield a + i, a + j, c + k, c + m
-        a, c = b + 1, d + 1
-
-
-def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """The longest ordered chain of lines that occur once on each side. It cuts a long file into short stretches."""
-    if len(old) * len(new) <= MAX_ALIGNED_PAIRS:
-        return []
-    in_old, in_new = Counter(old), Counter(new)
-    places = {line: index for index, line in enumerate(new) if in_old[line] == in_new[line] == 1}
-    pairs = [(index, places[line]) for index, line in enumerate(old) if line in places]
-    tails: list[int] = []
-    ranks = []
-    for _, place in pairs:
-        ranks.append(rank := bisect(tails, place))
-        tails[rank : rank + 1] = [place]
-    chain: list[tuple[int, int]] = []
-    for pair, rank in zip(reversed(pairs), reversed(ranks), strict=True):
-        if rank == len(tails) - 1 - len(chain):
-            chain.append(pair)
-    return chain[::-1]
-
-
-def _align(old: list[str], new: list[str]) -> Iterator[Change]:
-    head, tail = common_prefix_and_suffix(old, new)
-    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    if len(old) * len(new) <= MAX_ALIGNED_PAIRS:
-        for tag, a, b, c, d in difflib.SequenceMatcher(None, old, new).get_opcodes():
-            if tag != "equal":
-                yield head + a, head + b, head + c, head + d
-    elif len(old) == len(new):
-        for same, places in groupby(range(len(old)), lambda at: old[at] == new[at]):
-            if not same:
-                first, *others = (head + at for at in places)
-                yield first, first + len(others) + 1, first, first + len(others) + 1
-    else:
-        yield head, head + len(old), head, head + len(new)
 
 
 def _numbered(lines: Sequence[str], indexes: Sequence[int]) -> str:

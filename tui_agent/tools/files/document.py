@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tui_agent.engine.tool import ToolError
+from tui_agent.system.line_diff import common_prefix_and_suffix
 from tui_agent.tools.files.codec import Codec
 
 _ENDING = re.compile(r"(?<!\r)(\r*\n)")
@@ -21,17 +22,6 @@ def with_lf_endings(text: str) -> str:
 def split_lines(text: str) -> list[str]:
     """The lines with their newlines. Unlike `str.splitlines`, it breaks at nothing else."""
     return re.findall(r"[^\n]*\n|[^\n]+", text)
-
-
-def common_prefix_and_suffix(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    """How many items the two have in common at the start, and of the rest at the end."""
-
-    def common_length(left: Sequence[str], right: Sequence[str]) -> int:
-        differences = (at for at, (a, b) in enumerate(zip(left, right, strict=False)) if a != b)
-        return next(differences, min(len(left), len(right)))
-
-    head = common_length(old, new)
-    return head, common_length(old[head:][::-1], new[head:][::-1])
 
 
 @dataclass(frozen=True)

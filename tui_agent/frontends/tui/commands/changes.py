@@ -4,26 +4,33 @@ from __future__ import annotations
 
 from tui_agent.errors import TurnIsRunning, UserError
 from tui_agent.frontends.tui.commands.context import Context
-from tui_agent.frontends.tui.render.blocks import MARGIN, Block, TextBlock
-from tui_agent.frontends.tui.render.code import diff_blocks
+from tui_agent.frontends.tui.render.blocks import Block, TextBlock
+from tui_agent.frontends.tui.render.diff import diff_blocks
 from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.frontends.tui.views.picker import Choice, Picker
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.replies import RestorePreview, TurnInfo
-from tui_agent.system.text import one_line
+from tui_agent.protocol.values import ReviewScope
+from tui_agent.system.text import one_line, visible_name
 
+_SCOPES: dict[str, ReviewScope] = {"turn": "turn", "session": "session", "all": "uncommitted"}
+_NOTHING = {
+    "turn": "The last turn changed no file. Try /diff session or /diff all.",
+    "session": "This session changed no file. Try /diff all.",
+    "uncommitted": "Everything is committed.",
+}
 _HEADINGS = {False: "Files:", True: "Left alone unless you overwrite them; they may hold others' changes:"}
 
 
-async def diff(context: Context, scope: str) -> None:
-    whole, turns = scope == "session", await _turns(context, "show")
-    if text := await context.client.request(rq.GetDiff(turns[0 if whole else -1].id)):
-        title = "Changes of this session" if whole else "Changes of the last turn"
-        await context.views.show(Pager(title, diff_blocks(text, margin=MARGIN)))
-    elif whole:
-        context.session.notice("This session changed no file.")
+async def diff(context: Context, words: str) -> None:
+    from tui_agent.frontends.tui.views.review import ReviewView
+
+    scope = _SCOPES.get(words, "turn" if context.client.status.has_turns else "uncommitted")
+    review = await context.client.request(rq.GetReview(scope))
+    if review.files or review.notes:
+        await context.views.show(ReviewView(scope, review, context.client, context.ui, context.draft))
     else:
-        context.session.notice("The last turn changed no file. Try /diff session.")
+        context.session.notice(_NOTHING[scope])
 
 
 async def undo(context: Context, _: str) -> None:
@@ -85,10 +92,10 @@ def _blocks(preview: RestorePreview) -> list[Block]:
     for marked, heading in _HEADINGS.items():
         if files := [change for change in preview.files if change.changed_since == marked]:
             blocks.append(TextBlock(heading, "warn" if marked else "text", gap=True))
-            blocks += [TextBlock(f"{change.action:<9}{change.path}", mark="    ") for change in files]
+            blocks += [TextBlock(f"{change.action:<9}{visible_name(change.path)}", mark="    ") for change in files]
     if preview.left_out:
         blocks.append(TextBlock(preview.left_out, "muted", gap=True))
-    return [*blocks, TextBlock(""), *diff_blocks(preview.diff, margin=MARGIN)] if preview.diff else blocks
+    return [*blocks, TextBlock(""), *diff_blocks(preview.diff, margin="  ")] if preview.diff else blocks
 
 
 async def _ask_to_overwrite(context: Context, preview: RestorePreview) -> bool | None:
@@ -97,7 +104,7 @@ async def _ask_to_overwrite(context: Context, preview: RestorePreview) -> bool |
     if not marked:
         return False
     blocks: list[Block] = [TextBlock("These files may hold changes that are not the agent's:", "warn", gap=True)]
-    blocks += [TextBlock(path, mark="    ") for path in marked]
+    blocks += [TextBlock(visible_name(path), mark="    ") for path in marked]
     actions = {"k": "keep them as they are", "o": "overwrite them too"}
     choice = await context.views.show(Pager("Overwrite?", blocks, actions, marked="k"))
     return None if choice is None else choice == "o"

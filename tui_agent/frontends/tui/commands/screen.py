@@ -54,7 +54,7 @@ async def editor(context: Context, _: str) -> None:
     program = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     with tempfile.TemporaryDirectory(prefix="tui-agent-") as folder:
         draft = Path(folder, "message.md")
-        draft.write_text(context.draft.prompt.text, encoding="utf-8")
+        draft.write_text(context.draft.text, encoding="utf-8")
         with context.terminal.suspend():
             context.ui.draw()  # so that a card counts as unseen
             try:

@@ -29,6 +29,8 @@ _PROVIDERS = {
 _WELCOME = "Welcome to tui-agent. Where should its model come from?"
 _ADDRESS = "The server's address. Ollama listens on port 11434, and llama.cpp on 8080."
 _KEY = "Paste your API key. It is saved in your settings folder, where only you can read it."
+_NO_KEY = "The key is empty. Paste your API key and press Enter, or press Esc to go back."
+_NO_ADDRESS = "The address is empty. Type one, such as https://example.com, or press Esc to go back."
 _SAVED_KEY = "Leave it empty to use the one that you saved for this server before."
 
 
@@ -90,17 +92,18 @@ async def _choose_provider(context: Context, offer_tour: bool) -> bool:
 async def _connect(context: Context, chosen: str) -> bool:
     """Asks again, with what was typed and what went wrong, until the server answers or the user goes back."""
     preset = _PROVIDERS.get(chosen)
-    url = preset.url if preset else "http://localhost:11434" if chosen == "local" else "https://"
+    url = preset.url if preset else "http://localhost:11434" if chosen == "local" else ""
     key, problem = None, ""
     while True:
         if not preset:
-            if not (url := await context.views.show(TextDialog("Address", problem or _ADDRESS, url or ""))):
+            if (url := await _ask_for(context, "Address", problem or _ADDRESS, url or "", _NO_ADDRESS)) is None:
                 return False
             url = url if "://" in url else f"{'http' if chosen == 'local' else 'https'}://{url}"
         if chosen != "local":
             intro = problem or (f"{_KEY} {_SAVED_KEY}" if url else _KEY)
-            key = await context.views.show(TextDialog("API key", intro, key or "", secret=True))
-            if key is None or not (key or url):
+            if (
+                key := await _ask_for(context, "API key", intro, key or "", "" if url else _NO_KEY, secret=True)
+            ) is None:
                 return False
             key = key or None
         try:
@@ -110,6 +113,15 @@ async def _connect(context: Context, chosen: str) -> bool:
             return model != ""
         except UserError as error:
             problem = str(error)
+
+
+async def _ask_for(
+    context: Context, heading: str, intro: str, text: str, if_empty: str, secret: bool = False
+) -> str | None:
+    """None if the user goes back. With `if_empty`, an empty answer gets that message and the question again."""
+    while (answer := await context.views.show(TextDialog(heading, intro, text, secret))) == "" and if_empty:
+        intro, text = if_empty, ""
+    return answer
 
 
 async def _model_at(context: Context, url: str, key: str | None, suggested: str) -> str:

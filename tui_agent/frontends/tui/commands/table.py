@@ -46,8 +46,9 @@ async def _help(context: Context, _: str) -> None:
 
 
 _HELP = """\
-- **Cards:** `y` once, `a` always, `n` no, or `n REASON`, then Enter. Anything else is a message.
+- **Cards:** `y` once, `a` always, `p` always in this project, `n` no, or `n REASON`, then Enter.
 - **Input:** `@path` attaches a file or image. `!command` runs it and shares it.
+- **Editing:** readline's keys, such as `ctrl-w`, `ctrl-y` and `alt-b`. `ctrl-_` undoes.
 - **Panels:** `↑↓` pick, `enter` log or diff; `s` stop, `r` rerun or `d` dismiss, then Enter.
 - **Most used:** `/clear`, `/model`, `/diff`, `/undo`, `/quit`. All are listed below.
 """
@@ -58,10 +59,10 @@ COMMANDS = {
     "resume": SlashCommand(sessions.resume, "Go back to an earlier session", "[ID]"),
     "model": SlashCommand(control.model, "Change the model", "[NAME]"),
     "effort": SlashCommand(control.effort, "Change how hard the model thinks", "[LEVEL]"),
-    "diff": SlashCommand(changes.diff, "Show what the last turn, or the whole session, changed", "[turn, session]"),
+    "diff": SlashCommand(changes.diff, "Review changes: revert hunks, comment on lines", "[turn, session, all]"),
     "undo": SlashCommand(changes.undo, "Take back the last turn: files, conversation or both"),
     "rewind": SlashCommand(changes.rewind, "Go back to before an earlier turn"),
-    "redo": SlashCommand(changes.redo, "Take back the last undo or rewind"),
+    "redo": SlashCommand(changes.redo, "Take back the last undo, rewind or revert"),
     "compact": SlashCommand(control.compact, "Summarise the conversation to free context", "[FOCUS]"),
     "context": SlashCommand(reports.context_usage, "Show what fills the context window"),
     "cost": SlashCommand(reports.cost, "Show tokens, cache hits and money"),

@@ -12,11 +12,15 @@ from tui_agent.frontends.tui.render.lines import BLANK, Line, hints, truncate, w
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.system.text import one_line
 
-_TIPS = (("/", "commands"), ("@", "attach a file"), ("!", "run a command"), ("shift-tab", "mode"), ("/help", "keys"))
+_TIPS = (("/", "commands"), ("@", "attach a file"), ("!", "run a command"), ("shift-tab", "mode"), ("?", "keys"))
 
 
 def banner(project: Path, touring: bool) -> Block:
-    folder = str("~" / project.relative_to(Path.home()) if project.is_relative_to(Path.home()) else project)
+    folder = (
+        project.name
+        if touring
+        else str("~" / project.relative_to(Path.home()) if project.is_relative_to(Path.home()) else project)
+    )
 
     def draw(width: int) -> list[Line]:
         name = [Segment("  tui-agent ", palette.key), Segment(f"{__version__}  {one_line(folder, 400)}", palette.muted)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Literal
 
 from rich.segment import Segment
 
@@ -13,6 +14,9 @@ from tui_agent.system.text import plain
 MARGIN = (Segment("  "),)
 PIECE_CHARACTERS = 6000
 LONGEST_LINE = 4000
+MOST_OPENED = 60_000  # characters; /export has the rest
+
+Detail = Literal["normal", "everything", "compact"]
 
 
 class Block:
@@ -28,6 +32,22 @@ class Block:
     def set_open(self, opened: bool | None) -> bool:
         """Shows or hides its details; None toggles. False if it has none."""
         return False
+
+    def set_detail(self, detail: Detail) -> None:
+        """How much the whole document shows."""
+
+
+class Foldable(Block):
+    opened = False
+
+    def set_open(self, opened: bool | None) -> bool:
+        self.opened = not self.opened if opened is None else opened
+        self.version += 1
+        return True
+
+    def set_detail(self, detail: Detail) -> None:
+        self.opened = detail == "everything"
+        self.version += 1
 
 
 class FunctionBlock(Block):
@@ -58,7 +78,7 @@ class TextBlock(Block):
         style = getattr(palette, self._style)
         body = [Segment(plain(self._text).expandtabs(4), style)]
         first, rest = [Segment(self._mark, style)], [Segment(" " * len(self._mark))]
-        return gap(self._gap) + wrap(body, width, first, rest, self._prose)
+        return gap(self._gap) + wrap(body, width, first, rest, at_spaces=self._prose)
 
     def source(self) -> str:
         return self._text

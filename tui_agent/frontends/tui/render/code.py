@@ -1,16 +1,15 @@
-"""Highlighted code and diffs."""
+"""Highlighted code."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from rich.segment import Segment
 
-from tui_agent.frontends.tui.render.blocks import LONGEST_LINE, Block
-from tui_agent.frontends.tui.render.lines import Line, Segments, gap, wrap
+from tui_agent.frontends.tui.render.blocks import Block
+from tui_agent.frontends.tui.render.lines import Line, gap, wrap
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.system.text import plain
 
@@ -36,9 +35,7 @@ _ROLES = {
     "Generic.Subheading": "teal",
 }
 _LONGEST_HIGHLIGHTED = 500  # characters in a line: some lexers take quadratic time
-_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _SPANS_LINES = re.compile(r"\"\"\"|'''|/\*|<[<!a-z]|`|\\$", re.M)  # may open what a line on its own cannot show
-_DIFF_ROWS = 60
 
 
 @lru_cache(maxsize=64)
@@ -105,83 +102,9 @@ class Code(Block):
         return lines
 
     def _draw(self, code: str, width: int, whole: bool = True) -> list[Line]:
-        gutter = [Segment(" " * self.indent + "│ ", palette.rule)]
-        return wrap(
-            highlight(plain(code).expandtabs(4), self.language if whole else ""), width, gutter, at_spaces=False
-        )
+        gutter, wrapped = ([Segment(f"{' ' * self.indent}{mark} ", palette.rule)] for mark in "│↪")
+        segments = highlight(plain(code).expandtabs(4), self.language if whole else "")
+        return wrap(segments, width, gutter, at_spaces=False, wrapped=wrapped)
 
     def source(self) -> str:
         return "\n".join([*self.rows, self.partial])
-
-
-class _Diff(Block):
-    def __init__(
-        self, rows: list[tuple[str, str, str]], language: str, sanitize: Callable[[str], str], margin: Segments
-    ) -> None:
-        self._rows = rows  # sign, line number, text
-        self._language = language
-        self._sanitize = sanitize
-        self._margin = margin
-
-    def lines(self, width: int) -> list[Line]:
-        return [line for row in self._rows for line in self._draw(*row, width)]
-
-    def _draw(self, sign: str, number: str, source: str, width: int) -> list[Line]:
-        text = self._sanitize(source).expandtabs(4)
-        if sign in ("file", "note"):
-            return wrap([Segment(text, palette.bold if sign == "file" else palette.muted)], width, self._margin)
-        fill, colour = {"+": (palette.added, palette.good), "-": (palette.removed, palette.bad)}.get(
-            sign, (palette.text, palette.muted)
-        )
-        body = Segment.apply_style(highlight(text, self._language), fill)
-        first = [*self._margin, Segment(f"{number:>4} {sign} ", colour + fill)]
-        return wrap(body, width, first, [*self._margin, Segment(" " * len(first[-1].text), fill)], False, fill)
-
-    def source(self) -> str:
-        return "\n".join(row[2] for row in self._rows)
-
-
-def diff_blocks(
-    diff: str, sanitize: Callable[[str], str] = plain, margin: Segments = (), names: bool = True
-) -> list[Block]:
-    """A unified diff of one file or many, with line numbers. `names` puts each file's name above it."""
-    blocks: list[Block] = []
-    rows: list[tuple[str, str, str]] = []
-    name, old, new, left, hunks = "", 0, 0, 0, 0
-    headed = False  # git begins each file with a header, even one that has no hunk
-
-    def cut() -> None:
-        if rows:
-            blocks.append(_Diff(rows.copy(), f"/{name}", sanitize, margin))
-            rows.clear()
-
-    for line in diff.removesuffix("\n").split("\n"):
-        sign = line[:1]
-        if left > 0 and sign in ("+", "-", " ", ""):
-            old, new, left = old + (sign != "+"), new + (sign != "-"), left - (1 if sign in ("+", "-") else 2)
-            for start in range(1, max(2, len(line)), LONGEST_LINE):
-                number = str((old if sign == "-" else new) - 1) if start == 1 else ""
-                rows.append((sign or " ", number, line[start : start + LONGEST_LINE]))
-                if start > 1:
-                    cut()
-        elif hunk := _HUNK.match(line):
-            old, new, left = int(hunk[1]), int(hunk[3]), int(hunk[2] or 1) + int(hunk[4] or 1)
-            if hunks or (names and not headed):
-                rows += [("note", "", "   ⋯")] if hunks else [("file", "", name)]
-            hunks += 1
-        elif line.startswith(("--- ", "+++ ")):
-            cut()
-            name, hunks = name if line[4:] == "/dev/null" else re.sub("^[ab]/", "", line[4:]), 0
-        elif line.startswith("diff --git"):
-            if blocks or rows:
-                rows.append(("note", "", ""))
-            both = line.removeprefix("diff --git ")  # the same name twice, as renames are not detected
-            if names:
-                rows.append(("file", "", re.sub('^("?)b/', r"\1", both[len(both) // 2 + 1 :])))
-            headed = True
-        elif not line.startswith("index "):
-            rows.append(("note", "", line[:LONGEST_LINE]))
-        if len(rows) >= _DIFF_ROWS:
-            cut()
-    cut()
-    return blocks

@@ -1,45 +1,22 @@
-"""The transcript's own kinds of block: the user's messages, thinking and tool calls."""
+"""The transcript's own kinds of block: the user's messages, thinking, and the line that ends a turn."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 
 from rich.segment import Segment
 
-from tui_agent.frontends.tui.render.blocks import MARGIN, Block
-from tui_agent.frontends.tui.render.code import diff_blocks
-from tui_agent.frontends.tui.render.lines import BLANK, Line, duration, truncate, width_of, wrap
-from tui_agent.frontends.tui.render.markdown import markdown_blocks
+from tui_agent.frontends.tui.render.blocks import MOST_OPENED, Block, Foldable
+from tui_agent.frontends.tui.render.diff import line_counts
+from tui_agent.frontends.tui.render.lines import BLANK, Line, dollars, duration, gap, truncate, width_of, wrap
+from tui_agent.frontends.tui.render.links import links
 from tui_agent.frontends.tui.render.palette import palette
-from tui_agent.protocol.events import CallFinished
-from tui_agent.protocol.replies import CallOutput
+from tui_agent.protocol.events import TurnEnded
+from tui_agent.protocol.values import FileStat
 from tui_agent.system.text import clip, counted, one_line, plain
 
-TAIL_LINES = 5
-_LONGEST_KEPT = 1000  # characters of a result; a longer one is fetched when it is opened or searched
-_MOST_OPENED = 60_000  # characters; /export has the rest
 _FOLDED_PROMPT_LINES = 12
 _FOLDED_THOUGHT_LINES = 3
-_LOOKS = {
-    "waiting": ("○", "muted"),
-    "running": ("●", "accent"),
-    "ok": ("✓", "good"),
-    "error": ("✗", "bad"),
-    "timeout": ("✗", "bad"),
-    "signal": ("✗", "bad"),
-    "denied": ("⊘", "warn"),
-    "cancelled": ("⊘", "warn"),
-}
-
-
-class Foldable(Block):
-    opened = False
-
-    def set_open(self, opened: bool | None) -> bool:
-        self.opened = not self.opened if opened is None else opened
-        self.version += 1
-        return True
 
 
 class UserPrompt(Foldable):
@@ -50,7 +27,7 @@ class UserPrompt(Foldable):
         return self._text
 
     def lines(self, width: int) -> list[Line]:
-        text = plain(clip(self._text, _MOST_OPENED if self.opened else 3000)).expandtabs(4)
+        text = plain(clip(self._text, MOST_OPENED if self.opened else 3000)).expandtabs(4)
         first, rest = [Segment("❯ ", palette.key + palette.shade)], [Segment("  ", palette.shade)]
         lines = wrap([Segment(text, palette.shade)], width, first, rest, fill=palette.shade)
         if len(lines) > _FOLDED_PROMPT_LINES + 1 and not self.opened:
@@ -69,7 +46,7 @@ class MutedText(Foldable):
         self._text = text
         self._live = live
 
-    def extend(self, text: str) -> None:
+    def feed(self, text: str) -> None:
         self._text = (self._text + text)[-2000:]  # the whole of it comes with the finished reply
         self.version += 1
 
@@ -79,7 +56,7 @@ class MutedText(Foldable):
     def lines(self, width: int) -> list[Line]:
         if not self._text.strip():
             return []
-        text = plain(clip(self._text, _MOST_OPENED)).strip() if self.opened else one_line(self._shown(width), 4 * width)
+        text = plain(clip(self._text, MOST_OPENED)).strip() if self.opened else one_line(self._shown(width), 4 * width)
         lines = wrap(
             [Segment(text.expandtabs(4), palette.muted + palette.italic)], width - 1, [Segment("  ┊ ", palette.rule)]
         )
@@ -94,68 +71,42 @@ class MutedText(Foldable):
         return self._text[-3 * width :] if self._live else self._text
 
 
-class CallBlock(Foldable):
-    def __init__(self, name: str, target: str, gap: bool, body: str = "") -> None:
-        self.name = name
-        self.target = target
-        self.result: CallFinished | None = None
-        self.started: float | None = None
-        self.is_command = False
-        self.tail = ""
-        self.steps: list[CallBlock] = []  # of a subagent
-        self._gap = gap
-        self._body = body
-        self._read_output: Callable[[str], CallOutput] | None = None
+class TurnSummary(Block):
+    def __init__(self, ending: TurnEnded, ask_for_changes: Callable[[Callable[[list[FileStat]], None]], None]) -> None:
+        """It asks only once it is drawn, so a resume does not compare the files of every old turn."""
+        self._ending = ending
+        self._ask_for_changes: Callable[[Callable[[list[FileStat]], None]], None] | None = ask_for_changes
+        self._files: list[FileStat] = []
 
-    def finish(self, result: CallFinished, read_output: Callable[[str], CallOutput]) -> None:
-        if len(result.text) + len(result.diff) > _LONGEST_KEPT:
-            result, self._read_output = result.replace(text=result.text[:200], diff=""), read_output
-        self.result, self.tail = result, ""
-
-    def _output(self) -> CallOutput:
-        if not self.result:
-            return CallOutput()
-        return (
-            self._read_output(self.result.id) if self._read_output else CallOutput(self.result.text, self.result.diff)
-        )
-
-    def source(self) -> str:
-        output = self._output()
-        return "\n".join((self.name, self.target, self._body, output.diff or output.text))
-
-    def headline(self, width: int, margin: str = "  ") -> Line:
-        result = self.result
-        mark, role = _LOOKS[result.outcome if result else "waiting" if self.started is None else "running"]
-        style, outcome = getattr(palette, role), ""
-        if result:
-            outcome = one_line(result.summary, 60)
-            if result.outcome in ("denied", "cancelled"):
-                outcome = f"{result.outcome}: {outcome}" if outcome else result.outcome
-            elif result.outcome == "error" and not outcome:
-                outcome = f"failed: {one_line(result.text, width // 2)}"
-        elif self.started is not None and (seconds := time.monotonic() - self.started) >= 1:
-            outcome = duration(seconds)
-        end = [Segment(f"  {outcome}", palette.muted if role == "good" else style)] if outcome else []
-        start = [Segment(f"{margin}{mark} ", style), Segment(one_line(self.name, 60), palette.bold)]
-        target = Segment(f" {one_line(self.target, 400)}", palette.muted if role == "warn" else palette.text)
-        return Line([*truncate([*start, target], max(16, width - width_of(end))), *end], len(margin) + 2)
+    def _set_files(self, files: list[FileStat]) -> None:
+        self._files = files
+        self.version += 1
 
     def lines(self, width: int) -> list[Line]:
-        lines = [BLANK, self.headline(width)] if self._gap else [self.headline(width)]
-        steps = self.steps if self.opened else [] if self.result else self.steps[-3:]
-        lines += [step.headline(width, "    ") for step in steps]
-        if self._body and self.result:
-            lines += [line for block in markdown_blocks(self._body) for line in block.lines(width)]
-        gutter = [Segment("    │ ", palette.rule)]
-        if self.result is None:
-            rows = self.tail.expandtabs(4).rstrip().split("\n")[-TAIL_LINES:] if self.tail.strip() else []
-            return lines + [Line(truncate([*gutter, Segment(row[:width], palette.muted)], width), 6) for row in rows]
-        if not self.opened:
-            return lines
-        if "\n" in self.target or len(self.target) > width - 30:
-            lines += wrap([Segment(plain(clip(self.target, _MOST_OPENED)).expandtabs(4))], width, gutter, None, False)
-        output = self._output()
-        if output.diff:
-            blocks = diff_blocks(output.diff[:_MOST_OPENED], margin=MARGIN * 2, names=False)
-            return lines + [line for block in blocks for line in block.lines(width)]
-        return lines + wrap([Segment(plain(output.text).rstrip().expandtabs(4), palette.muted)], width, gutter)
+        ask, self._ask_for_changes, ending = self._ask_for_changes, None, self._ending
+        if ask:
+            ask(self._set_files)
+        for named in (len(self._files) <= 4, False):
+            if width_of(segments := self._segments(named)) <= width:
+                break
+        return [*gap(ending.outcome in ("completed", "cancelled")), Line(truncate(segments, width), 4)]
+
+    def _segments(self, named: bool) -> list[Segment]:
+        ending, dot = self._ending, Segment(" · ", palette.muted)
+        seconds = ending.seconds or 0
+        took = f"{seconds:.1f}s" if seconds < 10 else duration(seconds)
+        if ending.outcome == "cancelled":
+            segments = [Segment(f"  ⊘ Cancelled{f': {ending.detail}' if ending.detail else ''}", palette.warn)]
+            segments += [] if ending.seconds is None else [dot, Segment(took, palette.muted)]
+        else:
+            segments = [
+                Segment(f"  ◆ Done in {took}" if ending.outcome == "completed" else f"    After {took}", palette.muted)
+            ]
+        if self._files and named:
+            for file in self._files:
+                name = Segment(f"{links.name(file.path)} ", palette.muted + links.to_file(file.path))
+                segments += [dot, name, *line_counts(file.added, file.removed)]
+        elif self._files:
+            counts = line_counts(sum(file.added for file in self._files), sum(file.removed for file in self._files))
+            segments += [dot, Segment(f"{counted(len(self._files), 'file')} ", palette.muted), *counts]
+        return [*segments, dot, Segment(dollars(ending.dollars), palette.muted)] if ending.dollars else segments

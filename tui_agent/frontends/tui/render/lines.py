@@ -38,6 +38,11 @@ class Line:
             self._strip = Strip(self.padded(width), width)
         return self._strip
 
+    def led_by(self, mark: Segment) -> Line:
+        """A copy with `mark` in place of its first character."""
+        _, rest = _slices(self.segments, [1, len(self.text)])
+        return Line([mark, *rest], self.lead, self.continues, self.fill)
+
     def marked(self, start: int, end: int, style: Style) -> Line:
         """A copy with `style` over the characters from `start` to `end`."""
         parts = list(_slices(self.segments, [start, end, len(self.text)]))
@@ -103,17 +108,23 @@ def wrap(
     width: int,
     first: Segments = (),
     rest: Segments | None = None,
+    *,
     at_spaces: bool = True,
     fill: Style | None = None,
+    wrapped: Segments | None = None,
 ) -> list[Line]:
-    """`first` and `rest` lead the first line and the others, and are equally wide."""
+    """`first` and `rest` lead the first line and the others, or `wrapped` those that go on from the one before.
+
+    All three are equally wide.
+    """
     rest = first if rest is None else rest
     room, lead = max(2, width - width_of(first)), sum(len(segment.text) for segment in first)
     lines: list[Line] = []
     for source in split_lines(segments):
         ends = _breaks("".join([segment.text for segment in source]), room, at_spaces)
         for number, part in enumerate(_slices(source, ends) if len(ends) > 1 else [source], 1):
-            lines.append(Line([*(rest if lines else first), *part], lead, number < len(ends), fill))
+            start = wrapped if wrapped and number > 1 else rest if lines else first
+            lines.append(Line([*start, *part], lead, number < len(ends), fill))
     return lines
 
 
@@ -126,9 +137,9 @@ def truncate(segments: Segments, width: int) -> list[Segment]:
     return [*Segment.adjust_line_length(list(segments), width - 1), Segment("…", segments[-1].style)]
 
 
-def justify(left: Segments, right: Segments, width: int) -> Line:
-    """One line with `right` at its end. The left part gives way."""
-    right = truncate(right, width * 2 // 3)
+def justify(left: Segments, right: Segments, width: int, most: int | None = None) -> Line:
+    """One line with `right` at its end. The left part gives way, by default up to two thirds of the width."""
+    right = truncate(right, min(width, most or width * 2 // 3))
     left = truncate(left, width - width_of(right) - bool(right))
     return Line([*left, Segment(" " * (width - width_of(left) - width_of(right))), *right])
 
@@ -143,15 +154,23 @@ def hints(pairs: Iterable[tuple[str, str]], width: int) -> list[Segment]:
     return segments
 
 
-def boxed(title: Segments, corner: Segments, body: Iterable[Line], width: int, style: Style) -> list[Line]:
-    """A rounded frame around lines that are four cells narrower than it."""
+def boxed(
+    title: Segments, corner: Segments, body: Iterable[Line], width: int, style: Style, foot: Segments = ()
+) -> list[Line]:
+    """A rounded frame around lines that are four cells narrower than it. `foot` stands in its lower edge."""
     corner = [Segment(" "), *truncate(corner, width // 2), Segment(" ")] if corner else []
     title = truncate(title, width - 7 - width_of(corner))
     dashes = "─" * max(0, width - 6 - width_of(title) - width_of(corner))
     top = [Segment("╭─ ", style), *title, Segment(f" {dashes}", style), *corner, Segment("─╮", style)]
     left, right = Segment("│ ", style), Segment(" │", style)
     sides = [Line([left, *line.padded(max(0, width - 4)), right]) for line in body]
-    return [Line(top), *sides, Line([Segment(f"╰{'─' * (width - 2)}╯", style)])]
+    foot = [Segment("─ ", style), *truncate(foot, width - 6), Segment(" ")] if foot else []
+    bottom = [Segment("╰", style), *foot, Segment(f"{'─' * (width - 2 - width_of(foot))}╯", style)]
+    return [Line(top), *sides, Line(bottom)]
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.2f}" if amount >= 0.01 or not amount else f"${amount:.4f}"
 
 
 def duration(seconds: float) -> str:

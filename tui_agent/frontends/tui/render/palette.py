@@ -6,6 +6,8 @@ from rich.style import Style
 
 
 class Colours(NamedTuple):
+    """Without a background, added and removed lines are coloured as a whole."""
+
     accent: str
     muted: str
     rule: str
@@ -14,9 +16,11 @@ class Colours(NamedTuple):
     warn: str
     violet: str
     teal: str
-    shade: str
-    added: str
-    removed: str
+    shade: str = ""  # this and the rest are backgrounds
+    added: str = ""
+    removed: str = ""
+    added_word: str = ""
+    removed_word: str = ""
 
 
 DARK = Colours(
@@ -29,8 +33,10 @@ DARK = Colours(
     violet="#c39af0",
     teal="#66c7d1",
     shade="#2b303b",
-    added="#1c3526",
-    removed="#432227",
+    added="#1a3023",
+    removed="#3d2025",
+    added_word="#26573a",
+    removed_word="#722e38",
 )
 LIGHT = Colours(
     accent="#1f5fc4",
@@ -42,9 +48,29 @@ LIGHT = Colours(
     violet="#7a3fc0",
     teal="#0b7380",
     shade="#e9ecf1",
-    added="#d9f5df",
-    removed="#fde0e0",
+    added="#e0f7e5",
+    removed="#fde6e6",
+    added_word="#a6e9b6",
+    removed_word="#f9b8b8",
 )
+# The nearest of 256 colours to a dark tint is a grey, or glaring.
+DARK_256 = DARK._replace(
+    shade="color(236)", added="color(22)", removed="color(52)", added_word="color(28)", removed_word="color(88)"
+)
+LIGHT_256 = LIGHT._replace(
+    shade="color(255)", added="color(194)", removed="color(224)", added_word="color(157)", removed_word="color(217)"
+)
+TERMINALS_OWN = Colours(
+    accent="blue", muted="", rule="", good="green", bad="red", warn="yellow", violet="magenta", teal="cyan"
+)
+
+
+def colours_for(dark: bool, color_system: str | None) -> Colours:
+    if color_system == "truecolor":
+        return DARK if dark else LIGHT
+    if color_system == "256":
+        return DARK_256 if dark else LIGHT_256
+    return TERMINALS_OWN._replace(accent="cyan") if dark else TERMINALS_OWN  # their blue is often too dark to read
 
 
 class Palette:
@@ -56,10 +82,11 @@ class Palette:
         """None is for NO_COLOR."""
 
         def paint(name: str, plain: Style, layer: str = "color") -> Style:
-            return Style(**{layer: getattr(colours, name)}) if colours else plain
+            return Style(**{layer: getattr(colours, name)}) if colours and getattr(colours, name) else plain
 
         self.generation += 1
         self.colourless = colours is None
+        self.has_backgrounds = bool(colours and colours.added)
         self.text = none = Style()
         self.bold = bold = Style(bold=True)
         self.italic = Style(italic=True)
@@ -73,8 +100,10 @@ class Palette:
         self.violet = paint("violet", none)
         self.teal = paint("teal", none)
         self.shade = paint("shade", bold, "bgcolor")
-        self.added = paint("added", none, "bgcolor")
-        self.removed = paint("removed", none, "bgcolor")
+        self.added = paint("added", paint("good", none), "bgcolor")
+        self.removed = paint("removed", paint("bad", none), "bgcolor")
+        self.added_word = paint("added_word", self.selected, "bgcolor")
+        self.removed_word = paint("removed_word", self.selected, "bgcolor")
         self.key = self.accent + bold
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
@@ -12,11 +13,13 @@ from rich.style import Style
 
 from tui_agent.frontends.tui.render.blocks import Block
 from tui_agent.frontends.tui.render.lines import BLANK, Line, Segments, width_of, wrap
+from tui_agent.frontends.tui.render.links import links
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.system.text import plain
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline
     from markdown_it.token import Token
 
 _STRUCK = Style(strike=True)
@@ -27,7 +30,23 @@ _UNDERLINED = Style(underline=True)
 def parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
 
-    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    markdown.inline.ruler.at("emphasis", _emphasis)
+    return markdown
+
+
+def _emphasis(state: StateInline, silent: bool) -> bool:
+    """CommonMark wants a space beside `**「this」**`, which Chinese and Japanese never write."""
+    from markdown_it.rules_inline import emphasis
+
+    start, known = state.pos, len(state.delimiters)
+    if not emphasis.tokenize(state, silent):
+        return False
+    before, after = state.src[start - 1 : start] or " ", state.src[state.pos : state.posMax][:1] or " "
+    if state.src[start] == "*" and any(unicodedata.east_asian_width(each) in "WF" for each in (before, after)):
+        for delimiter in state.delimiters[known:]:
+            delimiter.open, delimiter.close = not after.isspace(), not before.isspace()
+    return True
 
 
 def warm_up() -> None:
@@ -57,8 +76,9 @@ def _inline(tokens: Sequence[Token], base: Style) -> list[Segment]:
     opening = {"strong": palette.bold, "em": palette.italic, "s": _STRUCK, "a": palette.accent + _UNDERLINED}
     for token in tokens:
         if token.nesting > 0:
-            styles.append(styles[-1] + opening.get(token.tag, palette.text))
             address = str(token.attrs.get("href", address))
+            link = links.to_address(address) or links.to_mentioned_file(address) if token.tag == "a" else None
+            styles.append(styles[-1] + opening.get(token.tag, palette.text) + link)
         elif token.nesting < 0:
             styles.pop()
             if token.tag == "a" and not (segments and segments[-1].text == address):  # a link never hides its address
@@ -68,7 +88,10 @@ def _inline(tokens: Sequence[Token], base: Style) -> list[Segment]:
         elif token.content:
             # Entities such as &#x202e; have only now become characters.
             text = token.content if token.content.isprintable() else plain(token.content).expandtabs(4)
-            segments.append(Segment(text, styles[-1] + palette.teal if token.type == "code_inline" else styles[-1]))
+            style = styles[-1]
+            if token.type == "code_inline":
+                style += palette.teal + links.to_mentioned_file(text)
+            segments += [Segment(text, style)] if style.link else links.in_text(text, style)
     return segments
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tui_agent.frontends.tui.render.blocks import Block
 from tui_agent.frontends.tui.render.lines import Line
 from tui_agent.frontends.tui.render.palette import palette
 
-_CACHED_BLOCKS = 150
+_CACHED_BLOCKS = 400
 
 
 class Place(NamedTuple):
@@ -26,8 +27,8 @@ class Viewport:
         self.top: Place | None = None if follow else Place(0)  # None: it follows the end
         self.selection: tuple[Place, Place] | None = None
         self.query = ""
+        self.match: Place | None = None
         self._follows = follow
-        self._match: Place | None = None
         self._cache: dict[Block, tuple[tuple[int, int, int], list[Line]]] = {}
 
     def resize(self, width: int, height: int) -> None:
@@ -76,6 +77,14 @@ class Viewport:
     def at_start(self) -> bool:
         return self.first_place() == self._moved(Place(0), 0)
 
+    @property
+    def percent(self) -> int:
+        """How far down the last line in view is. It goes by blocks, since the document's height is never known."""
+        if self.at_end:
+            return 100
+        block, line, _ = self._moved(self.first_place(), self.height)
+        return min(99, int(100 * (block + line / len(self.lines_of(block))) / len(self.blocks)))
+
     def rows(self) -> list[tuple[Place, Line]]:
         rows: list[tuple[Place, Line]] = []
         block, start, _ = self.first_place()
@@ -98,6 +107,9 @@ class Viewport:
     def page(self, direction: int) -> None:
         self.scroll(direction * max(1, self.height - 2))
 
+    def centre(self, place: Place) -> None:
+        self.top = self._moved(place, -(self.height // 2))
+
     def to_end(self) -> None:
         self.top = None if self._follows else self._last_top()
 
@@ -113,9 +125,9 @@ class Viewport:
 
     def _marked(self, place: Place, line: Line) -> Line:
         if self.query:
-            style = palette.selected + (palette.warn if place == self._match else palette.text)
-            for found in re.finditer(re.escape(self.query), line.text, re.I):
-                line = line.marked(*found.span(), style)
+            for found in self._find(line):
+                current = place._replace(column=found.start()) == self.match
+                line = line.marked(*found.span(), palette.selected + (palette.warn if current else palette.text))
         start, end = self._span(place, line)
         return line.marked(start, end, palette.selected) if end > start else line
 
@@ -131,29 +143,9 @@ class Viewport:
                     parts.append(text if line.continues else text.rstrip() + "\n")
         return "".join(parts).strip("\n")
 
-    def search(self, query: str, step: int, anew: bool = False) -> bool:
-        """Shows the next line in direction `step` that holds `query`, going round at the ends."""
-        self.query = query
-        if not (query and self.blocks):
-            return False
-        if anew or self._match is None:
-            self._match = self._moved(self.first_place(), self.height if step < 0 else 0)
-            self._match = self._match._replace(line=self._match.line - (step > 0))
-        origin, wanted, count = self._match, query.lower(), len(self.blocks)
-        for distance in range(count + 1):
-            block = (origin.block + distance * step) % count
-            if wanted not in self.blocks[block].source().lower() or (distance == 0 and origin.block >= count):
-                continue
-            for number in self._matching_lines(block, wanted)[::step]:
-                if distance or (number - origin.line) * step > 0:
-                    self._match = Place(block, number)
-                    self.top = self._moved(self._match, -(self.height // 2))
-                    return True
-        return False
+    def matches_in(self, block: int) -> list[Place]:
+        lines = enumerate(self.lines_of(block))
+        return [Place(block, number, found.start()) for number, line in lines for found in self._find(line)]
 
-    def _matching_lines(self, block: int, wanted: str) -> list[int]:
-        def numbers() -> list[int]:
-            return [number for number, line in enumerate(self.lines_of(block)) if wanted in line.text.lower()]
-
-        # The match may be folded away, or wrapped over two lines.
-        return numbers() or (numbers() if self.blocks[block].set_open(True) else []) or [0]
+    def _find(self, line: Line) -> Iterator[re.Match[str]]:
+        return re.compile(re.escape(self.query), re.I).finditer(line.text, line.lead)

@@ -37,7 +37,7 @@ class View(ModalScreen[None], inherit_bindings=False):
         Binding("backspace", "delete_letter"),
         Binding("ctrl+u", "delete_line"),
         Binding("ctrl+w,alt+backspace", "delete_word"),
-        Binding("ctrl+j,alt+enter", "new_line"),
+        Binding("ctrl+j,alt+enter,shift+enter", "new_line"),
     ]
 
     viewport: Viewport | None = None
@@ -66,7 +66,14 @@ class View(ModalScreen[None], inherit_bindings=False):
         self._frame.styles.height = size.height
         rule = Segment(f" {'─' * width}", palette.rule)
         head = [
-            Line([Segment("── ", palette.rule), Segment(one_line(self.heading), palette.key), rule]),
+            Line(
+                [
+                    Segment("── ", palette.rule),
+                    Segment(one_line(self.heading), palette.key),
+                    *self.heading_facts(),
+                    rule,
+                ]
+            ),
             *self.intro(width),
         ]
         self._head.fit(head := head[: max(1, size.height - 3)])
@@ -75,6 +82,9 @@ class View(ModalScreen[None], inherit_bindings=False):
 
     def body(self) -> list[Widget]:
         raise NotImplementedError
+
+    def heading_facts(self) -> list[Segment]:
+        return []
 
     def intro(self, width: int) -> list[Line]:
         return []

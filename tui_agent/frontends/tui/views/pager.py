@@ -13,6 +13,7 @@ from textual.widget import Widget
 from tui_agent.frontends.tui.render.blocks import Block
 from tui_agent.frontends.tui.render.lines import BLANK, Line, hints, justify, truncate, width_of
 from tui_agent.frontends.tui.render.palette import palette
+from tui_agent.frontends.tui.render.search import Search
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
 from tui_agent.frontends.tui.views.base import View, typed_line
 from tui_agent.frontends.tui.widgets.canvas import Page
@@ -53,7 +54,7 @@ class Pager(View):
         self._choices = actions or {}
         self._marked = marked
         self._searching = False
-        self._found = True
+        self._search = Search(self.viewport)
         self._direction = -1 if self.viewport.top is None else 1
         self._key_came_early = False  # the one being handled was pressed before the view was on the screen
 
@@ -89,7 +90,7 @@ class Pager(View):
     def set_typed(self, text: str) -> None:
         super().set_typed(text)
         if self._searching:
-            self._found = self.viewport.search(self.typed, self._direction, anew=True) or not text
+            self._search.begin(self.typed, self._direction)
 
     def press(self, event: events.Key) -> None:
         self._key_came_early = self.shown_at is None or event.time < self.shown_at
@@ -99,13 +100,13 @@ class Pager(View):
 
     def action_enter(self) -> None:
         if self._searching:
-            self.viewport.search(self.typed, self._direction)
+            self._search.step(self._direction)
         elif self.typed.strip() or (self._choice and not self._key_came_early):
             self.close(self._choice if self._choice in self._choices else None)
 
     def action_step(self, step: int) -> None:
         if self._searching:
-            self.viewport.search(self.typed, step)
+            self._search.step(step)
         else:
             self.viewport.scroll(step)
 
@@ -144,23 +145,22 @@ class Pager(View):
 
     def footer(self, width: int) -> list[Line]:
         if self._searching:
-            keys = [("↑↓", "previous, next"), ("esc", "close")] if self._found else [("no match", "")]
+            count = f"{self._search.number:,} of {self._search.total:,}" if self._search.total else "no match"
+            keys = [*([(count, "")] if self.typed else []), ("↑↓", "previous, next"), ("esc", "close")]
             return [BLANK, justify(typed_line("find", self.typed, width // 2), hints(keys, width // 2), width - 1)]
         right = hints(self._keys(), width * 2 // 3 - 1)
         typed = justify(typed_line("❯", self.typed, width - width_of(right) + 12), right, width - 1)
         return [self._choices_line(width), typed]
 
     def _choices_line(self, width: int) -> Line:
+        return Line(truncate(self._choice_segments(self._choices), width))
+
+    def _choice_segments(self, choices: Mapping[str, str]) -> list[Segment]:
         segments = []
-        for letter, meaning in self._choices.items():
+        for letter, meaning in choices.items():
             mark = palette.selected if letter == self._choice else None
-            segments += [
-                Segment("  "),
-                Segment(f"[{letter}]", palette.key + mark),
-                Segment(f" {meaning}", mark),
-                Segment(" "),
-            ]
-        return Line(truncate(segments, width))
+            segments += [Segment("  "), Segment(f"[{letter}]", palette.key + mark), Segment(f" {meaning}", mark)]
+        return segments
 
     def _keys(self) -> list[tuple[str, str]]:
         keys = []
@@ -171,5 +171,9 @@ class Pager(View):
         elif self._choices:
             keys.append(("a letter, then enter", ""))
         if not self.typed:
-            keys += [("esc", "close"), *([] if self.viewport.at_end else [("↓", "more")]), ("/", "search")]
+            keys += [
+                ("esc", "close"),
+                *([] if self.viewport.at_end else [("↓", f"more ({self.viewport.percent}%)")]),
+                ("/", "search"),
+            ]
         return keys

@@ -10,6 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widget import Widget
 from textual.widgets import Input
+from textual.widgets.input import Selection
 
 from tui_agent.frontends.tui.render.lines import BLANK, Line
 from tui_agent.frontends.tui.render.palette import palette
@@ -30,6 +31,7 @@ class TextDialog(View, inherit_bindings=False):
         self._input = Input(password=secret, select_on_focus=False, compact=True)
         self._input.cursor_blink = False  # a blink is a timer, and none runs while idle
         self.paste(text)
+        self._input.selection = Selection(0, len(self._input.value))  # typing replaces what is suggested
 
     def adopt(self, words: str) -> bool:
         return False

@@ -99,8 +99,14 @@ class Clickable(Canvas):
 class Page(Canvas):
     """The main area. Dragging selects text, and a click opens or folds a block."""
 
+    class Selected(Message):
+        def __init__(self, text: str) -> None:
+            super().__init__()
+            self.text = text
+
     def __init__(self, id: str) -> None:
         super().__init__(id)
+        self.block_clicked: Callable[[int], None] | None = None  # in place of opening it
         self._pressed: Place | None = None
 
     def _place(self, event: events.MouseEvent) -> Place | None:
@@ -128,10 +134,15 @@ class Page(Canvas):
     def on_mouse_up(self, event: events.MouseUp) -> None:
         viewport, pressed, self._pressed = self.viewport, self._pressed, None
         self.release_mouse()
-        if not (viewport and pressed) or (viewport.selection and viewport.selection[0] is pressed):
+        if not (viewport and pressed):
             return
-        if viewport.selection:
+        if viewport.selection and viewport.selection[0] is pressed:
+            if text := viewport.selected_text():
+                self.post_message(self.Selected(text))
+        elif viewport.selection:
             viewport.selection = None
+        elif self.block_clicked:
+            self.block_clicked(pressed.block)
         elif event.y < len(viewport.rows()) and pressed.block < len(viewport.blocks):
             top = viewport.first_place()
             if viewport.blocks[pressed.block].set_open(None):

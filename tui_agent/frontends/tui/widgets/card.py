@@ -8,8 +8,9 @@ from rich.segment import Segment
 
 from tui_agent.frontends.tui.answers import Verdict
 from tui_agent.frontends.tui.render.blocks import Block, FunctionBlock, split_text
-from tui_agent.frontends.tui.render.code import diff_blocks, highlight
-from tui_agent.frontends.tui.render.lines import BLANK, Line, boxed, hints, truncate, width_of, wrap
+from tui_agent.frontends.tui.render.code import highlight
+from tui_agent.frontends.tui.render.diff import diff_blocks, with_less_context
+from tui_agent.frontends.tui.render.lines import BLANK, Line, boxed, gap, hints, truncate, width_of, wrap
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.render.viewport import Viewport
@@ -18,9 +19,14 @@ from tui_agent.protocol.values import Answer
 from tui_agent.system.text import one_line, visible
 
 _LONGEST_RULE_AMONG_KEYS = 120
-_LETTERS: dict[Verdict, str] = {"once": "y", "always": "a", "no": "n"}
+_LETTERS: dict[Verdict, str] = {"once": "y", "always": "a", "project": "p", "no": "n"}
 _ENTER_DOES = {
-    "approval": {"once": "allows it once", "always": "allows it, and from now on unasked", "no": "says no"},
+    "approval": {
+        "once": "allows it once",
+        "always": "allows it, and from now on unasked",
+        "project": "allows it, and saves the rule for this project",
+        "no": "says no",
+    },
     "plan": {"once": "accepts the plan", "always": "accepts the plan, and lets it edit", "no": "says no"},
 }
 
@@ -37,6 +43,8 @@ class CardView:
         """`label` names the key of an action."""
         self.card = card
         self.shown_at: float | None = None  # when it reached the screen
+        self.full_screen = False
+        self._more_row = -1  # the line that says how to see the rest
         self._label = label
         self._rules = visible(", ".join(card.grants)).expandtabs(4)
         self._rules_fit = len(self._rules) <= _LONGEST_RULE_AMONG_KEYS and "\n" not in self._rules
@@ -53,6 +61,9 @@ class CardView:
         """Input can wait in a queue while a card appears, and must not answer it."""
         return self.shown_at is not None and self.shown_at <= when
 
+    def offers_more_at(self, y: int) -> bool:
+        return y == self._more_row
+
     def answer_at(self, x: int, y: int) -> Answer | None:
         return next((answer for row, columns, answer in self._targets if row == y and x in columns), None)
 
@@ -64,7 +75,7 @@ class CardView:
             self._choice_blocks = {self._choice(number, text): text for number, text in enumerate(card.choices, 1)}
             return [*_verbatim(card.body, prose=True), *self._choice_blocks]
         blocks = _verbatim(card.body, card.language)
-        blocks += diff_blocks(card.diff, visible, names=False) if card.diff else []
+        blocks += with_less_context(diff_blocks(card.diff, visible, names=False), 2) if card.diff else []
         return blocks if self._rules_fit else [*blocks, *_verbatim(f"\n[a] would allow: {self._rules}")]
 
     def _choice(self, number: int, text: str) -> Block:
@@ -74,7 +85,7 @@ class CardView:
 
         return FunctionBlock(draw)
 
-    def _choices(self) -> dict[Verdict, list[Segment]]:
+    def _choices(self, brief: bool = False) -> dict[Verdict, list[Segment]]:
         rule = Segment(self._rules if self._rules_fit else "the rule at the end", palette.teal)
         words: dict[Verdict, tuple[str, list[Segment]]] = {}
         if self.card.kind == "plan":
@@ -84,6 +95,8 @@ class CardView:
             words = {"once": ("once", []), "always": ("always", [Segment(" "), rule])}
             words = words if self.card.grants else {"once": words["once"]}
             words["no"] = ("no", [Segment(" (or n REASON)", palette.muted)])
+            if self.card.grants:
+                words["project"] = ("save" if brief else "always, and save for this project", [])
         choices = {}
         for verdict, (meaning, more) in words.items():
             mark = palette.selected if self._marked and self._marked.choice == verdict else None
@@ -97,7 +110,9 @@ class CardView:
     def _footer(self, width: int) -> list[tuple[Line, list[tuple[range, Verdict]]]]:
         """Each line, with the columns of its choices."""
         rows: list[tuple[list[Segment], list[tuple[range, Verdict]]]] = []
-        for verdict, choice in self._choices().items():
+        wordings = [self._choices(), self._choices(brief=True)]
+        in_one_row = (each for each in wordings if sum(width_of(choice) + 3 for choice in each.values()) - 3 <= width)
+        for verdict, choice in next(in_one_row, wordings[0]).items():
             if not rows or width_of(rows[-1][0]) + 3 + width_of(choice) > width:
                 rows.append(([], []))
             segments, places = rows[-1]
@@ -133,6 +148,15 @@ class CardView:
         bound = [(key, meaning) for key, meaning in keys if key != "unbound"]
         return Line(truncate([*start, Segment("  "), *hints(bound, width - width_of(start) - 2)], width))
 
+    def _more(self) -> str:
+        viewport = self.viewport
+        if not self.full_screen:
+            arrow = "↑ more above" if viewport.at_end else "↓ more below"
+            return f"{arrow} (PgDn opens it full-screen)" if self.scrolls else ""
+        parts = [] if viewport.at_start else ["↑ more above (PgUp)"]
+        parts += [] if viewport.at_end else [f"↓ more below (PgDn) {viewport.percent}%"]
+        return "   ".join([*parts, "Esc shrinks it"])
+
     def lines(self, width: int, height: int, drafting: bool = False, answer: Answer | None = None) -> list[Line]:
         """`answer` is what the draft would answer."""
         card, inner, viewport = self.card, width - 4, self.viewport
@@ -143,11 +167,17 @@ class CardView:
         colour = palette.bad if card.warning else palette.warn if card.kind == "approval" else palette.accent
         warning = wrap([Segment(f"! {one_line(card.warning, 300)}", palette.bad)], inner) if card.warning else []
         footer = self._footer(inner)
-        viewport.resize(inner, height - 4 - len(warning) - len(footer))
-        more = [] if viewport.at_start else ["↑ more above (PgUp)"]
-        more += [] if viewport.at_end else ["↓ more below (PgDn)"]
-        divider = Line(truncate([Segment("   ".join(more), colour)], inner)) if more else BLANK
-        body = [*warning, *viewport.lines(), divider]
+        room = height - 2 - len(warning) - len(footer)
+        viewport.resize(inner, room)
+        if self.scrolls or self.full_screen:
+            viewport.resize(inner, room - 1)
+        shown = viewport.lines()
+        if self.full_screen:
+            shown += [BLANK] * (viewport.height - len(shown))
+        more = self._more()
+        self._more_row = 1 + len(warning) + len(shown) if more else -1
+        divider = [Line(truncate([Segment(more, colour)], inner))] if more else gap(len(shown) < room)
+        body = [*warning, *shown, *divider]
         self._targets = [
             (row, range(2, width - 2), Answer(card.id, "once", choice))
             for row, (place, _) in enumerate(viewport.rows(), 1 + len(warning))
@@ -157,6 +187,13 @@ class CardView:
             for row, (_, places) in enumerate(footer, 1 + len(body))
             for columns, verdict in places
         ]
-        body += [*(line for line, _ in footer), self._advice(drafting, inner)]
+        body += [line for line, _ in footer]
         reason = [Segment(one_line(card.reason), palette.muted)] if card.reason else []
-        return boxed([Segment(one_line(card.title), colour + palette.bold)], reason, body, width, colour)
+        return boxed(
+            [Segment(one_line(card.title), colour + palette.bold)],
+            reason,
+            body,
+            width,
+            colour,
+            foot=self._advice(drafting, inner - 2).segments,
+        )

@@ -75,6 +75,14 @@ def strip(panels: Sequence[Panel], width: int, height: int, selected: str | None
     return lines
 
 
+def summary(panels: Sequence[Panel], width: int) -> Line:
+    """All in one line, for when a card needs the room."""
+    shown = _window(panels, max(2, (width - 10) // 22), None)
+    segments = [segment for panel in shown for segment in (Segment("  "), *_title(panel, False))]
+    more = f"  and {len(panels) - len(shown)} more" if len(shown) < len(panels) else ""
+    return Line(truncate([*segments, Segment(more, palette.muted)], width))
+
+
 def column(panels: Sequence[Panel], width: int, height: int, selected: str | None) -> list[Line]:
     spare = height - _FRAME_ROWS * len(panels)
     running = sum(panel.status == "running" for panel in panels)

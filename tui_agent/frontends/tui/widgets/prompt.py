@@ -6,23 +6,34 @@ import asyncio
 from collections.abc import Callable
 
 from rich.segment import Segment
+from rich.text import Text
 from textual import events
 from textual.geometry import Offset, Region
+from textual.message import Message
 from textual.strip import Strip
 from textual.widgets import TextArea
 
+from tui_agent.frontends.tui.chips import dropped_images
 from tui_agent.frontends.tui.early import PLACEHOLDER
 from tui_agent.frontends.tui.render.palette import palette
-from tui_agent.frontends.tui.textual_internals import BaseTextArea, run_binding
+from tui_agent.frontends.tui.textual_internals import run_binding
+from tui_agent.frontends.tui.widgets.line_editor import LineEditor
 from tui_agent.system.text import plain
 
 _KEEP_AFTER = 0.5  # seconds of typing that a crash can cost
-_ALIASES = {"alt+b": "ctrl+left", "alt+f": "ctrl+right", "alt+left": "ctrl+left", "alt+right": "ctrl+right"}
+_MOST_EXPANDED = 50_000  # characters of a paste that can be edited in the input
 
 
-class PromptInput(BaseTextArea):
+def _typeable(text: str) -> str:
+    return plain(text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+class PromptInput(LineEditor):
+    class Selected(Message):
+        """With the mouse."""
+
     def __init__(self, keep_draft: Callable[[str], None]) -> None:
-        super().__init__(id="prompt", placeholder=PLACEHOLDER, highlight_cursor_line=False, compact=True)
+        super().__init__(id="prompt", placeholder=PLACEHOLDER)
         self.cursor_blink = False  # a blink is a timer, and none runs while idle
         self.match_cursor_bracket = False
         self._history: list[str] = []
@@ -32,6 +43,21 @@ class PromptInput(BaseTextArea):
         self._keeping: asyncio.TimerHandle | None = None
         self._styled = False
         self.aside = ""  # says what has the keyboard instead
+
+    @property
+    def full_text(self) -> str:
+        """With what its chips stand for."""
+        return self.chips.expand(self.text)
+
+    def on_mouse_up(self) -> None:
+        if self.selected_text:
+            self.post_message(self.Selected())
+
+    def get_line(self, line_index: int) -> Text:
+        line = super().get_line(line_index)
+        for start, end in self.chips.spans(line.plain):
+            line.stylize(palette.violet + palette.shade, start, end)
+        return line
 
     def on_text_area_changed(self, message: TextArea.Changed) -> None:
         message.stop()
@@ -44,7 +70,7 @@ class PromptInput(BaseTextArea):
         if self._keeping:
             self._keeping.cancel()
         self._keeping = None
-        self._keep_draft(self.text)
+        self._keep_draft(self.full_text)
 
     def scroll_cursor_visible(self, center: bool = False, animate: bool = False) -> Offset:
         if self.cursor_location[0] >= self.document.line_count:  # Textual's undo scrolls before it moves the cursor
@@ -79,23 +105,48 @@ class PromptInput(BaseTextArea):
         return strips
 
     def type(self, text: str) -> None:
-        text = plain(text.replace("\r\n", "\n").replace("\r", "\n"))
-        self.replace(text, *self.selection, maintain_selection_offset=False)
+        self.replace(_typeable(text), *self.selection, maintain_selection_offset=False)
+
+    def paste(self, text: str) -> None:
+        images = [] if self.text.startswith("!") else dropped_images(text)
+        self.type("".join(f"{self.chips.for_image(path)} " for path in images) or self.chips.for_paste(_typeable(text)))
 
     def set_draft(self, text: str) -> None:
         self.select_all()
-        self.type(text)  # as an edit, so that Ctrl-Z brings the old draft back
+        self.type(self.chips.collapse(_typeable(text)))  # as an edit, so that an undo brings the old draft back
 
     def take(self) -> str:
-        text, self._recalled = self.text, None
+        text, self._recalled = self.full_text, None
         self.set_draft("")
         return text
 
+    def paste_at_cursor(self) -> tuple[int, int, str] | None:
+        """The columns and the text of the pasted chip that the cursor touches, or else of the last one before it."""
+        row, column = self.cursor_location
+        line = self.document.get_line(row)
+        for start, end in reversed(self.chips.spans(line)):
+            if start <= column and (text := self.chips.pasted_text(line[start:end])):
+                return start, end, text
+        return None
+
+    def expand_paste(self) -> str:
+        """Puts that paste in the place of its chip, or returns it if it is too long for that."""
+        if not (found := self.paste_at_cursor()):
+            return ""
+        (start, end, text), row = found, self.cursor_location[0]
+        if len(text) > _MOST_EXPANDED:
+            return text
+        self.replace(text, (row, start), (row, end))
+        return ""
+
     async def press(self, event: events.Key) -> None:
-        if event.is_printable and event.character:
+        if event.is_printable and event.character and not event.key.startswith("alt+"):
             return self.type(event.character)
-        if not isinstance(ran := run_binding(self, _ALIASES.get(event.key, event.key)), bool):
+        before = self.text, self.selection
+        if not isinstance(ran := run_binding(self, event.key), bool):
             await ran
+        if event.is_printable and event.character and before == (self.text, self.selection):
+            self.type(event.character)  # it may have been Esc and then a letter
         return None
 
     @property
@@ -116,7 +167,7 @@ class PromptInput(BaseTextArea):
         return self._recalled is not None
 
     def start_recall(self, history: list[str]) -> None:
-        self._history, self._recalled, self._set_aside = history, len(history), self.text
+        self._history, self._recalled, self._set_aside = history, len(history), self.full_text
 
     def recall(self, step: int) -> None:
         if self._recalled is None or self._recalled + step < 0:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from rich.segment import Segment
 
-from tui_agent.frontends.tui.render.lines import Line, duration, hints, justify, truncate, width_of
+from tui_agent.frontends.tui.render.lines import Line, dollars, duration, hints, justify, truncate, width_of
+from tui_agent.frontends.tui.render.links import links
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.protocol import events as ev
 from tui_agent.protocol.status import Status, Todo
+from tui_agent.protocol.values import Verbs
 from tui_agent.system.text import one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -20,38 +23,45 @@ _MOST_QUEUED = 3
 
 
 class Progress:
-    """What the turn is doing, in a few words."""
+    """What the turn is doing, in a few words, and for how long it has been doing that."""
 
     def __init__(self) -> None:
         self._words = ""
         self._began = 0.0
         self._call_characters = 0
 
+    def _step(self, words: str, again: bool = True) -> None:
+        if again or words != self._words:
+            self._words, self._began, self._call_characters = words, time.monotonic(), 0
+
     def apply(self, event: ev.Event) -> None:
         match event:
-            case ev.ReplyDelta("call", text):
+            case ev.ReplyDelta("call", text, tool):
+                if tool:
+                    self._step("Preparing a step")
                 self._call_characters += len(text)
-                self._words = "Writing a tool call"
-            case ev.ReplyDelta("text" | "thinking" as kind):
-                self._words = "Writing" if kind == "text" else "Thinking"
+            case ev.ReplyDelta(kind):
+                self._step("Writing" if kind == "text" else "Thinking", again=False)
+            case ev.CallStreaming(verbs, subject):
+                self._words = f"{verbs.ongoing} {links.name(subject)}"
             case ev.SubagentEvent(_, inner) if not isinstance(inner, ev.TurnStarted):
                 self.apply(inner)
             case ev.TurnStarted():
-                self._began, self._words = time.monotonic(), "Starting"
+                self._step("Starting")
             case ev.Activity(text):
-                self._words, self._call_characters = text, 0
+                self._step(text, again=False)
             case ev.Retrying():
-                self._words, self._call_characters = "Waiting to retry", 0
-            case ev.CallStarted(_, name):
-                self._words, self._call_characters = f"Running {one_line(name, 40)}", 0
+                self._step("Waiting to retry")
+            case ev.CallStarted(_, name, subject, _, verbs):
+                self._step(f"{verbs.ongoing} {one_line(name if verbs == Verbs() else links.name(subject), 40)}".strip())
 
     def segments(self) -> list[Segment]:
-        seconds = time.monotonic() - self._began
+        now = time.monotonic()
         size = f" · {self._call_characters / 1000:,.0f} KB" if self._call_characters >= 2000 else ""
-        spinner = _SPINNER[int(seconds * 5) % len(_SPINNER)]
+        spinner = _SPINNER[int(now * 5) % len(_SPINNER)]
         return [
             Segment(f"  {spinner} ", palette.accent),
-            Segment(f"{self._words} · {duration(seconds)}{size}", palette.muted),
+            Segment(f"{self._words} · {duration(now - self._began)}{size}", palette.muted),
         ]
 
 
@@ -79,20 +89,47 @@ def queue_lines(queue: Sequence[str], width: int) -> list[Line]:
     return [Line([Segment(f"  queued {earlier} earlier", palette.muted)]), *lines] if earlier > 0 else lines
 
 
-def dollars(amount: float) -> str:
-    return f"${amount:.2f}" if amount >= 0.01 or not amount else f"${amount:.4f}"
+def key_lines(keys: Sequence[tuple[str, str]], width: int) -> list[Line]:
+    """In columns."""
+    column = max(len(key) for key, _ in keys) + max(len(meaning) for _, meaning in keys) + 3
+    rows = -(-len(keys) // max(1, min(4, (width - 2) // column)))
+    cells = [
+        Line([Segment(key, palette.accent), Segment(f" {meaning}", palette.muted)]).padded(column)
+        for key, meaning in keys
+    ]
+    return [Line([Segment("  "), *(segment for cell in cells[row::rows] for segment in cell)]) for row in range(rows)]
 
 
-def session_facts(status: Status, window: int | None) -> list[str]:
-    tokens = status.context_tokens
+class Location(NamedTuple):
+    folder: str
+    branch: str
+
+
+def status_line(
+    status: Status, place: Location, window: int | None, keys: Sequence[tuple[str, str]], width: int
+) -> Line:
+    """When room is short, the facts that matter least go, so that the first key always shows."""
+    tokens, narrow = status.context_tokens, width < 120
+    branch = f" ({one_line(place.branch, 16 if narrow else 40)})" if place.branch else ""
+    unasked = "nothing asks" if status.mode == "bypassPermissions" else "edits unasked" if status.edits_unasked else ""
     used = f"{100 * tokens // window}% context" if window else f"{tokens:,} tokens" if tokens else ""
-    return [status.effort or "", used, dollars(status.dollars) if status.dollars else ""]
-
-
-def status_line(status: Status, facts: list[str], keys: Iterable[tuple[str, str]], width: int) -> Line:
-    model = one_line(status.model.removeprefix("claude-" if width < 100 else ""), 32)
-    left = [Segment(f" {status.mode}", getattr(palette, _MODES[status.mode]))]
-    if status.sandbox:
-        left.append(Segment(" · sandbox", palette.good))
-    left.append(Segment("".join(f" · {fact}" for fact in (model, *facts) if fact), palette.muted))
-    return justify(left, [*hints(keys, width - width_of(left) - 3), Segment(" ")], width)
+    facts = {  # text and style, in their order on the screen
+        "mode": (status.mode, _MODES[status.mode]),
+        "unasked": (unasked, "warn"),
+        "sandbox": ("sandbox" if status.sandbox else "", "good"),
+        "place": (f"{one_line(place.folder, 14 if narrow else 30)}{branch}", "text"),
+        "model": (one_line(status.model.removeprefix("claude-" if narrow else ""), 32), "muted"),
+        "effort": (status.effort or "", "muted"),
+        "context": (used, "muted"),
+        "cost": (dollars(status.dollars) if status.dollars else "", "muted"),
+    }
+    room = width - width_of(hints(keys[:1], width)) - 3
+    for spare in ("cost", "effort", "model", "context", "place", ""):
+        left = [Segment(" ")]
+        for text, role in facts.values():
+            if text:
+                left += [Segment(" · " if len(left) > 1 else "", palette.muted), Segment(text, getattr(palette, role))]
+        if width_of(left) <= room:
+            break
+        facts.pop(spare, None)
+    return justify(left, [*hints(keys, width - min(room, width_of(left)) - 3), Segment(" ")], width)
