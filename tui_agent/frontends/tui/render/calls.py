@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import re
 import time
 from collections.abc import Callable, Iterable
 
@@ -30,6 +31,7 @@ _ARGUMENT_LINES = 4
 _RESULT_LINES = 3
 
 _KEPT_COLUMNS = 400  # of each such line; the whole result is fetched when it is opened or searched
+_NOISE = re.compile(r"\s*|[-=_]{20,}")  # lines that are not worth a place in an excerpt
 _MARGIN = "    "
 _MARKS = {
     "waiting": ("○", "muted"),
@@ -118,10 +120,14 @@ class CallBlock(Foldable):
     def _keep(self, text: str, count: int, from_end: bool = False) -> None:
         rows = text.rstrip().split("\n") if text.strip() else []
         ordered = enumerate(reversed(rows) if from_end else rows, 1)
-        kept = list(itertools.islice((each for each in ordered if self.by_user or each[1].strip()), count + 1))
+        kept = list(
+            itertools.islice((each for each in ordered if self.by_user or not _NOISE.fullmatch(each[1])), count + 1)
+        )
         if len(kept) > count and kept[-1][0] < len(rows):  # else the line that says so would take the last one's place
             kept.pop()
         self._excerpt = [row[:_KEPT_COLUMNS] for _, row in (reversed(kept) if from_end else kept)]
+        if not self.by_user and links.project.name:
+            self._excerpt = [row.replace(f"{links.project}/", "./") for row in self._excerpt]
         self._left_out = len(rows) - kept[-1][0] if len(kept) >= count else 0
 
     def _output(self) -> CallOutput:
