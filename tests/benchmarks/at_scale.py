@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator
 
 from PIL import Image
 
-from tests.benchmarks.side_by_side import Forgetful, headless, long_turn
+from tests.benchmarks.side_by_side import headless, long_turn
 from tests.benchmarks.trial import END, PROSE, Figures, Trial, code_fence, key_echoes
-from tests.support.app import CTRL_U, PAGE_UP
+from tests.support.app import CTRL_U, PAGE_UP, pasted
 from tests.support.model import Json, Model, Reply, call, text
 from tests.support.terminal import Terminal, until
 
@@ -107,10 +107,32 @@ def resume(trial: Trial, turns: int = 2500) -> Figures:
             }
 
 
+def beside_a_paste(trial: Trial) -> Figures:
+    with trial.screen(Model()) as terminal:
+        time.sleep(3)
+        terminal.press(pasted("a line of a log, about fifty bytes long, or near it\n" * 20_000))
+        terminal.wait("Pasted")
+        return {"key to screen beside a 1 MB paste (ms)": statistics.median(key_echoes(terminal, 40)) * 1e3}
+
+
+def edits(trial: Trial) -> Figures:
+    """Each shows its highlighted diff."""
+    with trial.afresh() as trial:
+        (trial.project / "code.py").write_text(code_fence(100)[10:-5])
+        changes = ({"old_text": f"items[{n}], scale=2.5", "new_text": f"rows[{n}], scale=3"} for n in range(100))
+        with trial.screen(
+            model := Model(*(Reply([call("edit_file", path="code.py", **each)]) for each in changes), END)
+        ) as terminal:
+            time.sleep(3)
+            terminal.say("change them all")
+            terminal.wait("ALL-FINISHED", 120)
+            return {"per edit, of 100 (ms)": (model.requests[-1].arrived - model.requests[0].answered) * 10}
+
+
 def _resumed_megabytes(trial: Trial, paths: list[str]) -> float:
     """After a session that read these files, a few in each reply."""
     batches = [paths[start : start + 5] for start in range(0, len(paths), 5)]
-    with Forgetful(*(Reply([call("read_file", path=path) for path in batch]) for batch in batches), END) as model:
+    with trial.model(*(Reply([call("read_file", path=path) for path in batch]) for batch in batches), END) as model:
         trial.run_headless(model, timeout=600)
     with trial.screen(Model(END), "--continue") as terminal:
         terminal.wait("ALL-FINISHED", 60)

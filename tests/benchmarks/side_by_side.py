@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import json
 import statistics
 import time
 
 from tests.benchmarks.trial import END, PROSE, Figures, Trial, code_fence, key_echoes
-from tests.support.model import Model, Reply, Request, text
+from tests.support.model import Reply, text
 from tests.support.terminal import until
 
 
 def start(trial: Trial) -> Figures:
-    with trial.screen(model := Model(END)) as terminal:
+    with trial.screen(model := trial.model(END)) as terminal:
         terminal.press("zqx")
         typed = terminal.wait("zqx")
         time.sleep(4)
@@ -26,12 +25,12 @@ def start(trial: Trial) -> Figures:
             "launch to typing (ms)": (typed - terminal.started) * 1e3,
             "idle CPU (%)": idle * 100,
             "memory after one turn (MB)": terminal.megabytes(),
-            "first request (KB)": len(json.dumps(model.requests[0].body)) / 1e3,
+            "first request (KB)": int(model.requests[0].headers["content-length"]) / 1e3,
         }
 
 
 def headless(trial: Trial) -> Figures:
-    with Model(trial.shell("seq 41 43"), END) as model:
+    with trial.model(trial.shell("seq 41 43"), END) as model:
         seconds = trial.run_headless(model)
         if "42" not in model.requests[-1].last_result():
             raise RuntimeError("the command did not run")
@@ -43,7 +42,7 @@ def stream(trial: Trial) -> Figures:
     answer = (
         "".join(f"## Part {n}\n\n{PROSE}\n\n- one\n- two\n\n" for n in range(45)) + code_fence(280) + "ALL-FINISHED"
     )
-    with trial.screen(model := Model(Reply([text(answer)], chunk=20, pace=0.005))) as terminal:
+    with trial.screen(model := trial.model(Reply([text(answer)], chunk=20, pace=0.005))) as terminal:
         time.sleep(3)
         terminal.say("explain the parser")
         until(lambda: model.requests, "the request", 30)
@@ -57,18 +56,9 @@ def stream(trial: Trial) -> Figures:
         }
 
 
-class Forgetful(Model):
-    """Keeps only the latest request's body: a thousand of them fill a gigabyte."""
-
-    def answer(self, request: Request) -> Reply:
-        if self.requests and request.body.get("tools"):
-            self.requests[-1].body = {}
-        return super().answer(request)
-
-
 def long_turn(trial: Trial, steps: int = 100) -> Figures:
     script = [trial.shell(f"seq {n} {n + 30}", f"Step {n}. {PROSE}") for n in range(steps)]
-    with trial.screen(model := Forgetful(*script, END)) as terminal:
+    with trial.screen(model := trial.model(*script, END)) as terminal:
         time.sleep(3)
         terminal.say("work through the list")
         until(lambda: len(model.requests) > steps, f"{steps} steps", 60 + 2 * steps)
@@ -86,7 +76,7 @@ def long_turn(trial: Trial, steps: int = 100) -> Figures:
 
 
 def cancel(trial: Trial) -> Figures:
-    with trial.screen(Model(trial.slow_command(), END)) as terminal:
+    with trial.screen(trial.model(trial.slow_command(), END)) as terminal:
         time.sleep(3)
         terminal.say("run the slow one")
         return {"cancel key to dead grandchild (ms)": trial.cancel(terminal, trial.grandchild()) * 1e3}
@@ -96,7 +86,7 @@ def flood(trial: Trial) -> Figures:
     (trial.project / "flood.sh").write_text(
         "yes 'a line of build output, about fifty bytes long' | head -c 200000000\n"
     )
-    with trial.screen(model := Model(trial.shell("sh flood.sh"), END)) as terminal:
+    with trial.screen(model := trial.model(trial.shell("sh flood.sh"), END)) as terminal:
         time.sleep(3)
         terminal.say("run the loud one")
         peak, deadline = 0.0, time.monotonic() + 90

@@ -8,11 +8,11 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tests.benchmarks.agents import Agent
-from tests.support.model import Model, Reply, call, text
+from tests.support.model import Model, Reply, Request, call, text
 from tests.support.terminal import Terminal, alive, until
 
 Figures = dict[str, float]
@@ -46,9 +46,23 @@ class Trial:
         with tempfile.TemporaryDirectory(dir=self.project.parent, ignore_cleanup_errors=True) as folder:
             yield Trial(self.agent, Path(folder))
 
+    def model(self, *script: Reply) -> Model:
+        """It keeps only the latest request's body, and the first: a thousand of them fill a gigabyte."""
+
+        def forgetting(reply: Reply) -> Callable[[Request], Reply]:
+            def answer(_: Request) -> Reply:
+                for request in model.requests[1:][-2:-1]:
+                    request.body = {}
+                return reply
+
+            return answer
+
+        model = self.agent.server(*map(forgetting, script))
+        return model
+
     def shell(self, command: str, words: str = "") -> Reply:
         blocks = [text(words)] if words else []
-        return Reply([*blocks, call(self.agent.shell_tool, command=command)])
+        return Reply([*blocks, call(self.agent.shell_tool, **{self.agent.command_argument: command})])
 
     @contextlib.contextmanager
     def screen(self, model: Model, *flags: str) -> Iterator[Terminal]:
