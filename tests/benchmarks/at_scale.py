@@ -261,6 +261,8 @@ AT_SCALE = {
         growth,
         resume,
         old_results,
+        edits,
+        beside_a_paste,
         busy_tasks,
         code_block,
         tool_input,

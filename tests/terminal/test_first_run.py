@@ -11,7 +11,9 @@ def test_a_pasted_key_is_hidden_and_saved_for_its_owner_alone(start, model, home
     app = start(DONE, ready="Take the tour", **NOTHING_SET)
     app.press("another" + ENTER)
     app.see("── Address")
-    app.press(CTRL_U + model.url + ENTER)
+    app.press(ENTER)
+    app.see("The address is empty")
+    app.press(model.url + ENTER)
     app.see("── API key")
     app.press(pasted("sk-dummy-pasted\n") + ENTER)
     app.see("── Model")
@@ -43,11 +45,19 @@ def test_a_pasted_key_is_hidden_and_saved_for_its_owner_alone(start, model, home
     assert model.requests[1].headers["x-api-key"] == "sk-dummy-second"
 
 
+def test_an_empty_key_is_asked_for_again(start):
+    app = start(ready="Take the tour", **NOTHING_SET)
+    app.press(ENTER)
+    app.see("── API key")
+    app.press(ENTER)
+    app.see("── API key", "The key is empty")
+
+
 def test_a_wrong_address_is_explained_and_set_up_goes_on(start, model):
     app = start(ready="Take the tour", **NOTHING_SET)
     app.press("local" + ENTER)
     app.see("── Address")
-    app.press(CTRL_U + "not a url" + ENTER)
+    app.press("not a url" + ENTER)
     app.see("The address has an invalid character", "not a url")
     app.press(CTRL_U + model.url.removeprefix("http://") + ENTER)
     app.see("The server lists no models")
