@@ -100,7 +100,7 @@ async def test_a_file_that_changed_after_it_was_shown_is_left(project, checkpoin
     with pytest.raises(UserError, match="changed since it was shown"):
         await revert(checkpoints, file)
     (file,) = (await checkpoints.review(spans)).files
-    assert "Changed again" in file.note and file.hunks[0].text == "-old\n+mine\n"
+    assert "same places" in file.note and file.hunks[0].text == "-old\n+mine\n"
 
 
 async def test_a_huge_diff_is_listed_and_hides_no_other(project, checkpoints, monkeypatch):
@@ -145,3 +145,23 @@ async def test_without_a_repository_or_a_commit(project, checkpoints):
         await checkpoints.review(None)
     git(project, "init", "-q")
     assert text_of(await checkpoints.review(None)) == "file \n+1\n"
+
+
+async def test_a_moved_file_counts_no_lines(project, checkpoints):
+    fill(project, {"old": "1\n2\n"})
+    async with turn(checkpoints) as spans:
+        (project / "old").rename(project / "new")
+    assert await checkpoints.stats(spans) == [("new", 0, 0), ("old", 0, 0)]
+    assert (
+        text_of(await checkpoints.review(spans)) == "new Moved from old, unchanged.\n\nold Moved to new, unchanged.\n"
+    )
+
+
+async def test_it_says_when_the_index_still_holds_what_was_reverted(project, checkpoints):
+    commit(project, {"file": "1\n"})
+    fill(project, {"file": "2\n"})
+    git(project, "add", "file")
+    shown = await checkpoints.review(None)
+    assert not shown.notes
+    await revert(checkpoints, shown.files[0])
+    assert "index holds another version of file" in text_of(await checkpoints.review(None))

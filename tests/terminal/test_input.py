@@ -65,10 +65,14 @@ def test_a_deny_rule_holds_for_a_dropped_image(start, model, home):
 
 def test_a_mention_attaches_or_says_that_it_did_not(start, model, project):
     (project / "my notes.txt").write_text("NOTED")
+    (project / "other.txt").write_text("UNSEEN")
     app = start(DONE)
+    app.press(pasted("@decorated @other.txt\n" * 20))
+    app.press(" ")
     app.send(r"read @my\ notes.txt and @missing.py, please")
-    app.see("Attached my notes.txt", "no such file: @missing.py")
-    assert "NOTED" in str(sent(model))
+    app.see("Attached my notes.txt", "no such file: @missing.py\n")
+    app.see("inside a paste: @other.txt")
+    assert "NOTED" in str(sent(model)) and "UNSEEN" not in str(sent(model))
 
 
 def test_extended_keys_act_and_unknown_ones_type_nothing(start, model):
@@ -90,6 +94,9 @@ def test_readline_keys(start):
         ("\x19\x1by", "two/two/three four"),
         ("\x01\x1bf\x06\x1bu\x0b", "two/TWO"),
         ("\x1f", "two/TWO/three four"),
+        ("\x1b_", "two/TWO"),
+        ("\x1f", "two/TWO/three four"),
+        ("\x05\x1b[1;3D\x1b[3;3~\x1b[1;3DX", "two/TWO/Xthree"),
         ("\x05\x15a👨‍👩‍👧🇯🇵👍🏽" + BACKSPACE * 3 + "\x02b", "ba"),
     ]:
         app.press(keys)

@@ -1,4 +1,4 @@
-from tests.support.app import DOWN, ENTER, ESCAPE, RIGHT, TAB, pasted
+from tests.support.app import CTRL_C, DOWN, EMPTY, ENTER, ESCAPE, LEFT, RIGHT, TAB, pasted
 from tests.support.terminal import until
 from tests.terminal.steps import BYPASS, DONE, held, runs
 
@@ -26,7 +26,7 @@ def test_a_hunk_is_reverted_brought_back_and_the_model_hears_of_it(start, model,
     app.see("Brought it back", "2 files +3 -2")
     assert (project / "a.txt").read_text() == NEW
     app.press(TAB + "f" + ENTER)
-    app.see("1 file +2 -2")
+    app.see("Deleted new.", "1 file +2 -2")
     app.press(ESCAPE)
     app.see("You reverted the change to new")
     app.send("next")
@@ -52,7 +52,7 @@ def test_a_revert_can_be_redone_after_a_restart(start, project):
 
 def test_sentences_become_one_message_and_revert_nothing(start, model, project):
     app = reviewing(start, project, DONE)
-    app.press("revert this, maybe" + ENTER + RIGHT + DOWN + pasted("r") + ENTER)
+    app.press("revert this, mabe" + LEFT * 2 + "y" + TAB + DOWN + ENTER + RIGHT + DOWN + pasted("r") + ENTER)
     app.see("✎ r", "a.txt:26")
     app.press(ESCAPE)
     app.miss("Changes of")
@@ -78,3 +78,18 @@ def test_a_comment_quotes_no_secret_and_a_turn_allows_no_revert(start, project):
     app.press("f" + ENTER)
     app.see("A turn is running")
     assert (project / ".env").exists()
+
+
+def test_comments_follow_a_revert_and_an_undo_takes_the_rest(start, project):
+    app = reviewing(start, project, command="sed -i '3d; s/line 25/see @a.txt/' a.txt")
+    app.press(RIGHT + "why" + ENTER)
+    app.draft("- a.txt:24 (`see …`): why")
+    app.press(LEFT + "r" + ENTER)
+    app.draft("- a.txt:25 (`see …`): why")
+    app.press(CTRL_C * 2)
+    app.draft(EMPTY)
+    app.send("/undo")
+    app.see("Files:", "restore  a.txt")
+    app.press("b" + ENTER)
+    app.see("Restored the files")
+    assert (project / "a.txt").read_text() == OLD

@@ -45,7 +45,8 @@ def test_the_work_of_a_turn_in_each_detail_and_its_review(start, project):
     script = Reply([*looking, call("grep", pattern="total")]), Reply([call("edit_file", **FIX)]), runs("echo checked")
     app = start(*script, says("Fixed."), flags=BYPASS, size=SMALL)
     app.send("fix the cart")
-    looks_like(app, "turn", "cart.py +1 -1 ·", "(main)", "ctrl-o details")
+    looks_like(app, "turn", "cart.py +1 -1 ·", "(main)", "% context")
+    app.idle()
     assert b"\x1b]8;id=" in app.raw and f"{project}/cart.py\x1b\\".encode() in app.raw
     app.send("/diff")
     looks_like(app, "review", "hunk 1 of 1", "revert hunk")
@@ -67,7 +68,7 @@ def test_a_failure_a_denial_and_a_report(start, project):
     )
     app.send("go")
     app.answer("Run command", "n keep that file" + ENTER)
-    looks_like(app, "failure", "Done in", "(main)", "ctrl-o details")
+    looks_like(app, "failure", "Done in", "(main)", "% context")
     app.send("/cost")
     looks_like(app, "report", "at list prices")
 
@@ -77,7 +78,8 @@ def test_a_card_leaves_room_for_the_explanation_and_opens_full_screen(start, pro
     todos = [{"content": f"Step {n}", "status": "pending"} for n in range(5)]
     tasks = [call("bash", command=held("never"), run_in_background=True) for _ in range(2)]
     words = "\n".join(f"Reason {n} for this change." for n in range(1, 9))
-    writing = Reply([text(words), call("write_file", path="two\nlines.py", content="x = 1\n" * 40)])
+    later = [call("write_file", path=name, content="") for name in "abc"]
+    writing = Reply([text(words), call("write_file", path="two\nlines.py", content="x = 1\n" * 40), *later])
     app = start(
         Reply([call("todo_write", todos=todos), *tasks]), writing, DONE, size=SMALL, flags=("--allowedTools", "bash")
     )
@@ -113,6 +115,17 @@ def test_switching_to_accept_edits_settles_no_other_card(start, project):
     app.see("acceptEdits", ARMED)
     app.answer("Change file", "n" + ENTER)
     assert not (project / ".git").exists()
+
+
+def test_passing_accept_edits_on_the_way_to_plan_approves_nothing(start, project):
+    app = start(Reply([call("write_file", path="new", content="x")]), DONE)
+    app.send("go")
+    app.see(ARMED)
+    app.press(SHIFT_TAB * 2)
+    app.see(" plan ·")
+    app.answer("Change file", "n" + ENTER)
+    app.see("You said no")
+    assert not (project / "new").exists()
 
 
 def test_a_file_is_named_while_it_streams_and_a_remark_leaves_the_spinner(start):

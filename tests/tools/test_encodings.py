@@ -97,3 +97,17 @@ async def test_an_encoding_that_does_not_fit_changes_nothing(file, call, before,
     with pytest.raises(ToolError, match=message):
         await call(EditFile, old_text="x", new_text="中", encoding=encoding)
     assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("data", "edit", "problem"),
+    [
+        ("café x".encode(), {"old_text": "x", "new_text": "é", "encoding": "cp1252"}, "would mix cp1252"),
+        ("表".encode("shift_jis"), {"old_text": "\\", "new_text": "/"}, "inside a character"),
+    ],
+)
+async def test_an_edit_that_would_damage_the_text_is_refused(file, call, data, edit, problem):
+    file.write_bytes(data)
+    with pytest.raises(ToolError, match=problem):
+        await call(EditFile, **edit)
+    assert file.read_bytes() == data

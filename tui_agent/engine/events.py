@@ -34,6 +34,7 @@ class PromptQueued(Message):
     attachments: Sequence[Json] = ()
     attached: Sequence[str] = ()  # their names
     dropped: Sequence[str] = ()  # mentioned paths that need no approval
+    typed: str = ""  # the text without its long pastes
 
 
 class PromptDequeued(Message):
@@ -186,6 +187,7 @@ class RestoreStarted(Message):
     turn: str
     conversation: bool
     reverts: str = ""
+    since: str = ""
 
 
 class Reverted(Message):
@@ -194,6 +196,7 @@ class Reverted(Message):
     what: str
     note: str  # for the model
     files: Sequence[str]  # the span of the restore; empty if it failed
+    since: str = ""  # the first turn of the review; empty if it showed all uncommitted work
 
 
 class Rewound(Message):

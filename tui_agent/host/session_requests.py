@@ -40,9 +40,9 @@ class SessionRequests:
         match request:
             case rq.ReadTail(key, characters):
                 return session.tasks.tail(key, characters)
-            case rq.SendPrompt(text, attachments, dropped):
+            case rq.SendPrompt(text, attachments, dropped, typed):
                 names = [clean(attachment.name) for attachment in attachments if attachment.name]
-                session.queue.say(text, list(map(_block_of, attachments)), names, dropped)
+                session.queue.say(text, list(map(_block_of, attachments)), names, dropped=dropped, typed=typed)
             case rq.RunCommand(text):
                 session.queue.submit(text, "shell")
             case rq.SendQueue():
@@ -68,8 +68,8 @@ class SessionRequests:
                 return session.undo.stats(turn)
             case rq.GetReview(scope):
                 return self._review(scope)
-            case rq.RevertChange(file, hunk):
-                return session.undo.revert(file, hunk)
+            case rq.RevertChange(scope, file, hunk):
+                return session.undo.revert(scope, file, hunk)
             case rq.PreviewUndo(turn):
                 return self._preview(turn)
             case rq.PreviewRedo():

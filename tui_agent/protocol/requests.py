@@ -59,6 +59,7 @@ class SendPrompt(SessionRequest[None]):
     text: str
     attachments: tuple[Attachment, ...] = ()
     dropped: tuple[str, ...] = ()  # mentioned paths that the user dropped in, which need no approval
+    typed: str = ""  # the text without its long pastes, if it has any: an unseen @path attaches nothing
 
     def __post_init__(self) -> None:
         if not self.text.strip():
@@ -130,6 +131,7 @@ class GetReview(SessionRequest[Review]):
 class RevertChange(SessionRequest[None]):
     """Takes back one hunk of a review, or without one the whole file. Redo brings it back."""
 
+    scope: ReviewScope
     file: FileDiff
     hunk: Hunk | None = None
 

@@ -19,6 +19,7 @@ from tui_agent.frontends.tui.widgets.card import CardView
 from tui_agent.protocol.events import CallFinished, ToolCall
 from tui_agent.protocol.status import Card
 from tui_agent.system.text import plain
+from tui_agent.tools.files.diffs import unified_diff
 
 FRAGMENTS = [
     "\n",
@@ -156,8 +157,10 @@ def test_bold_beside_cjk_brackets_is_bold():
 def test_only_web_addresses_and_real_files_become_links(project, monkeypatch):
     monkeypatch.setattr(links, "project", project)
     (project / "a.py").touch()
-    blocks = markdown_blocks("`a.py:3` `b.py` [x](vscode://run) [y](http://a.example/&#27;) see https://b.example/p.")
-    assert styled(blocks, lambda style: style.link) == ["a.py:3", "y", "https://b.example/p"]
+    blocks = markdown_blocks(
+        "`a.py:3` `b.py` [x](vscode://run) [y](http://a.example/&#27;) see https://b.example/p. In a.py."
+    )
+    assert styled(blocks, lambda style: style.link) == ["a.py:3", "y", "https://b.example/p", "a.py"]
     assert links.to_file("a b\x1b\udcff").link.endswith("/a%20b%1B%FF")
 
 
@@ -185,3 +188,11 @@ def test_a_servers_call_shows_its_arguments_and_the_start_of_its_result():
     assert [line.strip(" │") for line in drawn([call])[1:]] == [
         *("✓ Called hub/find", "text: bug", "in: [1]", "a", "b", "c", "… 5 more lines")
     ]
+
+
+def test_a_rewritten_file_shows_its_new_lines():
+    diff, _ = unified_diff("a", *("".join(f"{word} {n}\n" for n in range(70)) for word in ("old", "new")))
+    call = CallBlock(ToolCall("id", "write_file", "a", "edit", {}), None)
+    call.finish(CallFinished("id", "write_file", "a", "ok", "", "", diff))
+    shown = [line.strip() for line in drawn([call])[2:]]
+    assert shown[5:7] == ["6 - old 5", "1 + new 0"] and shown[-1] == f"… {140 - len(shown[:-1])} more changed lines"

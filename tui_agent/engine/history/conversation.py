@@ -28,6 +28,7 @@ class TurnRecord:
     position: int  # in the log
     prompts: list[SentPrompt] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
+    reverts: list[ev.Reverted] = field(default_factory=list)  # that followed it
 
     @property
     def text(self) -> str:
@@ -105,15 +106,26 @@ class Conversation:
                 self.todos = todos
             case ev.Reverted():
                 self.history.add_user([text_block(event.note)])
+                if self.turns:
+                    self.turns[-1].reverts.append(event)
             case ev.Rewound(turn_id, conversation=False):
                 undone = self.turns_since(turn_id)
                 for turn in undone:
                     turn.spans.clear()
+                    turn.reverts.clear()
                 self.history.add_user([text_block(_FILES_RESTORED.format(turn.text[:80])) for turn in undone[:1]])
         self.log.append(event, loader)
 
     def turns_since(self, turn_id: str) -> list[TurnRecord]:
         return next((self.turns[place:] for place, turn in enumerate(self.turns) if turn.id == turn_id), [])
+
+    def spans_since(self, turn_id: str) -> list[Span]:
+        """With the reverts of these turns' own changes, which then cancel out exactly."""
+        turns, spans = self.turns_since(turn_id), []
+        ids = {turn.id for turn in turns}
+        for turn in turns:
+            spans += [*turn.spans, *(Span(each.files[0], each.files[1]) for each in turn.reverts if each.since in ids)]
+        return spans
 
     @property
     def latest_prompts(self) -> list[SentPrompt]:

@@ -11,6 +11,8 @@ from tui_agent.engine import events as ev
 from tui_agent.protocol.status import Card
 from tui_agent.protocol.values import Answer
 
+_MODE_SETTLES = 0.7  # seconds; the key that cycles the modes passes acceptEdits on its way to plan
+
 
 class Refusal(NamedTuple):
     card: Card
@@ -25,6 +27,7 @@ class Approvals:
         self.prompt_lock = asyncio.Lock()  # held around `ask`, so that cards wait their turn
         self._answers: asyncio.Queue[Answer] = asyncio.Queue()
         self._passes_now: Callable[[], bool] | None = None
+        self._settling: asyncio.TimerHandle | None = None
         self._emit = emit
         self._before_card = before_card
 
@@ -33,9 +36,15 @@ class Approvals:
             self._answers.put_nowait(answer)
 
     def reconsider(self) -> None:
-        """Settles the open card, if its call no longer needs an approval."""
-        if self.card and self._passes_now and self._passes_now():
-            self.answer(Answer(self.card.id, "once"))
+        """Settles the open card, if its call needs no approval in the mode that the user stops at."""
+        if self._settling:
+            self._settling.cancel()
+        if self.card:
+            self._settling = asyncio.get_running_loop().call_later(_MODE_SETTLES, self._settle, self.card)
+
+    def _settle(self, card: Card) -> None:
+        if card is self.card and self._passes_now and self._passes_now():
+            self.answer(Answer(card.id, "once"))
 
     async def ask_in_turn(self, card: Card) -> Answer:
         async with self.prompt_lock:

@@ -51,25 +51,30 @@ class Delivery:
             self.emit(ev.PromptDequeued(queued.id))
             self.emit(ev.DraftRestored(queued.text))
             return False
-        files, names = await self._read_mentions(queued)
+        files, names, problems = await self._read_mentions(queued)
         if queued.id not in self.state.queue:
             return False
         blocks = [text_block(queued.expanded or queued.text), *queued.attachments, *files]
         if hooks.context:
             blocks.append(text_block(hooks.context))
         self.emit(ev.UserMessage(queued.id, queued.text, blocks, [*queued.attached, *names]))
+        for problem in problems:
+            self.emit(ev.Notice(problem, "warning"))
         return True
 
-    async def _read_mentions(self, queued: ev.PromptQueued) -> tuple[list[Json], list[str]]:
-        """The blocks, and the names of what is in them. A secret file still asks: the text may have been pasted."""
+    async def _read_mentions(self, queued: ev.PromptQueued) -> tuple[list[Json], list[str], list[str]]:
+        """The blocks, their names and the problems. A secret file still asks: the text may have been pasted."""
         blocks: list[Json] = []
-        names = []
-        mentions, missing = mentioned(queued.text, self.project)
+        names, problems = [], []
+        mentions, missing = mentioned(queued.typed or queued.text, self.project)
+        pasted = mentioned(queued.text, self.project).found if queued.typed else {}
+        if hidden := [f"@{name}" for name in pasted if name not in mentions]:
+            problems.append(f"Not attached, since it stands inside a paste: {one_line(', '.join(hidden))}")
         if missing:
             listed = one_line(", ".join(f"@{name}" for name in missing))
-            self.emit(ev.Notice(f"Not attached, since there is no such file: {listed}", "warning"))
+            problems.append(f"Not attached, since there is no such file: {listed}")
         if len(mentions) > MAX_MENTIONS:
-            self.emit(ev.Notice(f"Only the first {MAX_MENTIONS} mentioned files are attached.", "warning"))
+            problems.append(f"Only the first {MAX_MENTIONS} mentioned files are attached.")
         for name, arguments in list(mentions.items())[:MAX_MENTIONS]:
             call = {"id": "", "name": "read_file", "input": arguments}
             if name.endswith("/"):
@@ -77,7 +82,7 @@ class Delivery:
             result, action = await self.gate.run(call, self.tools, lambda _: None, by_user=name in queued.dropped)
             if not action:
                 why = f"Permission denied: {result.denial}" if result.denial else result.text
-                self.emit(ev.Notice(f"{name} is not attached. {why}", "warning"))
+                problems.append(f"{name} is not attached. {why}")
                 if result.denial:
                     blocks.append(text_block(f"[{name} is not attached. {result.text}]"))
                 continue
@@ -85,4 +90,4 @@ class Delivery:
             seen = self.state.conversation.files_seen.get(action.target)
             names.append(f"{name} ({result.summary})" if seen and not seen.whole else name)
             add_folder_instructions(action, self.guidance, self.state.conversation, self.emit)
-        return blocks, names
+        return blocks, names, problems

@@ -31,6 +31,7 @@ class PromptQueue:
         attachments: Sequence[Json] = (),
         attached: Sequence[str] = (),
         dropped: Sequence[str] = (),
+        typed: str = "",
     ) -> str:
         """Returns the prompt's id."""
         queued = ev.PromptQueued(
@@ -41,13 +42,20 @@ class PromptQueue:
             attachments=attachments,
             attached=attached,
             dropped=dropped,
+            typed=clean(typed),
         )
         self._emit(queued)
         self._on_queued(queued)
         return queued.id
 
     def say(
-        self, text: str, attachments: Sequence[Json] = (), attached: Sequence[str] = (), dropped: Sequence[str] = ()
+        self,
+        text: str,
+        attachments: Sequence[Json] = (),
+        attached: Sequence[str] = (),
+        *,
+        dropped: Sequence[str] = (),
+        typed: str = "",
     ) -> str:
         """Like `submit`, but /compact, /init or a custom /command does what it stands for."""
         expanded = None
@@ -56,7 +64,9 @@ class PromptQueue:
             if name == "compact":
                 return self.submit(text, "compact", arguments)
             expanded = f"{prompts.INIT}\n{arguments}" if name == "init" else self._guidance.expand(name, arguments)
-        return self.submit(text, "message", expanded or "", attachments=attachments, attached=attached, dropped=dropped)
+        return self.submit(
+            text, "message", expanded or "", attachments=attachments, attached=attached, dropped=dropped, typed=typed
+        )
 
     def take_back(self, count: int | None = None) -> None:
         """Returns the last `count` queued prompts, or all of them, to the input."""

@@ -41,7 +41,7 @@ class Undo:
 
     async def _spans_since(self, turn_id: str) -> list[Span]:
         await self._checkpointer.settle()
-        return self._ended([span for turn in self._state.conversation.turns_since(turn_id) for span in turn.spans])
+        return self._ended(self._state.conversation.spans_since(turn_id))
 
     def _ended(self, spans: list[Span]) -> list[Span]:
         return spans[:-1] if spans and not spans[-1].after and self._checkpointer.only_watching else spans
@@ -58,17 +58,24 @@ class Undo:
     async def review(self, scope: ReviewScope) -> Review:
         if scope == "uncommitted":
             return await self._checkpoints.review(None)
-        turns = self.turns()
-        spans = await self._spans_since(turns[-1 if scope == "turn" else 0].id) if turns else []
+        spans = await self._spans_since(self._first_turn(scope))
         return await self._checkpoints.review(spans) if spans else Review()
 
-    async def revert(self, file: FileDiff, hunk: Hunk | None) -> None:
+    def _first_turn(self, scope: ReviewScope) -> str:
+        turns = self.turns()
+        return turns[-1 if scope == "turn" else 0].id if turns and scope != "uncommitted" else ""
+
+    async def revert(self, scope: ReviewScope, file: FileDiff, hunk: Hunk | None) -> None:
         async with self._between_turns():
             span = await self._checkpoints.prepare_revert(file, hunk)
             what = f"the change to {file.path}"
             if hunk and len(file.hunks) > 1:
                 what += f" in lines {hunk.new_start}-{hunk.new_start + max(0, hunk.new_lines - 1)}"
-            self._emit(restoring := ev.RestoreStarted(span.before, span.after, "", False, reverts=clean(what)))
+            self._emit(
+                restoring := ev.RestoreStarted(
+                    span.before, span.after, "", False, reverts=clean(what), since=self._first_turn(scope)
+                )
+            )
             if await self._carry_out(restoring):
                 raise UserError(
                     f"{file.path} could not be written, so it is as it was. Check its folder's permissions."
@@ -142,11 +149,10 @@ class Undo:
     async def _carry_out(self, restoring: ev.RestoreStarted) -> list[str]:
         before, after, turn_id, conversation = restoring.before, restoring.after, restoring.turn, restoring.conversation
         files = (before, after) if before != after else ()
-        unstage = bool(turn_id or restoring.reverts)
-        left = await self._checkpoints.restore(Span(before, after), unstage=unstage) if files else []
+        left = await self._checkpoints.restore(Span(before, after), unstage=bool(turn_id)) if files else []
         if restoring.reverts:
             note = f"[The user reverted {restoring.reverts}. Read the file again before you edit it.]"
-            self._emit(ev.Reverted(restoring.reverts, note, () if left else files))
+            self._emit(ev.Reverted(restoring.reverts, note, () if left else files, restoring.since))
             return left
         undone = self._state.conversation.turns_since(turn_id)
         self._emit(ev.Rewound(turn_id, conversation, files) if turn_id else ev.Redone(files))

@@ -147,7 +147,10 @@ class AgentApp(BaseApp, inherit_bindings=False):
             self.fail(error)
         status = self._client.status
         activity = "waiting for you" if status.card else "working" if status.busy else ""
-        self._notifier.set_title(Path(self._client.preferences.project).name, activity)
+        if self.suspended:
+            self._notifier.forget_title()
+        else:
+            self._notifier.set_title(Path(self._client.preferences.project).name, activity)
 
     def on_canvas_stale(self) -> None:
         self._ui.draw()
@@ -169,6 +172,7 @@ class AgentApp(BaseApp, inherit_bindings=False):
             handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
             os.killpg(os.getpgrp(), signal.SIGTSTP)  # a wrapper such as `uv run` must stop too
             signal.signal(signal.SIGTSTP, handler)
+        self._ui.draw()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.AppFocus | events.AppBlur):  # Textual would restyle everything, and drop the focus

@@ -35,6 +35,7 @@ def dropped_images(pasted: str) -> list[str]:
 class Chips:
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}  # by chip, what it stands for
+        self.opened: set[str] = set()  # the chips whose text has been put in their place
         self._images: dict[str, str] = {}  # by chip, the path
 
     @property
@@ -42,9 +43,9 @@ class Chips:
         return bool(self._texts)
 
     def for_paste(self, text: str) -> str:
-        """The text itself if it is short."""
+        """The text itself if it is short, and does not spell a chip."""
         short = len(text) <= _MOST_PASTED_CHARACTERS and text.rstrip("\n").count("\n") < _MOST_PASTED_LINES
-        return text if short else self._for_text(self.expand(text))
+        return text if short and not self.spans(text) else self._for_text(text)
 
     def _for_text(self, text: str) -> str:
         lines = text.rstrip("\n").count("\n") + 1
@@ -61,6 +62,12 @@ class Chips:
     def images_in(self, text: str) -> tuple[str, ...]:
         """The paths of those that an expanded text mentions."""
         return tuple(path for chip, path in self._images.items() if self._texts[chip] in text)
+
+    def without_pastes(self, text: str) -> str:
+        """What the user typed of an expanded text."""
+        for chip, whole in self._texts.items():
+            text = text if chip in self._images or chip in self.opened else text.replace(whole, chip)
+        return text
 
     def pasted_text(self, chip: str) -> str | None:
         return None if chip in self._images else self._texts.get(chip)
@@ -82,5 +89,7 @@ class Chips:
         """For text that comes back to the input."""
         short = text
         for chip, whole in sorted(self._texts.items(), key=lambda item: -len(item[1])):
-            short = short.replace(whole, chip)
+            if whole in short:
+                short = short.replace(whole, chip)
+                self.opened.discard(chip)
         return short if len(short) <= _LONGEST_DRAFT else self._for_text(text)

@@ -19,6 +19,7 @@ _TOOLS = (
     ("DISPLAY", ["xclip", "-selection", "clipboard"]),
     ("DISPLAY", ["xsel", "--clipboard", "--input"]),
     ("WSL_DISTRO_NAME", ["clip.exe"]),
+    ("TMUX", ["tmux", "load-buffer", "-w", "-"]),  # by default it ignores a program's OSC 52, and sends its own
 )
 
 

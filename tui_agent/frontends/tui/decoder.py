@@ -102,5 +102,5 @@ class Decoder:
         pasted, held, self._pasted, self._held = self._pasted, self._held, None, ""
         if pasted is not None:
             yield "paste", "".join(pasted) + held
-        elif held == "\x1b":
+        elif held in ("\x1b", "\x1b_"):
             yield "keys", held

@@ -175,9 +175,11 @@ def _key_messages(parser: XTermParser, key: str) -> list[Message]:
     if extended_keys.is_extended(key):
         name, text = extended_keys.decode(key)
         return [events.Key(name, None)] if name else list(parser.feed(text)) if text else []
-    if not (key := extended_keys.classic(key)):
-        return []
-    if len(messages := list(parser.feed(key))) == 1:
-        return messages
+    key, held = extended_keys.split_modifiers(key)
+    match list(parser.feed(key)) if key else []:
+        case [events.Key() as pressed] if held:
+            return [events.Key(extended_keys.with_modifiers(pressed.key, held), None)]
+        case [message]:
+            return [message]
     list(parser.feed(_FOCUS_REPORT))  # the parser still waits for the end of a sequence that it does not know
     return []

@@ -54,19 +54,18 @@ def decode(sequence: str) -> tuple[str, str]:
         if held == _CTRL and character in _CTRL_NAMES:
             return _CTRL_NAMES[character], ""
         name = "space" if character == " " else character.lower()
-    modifiers = [
-        word for bit, word in ((_SUPER, "super"), (_ALT, "alt"), (_CTRL, "ctrl"), (_SHIFT, "shift")) if held & bit
-    ]
-    return "+".join([*modifiers, name]), ""
+    return with_modifiers(name, held), ""
 
 
-def classic(sequence: str) -> str:
-    """An arrow or a function key without the state of Caps Lock and Num Lock. Empty for its release."""
+def with_modifiers(name: str, held: int) -> str:
+    words = ((_SUPER, "super"), (_ALT, "alt"), (_CTRL, "ctrl"), (_SHIFT, "shift"))
+    return "+".join([*(word for bit, word in words if held & bit), name])
+
+
+def split_modifiers(sequence: str) -> tuple[str, int]:
+    """An arrow or a function key as it comes with nothing held, and what was held. Empty for its release."""
     if not (found := _FUNCTION_KEY.fullmatch(sequence)):
-        return sequence
+        return sequence, 0
     number, held, event, end = found.groups()
-    if event == _RELEASE:
-        return ""
-    if modifiers := max(0, int(held or 1) - 1) & ~_LOCKS:
-        return f"\x1b[{number or 1};{modifiers + 1}{end}"
-    return f"\x1b[{number}~" if end == "~" else f"\x1bO{end}" if end in "PQS" else f"\x1b[{end}"
+    bare = f"\x1b[{number}~" if end == "~" else f"\x1bO{end}" if end in "PQRS" else f"\x1b[{end}"
+    return "" if event == _RELEASE else bare, max(0, int(held or 1) - 1)

@@ -69,4 +69,8 @@ class InputWorker:
             return await self.client.request(RunCommand(text))
         if card:
             self.ui.flash("Queued as a message. The card still waits for its answer.")
-        return await self.client.request(SendPrompt(text, dropped=self.draft.prompt.chips.images_in(text)))
+        chips = self.draft.prompt.chips
+        typed = chips.without_pastes(text)
+        return await self.client.request(
+            SendPrompt(text, dropped=chips.images_in(text), typed="" if typed == text else typed)
+        )

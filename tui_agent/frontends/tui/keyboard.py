@@ -14,7 +14,7 @@ from tui_agent.frontends.tui.commands.runner import SlashCommands
 from tui_agent.frontends.tui.completion import Completer
 from tui_agent.frontends.tui.input_worker import Submitted
 from tui_agent.frontends.tui.render.blocks import Detail, log_blocks
-from tui_agent.frontends.tui.render.viewport import Place
+from tui_agent.frontends.tui.render.viewport import Place, Viewport
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.status import Card
 from tui_agent.protocol.values import Answer, Mode
@@ -195,6 +195,10 @@ class Keyboard:
             self._session.transcript.viewport.to_end()
             self._send(rq.SendQueue())
 
+    def _in_view(self) -> Viewport:
+        card = self._session.card
+        return card.viewport if card and card.full_screen else self._session.transcript.viewport
+
     def _page(self, direction: int) -> None:
         """A long card stands below the transcript's end, as if it were the next page."""
         card, transcript = self._session.card, self._session.transcript.viewport
@@ -258,9 +262,9 @@ class Keyboard:
             case "page_up" | "page_down":
                 self._page(-1 if action == "page_up" else 1)
             case "top":
-                transcript.viewport.top = Place(0)
+                self._in_view().top = Place(0)
             case "bottom":
-                transcript.viewport.to_end()
+                self._in_view().to_end()
             case "palette":
                 self._ui.spawn(self._commands.show_palette())
             case "find" if not self._prompt.cursor_at_end_of_text:

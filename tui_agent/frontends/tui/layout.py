@@ -187,10 +187,12 @@ class Layout:
         if self._panel_list.selected and not self._views.top:
             return Line([Segment(" "), *hints(self._panel_list.keys(shown), width - 1)])
         location = status.Location(os.path.basename(self._client.preferences.project) or "/", session.branch)
-        keys = self._keys(shown) if now.session_id else [(self._label("quit"), "quit")]
-        return status.status_line(now, location, session.context_window, keys, width)
+        actions = self._actions(shown) if now.session_id else [("quit", "quit")]
+        keys = [(self._label(action), meaning) for action, meaning in actions]
+        urgent = bool(actions) and actions[0][0] not in ("details", "mode")
+        return status.status_line(now, location, session.context_window, keys, width, urgent=urgent)
 
-    def _keys(self, shown: list[Panel]) -> list[tuple[str, str]]:
+    def _actions(self, shown: list[Panel]) -> list[tuple[str, str]]:
         now, transcript = self._client.status, self._session.transcript
         keys = (
             (now.busy, "interrupt", "stop"),
@@ -205,4 +207,4 @@ class Layout:
             (not now.busy, "quit", "quit"),
         )
         offered = keys[:1] if self._views.top else keys
-        return [(self._label(action), meaning) for applies, action, meaning in offered if applies]
+        return [(action, meaning) for applies, action, meaning in offered if applies]

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from tui_agent.frontends.tui.ui import Ui
 from tui_agent.system.text import one_line
 
+_BELL = "\x07"
 _TMUX_TIMEOUT = 2
 _PASSTHROUGH_SECONDS = 0.5
 
@@ -31,11 +32,11 @@ class Notifier:
         news = one_line(news.replace(";", ","), 80)
         if not self.focused:
             self._news = news
-            self._write("" if self._style == "off" else "\x07")
-        if self._style == "desktop" and os.environ.get("TMUX"):
+        if self._style != "off" and os.environ.get("TMUX"):
             self._ui.spawn(self._notify_through_tmux(news))
-        elif self._style == "desktop" and not self.focused:
-            self._write(_notification(news, f"{os.environ.get('TERM_PROGRAM')} {os.environ.get('TERM')}"))
+        elif self._style != "off" and not self.focused:
+            terminal = f"{os.environ.get('TERM_PROGRAM')} {os.environ.get('TERM')}"
+            self._write((_notification(news, terminal) if self._style == "desktop" else "") + _BELL)
 
     async def _notify_through_tmux(self, news: str) -> None:
         """By default tmux reports no focus and passes nothing on. So we ask it, and briefly open this pane."""
@@ -45,6 +46,9 @@ class Notifier:
             )
             viewers, _, terminal = facts.partition(" ")
             if self.focused and viewers != "0":
+                return
+            self._write(_BELL)
+            if self._style != "desktop":
                 return
             own_setting = await _tmux("show-options", "-pqv", "allow-passthrough")
             try:
@@ -56,6 +60,10 @@ class Notifier:
             finally:
                 setting = ("-p", "allow-passthrough", own_setting) if own_setting else ("-pu", "allow-passthrough")
                 await _tmux("set-option", *setting)
+
+    def forget_title(self) -> None:
+        """Another program has had the terminal."""
+        self._title = ""
 
     def set_title(self, project: str, state: str) -> None:
         title = " · ".join(filter(None, (self._news or state, one_line(project, 40), "tui-agent")))

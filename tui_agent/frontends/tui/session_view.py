@@ -127,6 +127,7 @@ class SessionView:
                 self.card = self._draft.typed_for = None
                 self._ui.flash("")
             case ev.TurnEnded(outcome):
+                self._ui.clear_remark()
                 self._notifier.notify(f"Turn {outcome.replace('_', ' ')}")
                 self._ui.spawn(self.update_context_window())
                 return self._ui.draw()

@@ -109,6 +109,11 @@ class Transcript:
             if call.started is not None:
                 call.tail = self._lookups.get(rq.ReadTail(call_id, _TAIL_CHARACTERS), "") if call.is_command else ""
                 call.changed()
+        waiting = [call for call in self._calls.values() if call.started is None]
+        for place, call in enumerate(waiting):
+            if call.in_line != (in_line := (place, len(waiting) - place - 1)):
+                call.in_line = in_line
+                call.changed()
         if self._live and isinstance(self._live[-1], CallBlock):
             self._live[-1].changed()
 

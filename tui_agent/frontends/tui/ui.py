@@ -56,14 +56,15 @@ class Ui:
             return
         self._show_remark(text, error)
 
+    def clear_remark(self) -> None:
+        self._show_remark("", False)
+
     def _show_remark(self, text: str, error: bool) -> None:
         if self._flash_timer:
             self._flash_timer.cancel()
         self.remark, self.remark_is_error = text, error
         seconds = _ERROR_SECONDS if error else _FLASH_SECONDS
-        self._flash_timer = (
-            asyncio.get_running_loop().call_later(seconds, self._show_remark, "", False) if text else None
-        )
+        self._flash_timer = asyncio.get_running_loop().call_later(seconds, self.clear_remark) if text else None
         self.draw_soon(0)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:

@@ -67,9 +67,11 @@ class GitCheckpoints:
     async def review(self, spans: Sequence[Span] | None) -> Review:
         def work(store: Store) -> Review:
             if spans is None:
-                return review.build(store, *review.uncommitted_changes(store, self._project))
-            comparisons = review.agent_changes(store, self._project, changes := self._trace(store, spans))
-            return review.build(store, comparisons, [describe_unrestorable(changes)])
+                comparisons, notes = review.uncommitted_changes(store, self._project)
+            else:
+                comparisons = review.agent_changes(store, self._project, changes := self._trace(store, spans))
+                notes = [describe_unrestorable(changes)]
+            return review.build(store, comparisons, [*notes, review.describe_staged(self._project, comparisons)])
 
         return await self._with_store(work)
 

@@ -36,6 +36,7 @@ class StagedEntry(NamedTuple):
     committed: str
     blob: str
     reset: str  # the line that gives the index HEAD's entry
+    conflicted: bool
 
 
 class CommittedEntry(NamedTuple):
@@ -109,8 +110,10 @@ class Repository:
         prefix = os.fsdecode(self._git("rev-parse", "--show-prefix")).removesuffix("\n") if fields[0] else ""
         found = {}
         for row, path in zip(fields[:-1:2], fields[1::2], strict=True):
-            mode, _, old, new, _ = row[1:].split()
-            found[path] = StagedEntry(_blob_or_empty(old), _blob_or_empty(new), f"{mode} {old}\t{prefix}{path}\0")
+            mode, _, old, new, status = row[1:].split()
+            found[path] = StagedEntry(
+                _blob_or_empty(old), _blob_or_empty(new), f"{mode} {old}\t{prefix}{path}\0", status == "U"
+            )
         return found
 
     def unstage(self, blobs: Mapping[str, str]) -> None:

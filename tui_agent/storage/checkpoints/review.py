@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import FileDiff, FileStat, Hunk, Review, Span
 from tui_agent.storage.checkpoints import worktree
-from tui_agent.storage.checkpoints.changes import Changes, PathChange
-from tui_agent.storage.checkpoints.layout import ABSENT, LINK, MAX_FILE_BYTES, PathState, ancestors
+from tui_agent.storage.checkpoints.changes import Changes, PathChange, summarize_paths
+from tui_agent.storage.checkpoints.layout import ABSENT, EMPTY_BLOB, LINK, MAX_FILE_BYTES, PathState, ancestors
 from tui_agent.storage.checkpoints.repository import Repository
 from tui_agent.storage.checkpoints.reverting import partial_tree
 from tui_agent.storage.checkpoints.store import Store, TreeEdit, blob_id
 from tui_agent.system.line_diff import merge
+from tui_agent.system.text import visible_name
 
 MAX_UNCOMMITTED_FILES = 2000
 MAX_FILE_DIFF_BYTES = 1_000_000
 MAX_REVIEW_BYTES = 16_000_000
 _HUNK_HEADER = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@.*\n", re.M)
 _PERHAPS_YOURS = "Perhaps not the agent's change."
-_MIXED = "Changed again since, in the same places, so a revert takes those later changes too."
+_MIXED = "You changed the same places since, so check that a hunk holds nothing of yours before you revert it."
 
 
 class Comparison(NamedTuple):
@@ -81,6 +82,8 @@ def uncommitted_changes(store: Store, project: Path) -> tuple[dict[str, Comparis
     entries = sorted(repository.uncommitted().items(), key=lambda item: (not item[1].blob, item[0]))
     if len(entries) > MAX_UNCOMMITTED_FILES:
         notes.append(f"Only {MAX_UNCOMMITTED_FILES:,} of {len(entries):,} files are listed, tracked ones first.")
+    if (project / ".gitmodules").is_file():
+        notes.append("Changes inside submodules are not shown.")
 
     def contents() -> Iterator[bytes]:
         for path, committed in entries[:MAX_UNCOMMITTED_FILES]:
@@ -98,6 +101,14 @@ def uncommitted_changes(store: Store, project: Path) -> tuple[dict[str, Comparis
 
     store.write_tree((TreeEdit(str(number), each) for number, each in enumerate(contents())), reserve_space=True)
     return comparisons, notes
+
+
+def describe_staged(project: Path, comparisons: Mapping[str, Comparison]) -> str:
+    """A revert leaves the index alone, so the next commit could bring it back."""
+    staged = Repository(project).staged()
+    now = {path: each.current.blob if each.current.has_content else "" for path, each in comparisons.items()}
+    stale = [path for path, entry in staged.items() if path in now and (entry.blob != now[path] or entry.conflicted)]
+    return f"Git's index holds another version of {summarize_paths(stale, 10)}. `git add` updates it." if stale else ""
 
 
 def _kind(git_mode: str, current: PathState) -> str:
@@ -127,6 +138,14 @@ def _line_counts(store: Store, trees: list[str]) -> dict[int, tuple[int, int] | 
     return {int(place): None if added == b"-" else (int(added), int(removed)) for added, removed, place in rows}
 
 
+def _moves(files: Sequence[tuple[str, PathState | None, PathState]]) -> dict[str, str]:
+    """Both ways, the names of files that went from one to the other unchanged."""
+    gone = {old.blob: path for path, old, new in files if old and old.has_content and new == ABSENT}
+    gone.pop(EMPTY_BLOB, None)
+    moves = {path: gone.pop(new.blob) for path, old, new in files if old == ABSENT and new.blob in gone}
+    return moves | {old: new for new, old in moves.items()}
+
+
 def stats(store: Store, changes: Changes) -> list[FileStat]:
     """Of what is surely the agent's."""
     steps = [
@@ -136,9 +155,11 @@ def stats(store: Store, changes: Changes) -> list[FileStat]:
         if change.certain and change.before != change.after and (change.before.has_content or change.after.has_content)
     ]
     counts = _line_counts(store, _trees(store, [change[:2] for _, change in steps])) if steps else {}
+    moves = _moves([(path, change.before, change.after) for path, change in steps])
     totals: dict[str, FileStat] = {}
     for place, (path, _) in enumerate(steps):
-        (added, removed), earlier = counts.get(place) or (0, 0), totals.get(path, FileStat(path, 0, 0))
+        added, removed = (0, 0) if path in moves else counts.get(place) or (0, 0)
+        earlier = totals.get(path, FileStat(path, 0, 0))
         totals[path] = FileStat(path, earlier.added + added, earlier.removed + removed)
     return list(totals.values())
 
@@ -156,10 +177,15 @@ def build(store: Store, comparisons: Mapping[str, Comparison], notes: list[str])
     patches = {int(place): text for place, text in zip(parts[::2], parts[1::2], strict=True)}
     if len(patch) == MAX_REVIEW_BYTES:
         patches.popitem()  # it is cut
-    files = (
-        _file_diff(path, each, counts.get(place, (0, 0)), patches.get(place))
-        for place, (path, each) in enumerate(changed)
-    )
+    moves, files = _moves([(path, each.base, each.current) for path, each in changed]), []
+    for place, (path, each) in enumerate(changed):
+        if path in moves:
+            moved = (
+                f"Moved {'from' if each.base == ABSENT else 'to'} {visible_name(moves[path])}, unchanged. {each.note}"
+            )
+            files.append(_file_diff(path, each._replace(note=moved.strip()), (0, 0), None))
+        else:
+            files.append(_file_diff(path, each, counts.get(place, (0, 0)), patches.get(place)))
     return Review(tuple(files), tuple(filter(None, notes)))
 
 

@@ -90,6 +90,8 @@ class Document:
             position = start + len(old) - tail
             removed = self.exact[start + head : position]
             self.check_replacement(removed, added)
+            if self.codec.assumed and old >= "@" and _UNDECODED.match(self.exact[start - 1 : start]):
+                raise ToolError("The match may begin inside a character, so nothing was written. Pass `encoding`.")
             first = line + kept.count("\n")
             endings += [*self.endings[line:first], *self._endings_for(added, removed, first)]
             line = first + removed.count("\n")

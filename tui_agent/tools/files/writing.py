@@ -84,6 +84,8 @@ class WritingTool(FileTool):
                 "Name a more exact encoding, or leave it out and change only ASCII text."
             )
         data = after.to_bytes()
+        if before and not self.replaces_whole_file and not codec.assumed and _mixes_encodings(old.data, data):
+            raise ToolError(f"{name} is UTF-8, and this would mix {codec.name} into it. Leave `encoding` out.")
         unread = seen.unread if old.data else ()
         if self.replaces_whole_file and unread and data != old.data:
             raise _unread_error(name, unread)
@@ -97,6 +99,11 @@ class WritingTool(FileTool):
         # An edit moves lines, so which of them are unread is no longer known.
         now_seen = Seen(disk.digest(data), UNREAD if unread and not self.replaces_whole_file else ())
         return _Prepared(old_digest, now_seen, data, ToolResult(text, summary=size, diff=diff))
+
+
+def _mixes_encodings(old: bytes, new: bytes) -> bool:
+    was_utf8, is_utf8 = (data.decode(errors="replace").encode() == data for data in (old, new))
+    return was_utf8 and not is_utf8 and not old.isascii()
 
 
 def _unread_error(name: str, unread: tuple[range, ...]) -> ToolError:

@@ -26,12 +26,14 @@ _OUTPUT_LINES = 4
 _FAILED_LINES = 10
 _USER_COMMAND_LINES = 40
 _EDIT_LINES = 20
+_REMOVED_LINES = 6  # in a row, if the diff is cut: what is new matters more
 _NEW_FILE_LINES = 10
 _ARGUMENT_LINES = 4
 _RESULT_LINES = 3
 
 _KEPT_COLUMNS = 400  # of each such line; the whole result is fetched when it is opened or searched
 _NOISE = re.compile(r"\s*|[-=_]{20,}")  # lines that are not worth a place in an excerpt
+_SKIPPED = "-\0"
 _MARGIN = "    "
 _MARKS = {
     "waiting": ("○", "muted"),
@@ -57,6 +59,18 @@ def _draw(blocks: Iterable[Block], width: int) -> list[Line]:
     return [line for block in blocks for line in block.lines(width)]
 
 
+def _start_of(diff: str, most_removed: int) -> list[str]:
+    """Removed lines beyond `most_removed` in a row keep only their place, so that line numbers stay right."""
+    rows, kept, removed = [], 0, 0
+    for row in diff.split("\n", 20_000)[:20_000]:
+        removed = removed + 1 if row.startswith("-") else 0
+        kept += removed <= most_removed
+        rows.append(_SKIPPED if removed > most_removed else row[:_KEPT_COLUMNS] + ("…" if row[_KEPT_COLUMNS:] else ""))
+        if kept >= 3 * _EDIT_LINES:
+            break
+    return rows
+
+
 class CallBlock(Foldable):
     def __init__(self, call: ToolCall, read_output: Callable[[str], CallOutput], after: Block | None = None) -> None:
         """`after` is the block before it."""
@@ -67,6 +81,7 @@ class CallBlock(Foldable):
         self.tail = ""
         self.steps: list[CallBlock] = []  # of a subagent
         self.group: ReadGroup | None = None
+        self.in_line = (0, 0)  # while it waits: how many calls wait before it, and after it
         self._read_output = read_output
         self._after_call = isinstance(after, CallBlock)
         self._after_details = isinstance(after, CallBlock) and after._has_details
@@ -106,8 +121,7 @@ class CallBlock(Foldable):
         failed = result.outcome in ("error", "timeout", "signal")
         if result.diff:
             self._counts = added, removed = result.diff.count("\n+") - 1, result.diff.count("\n-")
-            rows = result.diff.split("\n", 3 * _EDIT_LINES)[: 3 * _EDIT_LINES]
-            self._excerpt = [row[:_KEPT_COLUMNS] + ("…" if row[_KEPT_COLUMNS:] else "") for row in rows]
+            self._excerpt = _start_of(result.diff, _REMOVED_LINES if added + removed > _EDIT_LINES else _EDIT_LINES)
             self._left_out = added + removed
         elif result.outcome == "denied":
             self._keep(result.denial or ("" if result.summary else result.text), _RESULT_LINES)
@@ -115,7 +129,7 @@ class CallBlock(Foldable):
             count = _USER_COMMAND_LINES if self.by_user else _FAILED_LINES if failed else _OUTPUT_LINES
             self._keep(result.output, count, from_end=True)
         elif failed or (self.call.external and result.outcome == "ok"):
-            self._keep(result.output, _RESULT_LINES)
+            self._keep(result.output, _RESULT_LINES if self.call.external else 1)  # the rest is advice for the model
 
     def _keep(self, text: str, count: int, from_end: bool = False) -> None:
         rows = text.rstrip().split("\n") if text.strip() else []
@@ -157,10 +171,12 @@ class CallBlock(Foldable):
         if call.category in ("read", "edit") and call.subject:
             return Segment(self._subject(), style + links.to_file(call.subject))
         address = links.to_address(call.subject) if call.category == "fetch" else None
-        return Segment(one_line(self._subject(), 400), style + address)
+        return Segment(one_line(self._subject()[:3200].strip().replace("\n", " ⏎ "), 400), style + address)
 
     def _ending(self) -> list[Segment]:
         result = self.result
+        if not result and self.in_line[1] and self.started is None:
+            return [Segment(f"and {self.in_line[1]} more waiting", palette.muted)]
         if not result:
             seconds = time.monotonic() - self.started if self.started else 0
             return [Segment(duration(seconds), palette.accent)] if seconds >= 1 else []
@@ -182,7 +198,14 @@ class CallBlock(Foldable):
         end = [Segment("  "), *ending] if (ending := self._ending()) else []
         return Line([*truncate(start, max(16, width - width_of(end))), *end], len(margin) + 2)
 
+    @property
+    def waits_unseen(self) -> bool:
+        """Only the next call is shown, so that the model's words above it stay in view."""
+        return self.state == "waiting" and self.in_line[0] > 0 and not self.opened
+
     def lines(self, width: int) -> list[Line]:
+        if self.waits_unseen:
+            return []
         if self.group and self.group.is_shown:
             hidden = not (self.group.opened or self.state not in ("ok", "waiting", "running"))
             return [] if hidden else [self.headline(width, "    " if self.group.opened else "  "), *self._body(width)]
@@ -249,6 +272,8 @@ class CallBlock(Foldable):
         for block in blocks:
             if len(lines) >= (_NEW_FILE_LINES if is_new else _EDIT_LINES) and left_out != 1:
                 break
+            if isinstance(block, DiffLine) and block.sign + block.text == _SKIPPED:
+                continue
             lines += block.lines(width)
             left_out -= isinstance(block, DiffLine) and block.sign != " "
         words = counted(left_out, "more line" if is_new else "more changed line")
@@ -303,7 +328,7 @@ class ReadGroup(Foldable):
 
     def lines(self, width: int) -> list[Line]:
         calls = [call for call in self.calls if call.state in ("ok", "waiting", "running")]
-        if not self.is_shown:
+        if not self.is_shown or self.calls[0].waits_unseen:
             return []
         done = all(call.state == "ok" for call in calls)
         subjects: dict[str, dict[str, Segment]] = {}
@@ -311,21 +336,22 @@ class ReadGroup(Foldable):
             subject, verbs = call.subject(), call.call.verbs
             subjects.setdefault(verbs.done if done else verbs.ongoing, {})[subject.text] = subject
         mark, role = _MARKS["ok" if done else "running"]
-        for most in range(6, -1, -1):
-            segments = [Segment(f"  {mark} ", getattr(palette, role)), *_summary(subjects, most)]
+        for most, short in ((6, False), *((most, True) for most in range(6, 0, -1))):
+            segments = [Segment(f"  {mark} ", getattr(palette, role)), *_summary(subjects, most, short)]
             if width_of(segments) <= width:
                 break
         return [BLANK, Line(truncate(segments, width), 4)] if calls else [BLANK]
 
 
-def _summary(subjects: dict[str, dict[str, Segment]], most: int) -> list[Segment]:
-    """By verb, the first `most` subjects."""
+def _summary(subjects: dict[str, dict[str, Segment]], most: int, short: bool) -> list[Segment]:
+    """By verb, the first `most` subjects. `short` leaves out a file's folder."""
     segments: list[Segment] = []
     for verb, named in subjects.items():
         segments += [Segment(" · ", palette.muted)] if segments else []
         segments.append(Segment(verb, palette.bold))
         for place, subject in enumerate(list(named.values())[:most]):
-            segments += [Segment(", " if place else " "), subject]
+            text = subject.text.rpartition("/")[2] if short and subject.style and subject.style.link else subject.text
+            segments += [Segment(", " if place else " "), Segment(one_line(text, 30) if short else text, subject.style)]
         if (more := len(named) - most) > 0:
-            segments.append(Segment(f" and {more} more" if most else f" ×{more}", palette.muted))
+            segments.append(Segment(f" and {more} more", palette.muted))
     return segments

@@ -18,7 +18,7 @@ from tui_agent.system.text import plain
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _WORD = re.compile(r"\w+|\s+|.")
 _LONGEST_COMPARED = 500  # characters in a line whose changed words are marked
-_ALIKE = 0.5  # the share that two lines must have in common; below it, marks would be noise
+_ALIKE = 0.5  # the share of the shorter line that both must have; below it, marks would be noise
 
 
 class DiffStyle(NamedTuple):
@@ -74,7 +74,7 @@ def changed_words(text: str, counterparts: Iterable[str]) -> list[tuple[int, int
         opcodes = SequenceMatcher(None, words, _WORD.findall(other), autojunk=False).get_opcodes()
         common = sum(len("".join(words[a:b]).strip()) for tag, a, b, _, _ in opcodes if tag == "equal")
         changed = [(edges[a], edges[b]) for tag, a, b, _, _ in opcodes if tag != "equal" and b > a]
-        return 2 * common / max(1, len(text.strip()) + len(other.strip())), changed
+        return common / max(1, min(len(text.strip()), len(other.strip()))), changed
 
     likeness, changed = max(map(compare, others), key=lambda result: result[0])
     joined: list[tuple[int, int]] = []

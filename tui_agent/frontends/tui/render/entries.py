@@ -15,7 +15,7 @@ from tui_agent.protocol.events import TurnEnded
 from tui_agent.protocol.values import FileStat
 from tui_agent.system.text import clip, counted, one_line, plain
 
-_FOLDED_PROMPT_LINES = 12
+_FOLDED_PROMPT_LINES = 10
 _FOLDED_THOUGHT_LINES = 3
 
 
@@ -31,11 +31,11 @@ class UserPrompt(Foldable):
         first, rest = [Segment("❯ ", palette.key + palette.shade)], [Segment("  ", palette.shade)]
         lines = wrap([Segment(text, palette.shade)], width, first, rest, fill=palette.shade)
         if len(lines) > _FOLDED_PROMPT_LINES + 1 and not self.opened:
-            more = f"  … {counted(self._text.count(chr(10)) + 1, 'line')} in all"
-            lines = [
-                *lines[:_FOLDED_PROMPT_LINES],
-                Line([Segment(more, palette.muted + palette.shade)], fill=palette.shade),
-            ]
+            more = Segment(
+                f"  … {counted(self._text.count(chr(10)) + 1, 'line')} in all", palette.muted + palette.shade
+            )
+            half = _FOLDED_PROMPT_LINES // 2  # what was typed often follows a paste
+            lines = [*lines[:half], Line([more], fill=palette.shade), *lines[-half:]]
         return [BLANK, *lines]
 
 

@@ -14,6 +14,7 @@ from tui_agent.system.text import visible_name
 
 _LONGEST = 2000  # terminals drop longer ones
 _ADDRESS = re.compile(r"(https?://[!#-;=?-~]*[\w/=#])", re.A)
+_LINKABLE = re.compile(rf"{_ADDRESS.pattern}|(?<![\w./-])[\w./-]{{1,200}}\.[a-z]\w{{0,7}}(?::\d+)?", re.A)
 _PATH = re.compile(r"([\w./~@+-]{1,300}?)(?::\d+(?:[:-]\d+)?)?")
 
 
@@ -38,10 +39,12 @@ class Links:
         return self.to_file(found[1]) if found and os.path.isfile(self.project / found[1]) else Style()
 
     def in_text(self, text: str, style: Style) -> list[Segment]:
-        parts = _ADDRESS.split(text) if "://" in text else [text]
-        return [
-            Segment(part, style + self.to_address(part) if at % 2 else style) for at, part in enumerate(parts) if part
-        ]
+        segments, start = [], 0
+        for found in _LINKABLE.finditer(text) if "." in text else ():
+            if link := self.to_address(found[0]) or self.to_mentioned_file(found[0]):
+                segments += [Segment(text[start : found.start()], style), Segment(found[0], style + link)]
+                start = found.end()
+        return [segment for segment in (*segments, Segment(text[start:], style)) if segment.text]
 
     def _to(self, address: str) -> Style:
         return Style(link=address) if len(address) <= _LONGEST else Style()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -56,12 +57,16 @@ def _hunk_heading(words: str) -> Block:
 class ReviewDocument:
     def __init__(self) -> None:
         self.files: tuple[FileDiff, ...] = ()
+        self.notes: tuple[str, ...] = ()
         self.blocks: list[Block] = []
+        self._messages: dict[tuple[tuple[str, str, int], str], str] = {}  # each comment as it went to the input
         self._places: list[Where] = []  # one for each block
         self._comments: dict[tuple[str, str, int], list[str]] = defaultdict(list)  # by path, text and line number
 
-    def load(self, review: Review) -> None:
-        self.files, self.blocks, self._places = review.files, [], []
+    def load(self, review: Review) -> list[tuple[str, str]]:
+        """Returns the comments whose line has moved, as they read before and now."""
+        self.files, self.notes, self.blocks, self._places = review.files, review.notes, [], []
+        before = dict(self._messages)
         self._add(Where(0), *(TextBlock(note, "warn") for note in review.notes))
         if not self.files:
             self._add(Where(0), TextBlock("No changes.", "muted", gap=True))
@@ -84,10 +89,13 @@ class ReviewDocument:
                 self._add(
                     Where(place, number), _hunk_heading(f"hunk {number + 1} of {len(file.hunks)}  {about}"), *lines
                 )
+        return [(before[key], now) for key, now in self._messages.items() if before[key] != now]
 
     def _add(self, where: Where, *blocks: Block) -> None:
         for block in blocks:
             comments = self._comments.get(self._key(where, block), ()) if self._comments and self.files else ()
+            for words in comments:
+                self._messages[self._key(where, block), words] = self._message(where, block, words)
             self.blocks += [block, *map(_comment_block, comments)]
             self._places += [where] * (1 + len(comments))
 
@@ -135,14 +143,19 @@ class ReviewDocument:
     def add_comment(self, block: int, words: str) -> str:
         """Shows it under the block, and returns it as a line for the model."""
         where = self.where(block)
-        file, near = self.files[where.file], range(block, self._places.index(where) - 1, -1)
+        near = range(block, self._places.index(where) - 1, -1)
         line = next((self.blocks[at] for at in near if isinstance(self.blocks[at], DiffLine)), None)
-        self._comments[self._key(where, line or self.blocks[block])].append(words)
+        self._comments[key := self._key(where, line or self.blocks[block])].append(words)
         self.blocks.insert(block + 1, _comment_block(words))
         self._places.insert(block + 1, where)
+        self._messages[key, words] = message = self._message(where, line, words)
+        return message
+
+    def _message(self, where: Where, line: Block | None, words: str) -> str:
+        file = self.files[where.file]
         place = links.name(file.path)
         if isinstance(line, DiffLine):
-            quoted = "" if file.secret else one_line(line.text, 100)
+            quoted = "" if file.secret else re.sub(" @.*", " …", one_line(line.text, 100))  # it would attach a file
             about = " ".join(filter(None, ("the removed line" if line.sign == "-" else "", quoted and f"`{quoted}`")))
             place += f":{max(1, line.new)}" + (f" ({about})" if about else "")
         elif where.hunk is not None:

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import ClassVar
 
+from rich.cells import chop_cells
 from rich.segment import Segment
 from textual import events
 from textual.app import ComposeResult
@@ -14,9 +15,10 @@ from textual.containers import Vertical
 from textual.geometry import Size
 from textual.screen import ModalScreen
 from textual.widget import Widget
+from textual.widgets import Input
 
 from tui_agent.frontends.tui.render.blocks import MARGIN
-from tui_agent.frontends.tui.render.lines import BLANK, Line, hints, wrap
+from tui_agent.frontends.tui.render.lines import BLANK, Line, hints, truncate, wrap
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.frontends.tui.styles import STYLES
@@ -25,6 +27,17 @@ from tui_agent.frontends.tui.widgets.canvas import Canvas
 from tui_agent.system.text import one_line, plain
 
 LONGEST_LINE = 8000
+_NEW_LINE_KEYS = ("ctrl+j", "alt+enter", "shift+enter")
+_EDITING_KEYS = {  # each with the key that does it in Textual's Input
+    **{key: key for key in ("left", "right", "home", "end", "backspace", "delete")},
+    **{f"ctrl+{key}": f"ctrl+{key}" for key in ("left", "right", *"aekuw")},
+    "alt+b": "ctrl+left",
+    "alt+left": "ctrl+left",
+    "alt+f": "ctrl+right",
+    "alt+right": "ctrl+right",
+    "alt+backspace": "ctrl+w",
+    "ctrl+b": "left",
+}
 
 
 class View(ModalScreen[None], inherit_bindings=False):
@@ -32,13 +45,7 @@ class View(ModalScreen[None], inherit_bindings=False):
 
     CSS_PATH = STYLES / "views.tcss"
     AUTO_FOCUS = ""
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "cancel"),
-        Binding("backspace", "delete_letter"),
-        Binding("ctrl+u", "delete_line"),
-        Binding("ctrl+w,alt+backspace", "delete_word"),
-        Binding("ctrl+j,alt+enter,shift+enter", "new_line"),
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel")]
 
     viewport: Viewport | None = None
 
@@ -48,6 +55,8 @@ class View(ModalScreen[None], inherit_bindings=False):
         self.result: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self.typed = ""
         self.deliberate = True  # what is typed was not pasted, nor begun before the view was there
+        self._input = Input(select_on_focus=False, compact=True)  # it edits the line, which most views draw themselves
+        self._input.cursor_blink = False  # a blink is a timer, and none runs while idle
         self._head, self._foot = Canvas("head"), Canvas("foot")
         self._frame: Vertical | None = None
 
@@ -113,36 +122,47 @@ class View(ModalScreen[None], inherit_bindings=False):
             self.result.set_result(result)
 
     def paste(self, text: str) -> None:
-        self.set_typed(self.typed + one_line(text, LONGEST_LINE))
+        self.insert(one_line(text, LONGEST_LINE))
 
     def press(self, event: events.Key) -> None:
-        if not run_binding(self, event.key) and event.is_printable and event.character:
-            self.set_typed(self.typed + event.character)
+        """Once there are words, the editing keys are theirs."""
+        if self.typed and event.key in _EDITING_KEYS:
+            run_binding(self._input, _EDITING_KEYS[event.key])
+            self._after_edit()
+        elif self.typed and event.key in _NEW_LINE_KEYS:
+            self.insert(" ")
+        elif not run_binding(self, event.key) and event.is_printable and event.character:
+            self.insert(event.character)
+
+    def insert(self, text: str) -> None:
+        self._input.replace(text, *self._input.selection)
+        self._after_edit()
+
+    def _after_edit(self) -> None:
+        if self._input.value != self.typed:
+            self.set_typed(self._input.value)
 
     def set_typed(self, text: str) -> None:
+        if self._input.value != text:
+            self._input.replace(text, 0, len(self._input.value))
         self.typed = text
         self.deliberate = self.deliberate or not text
 
     def action_cancel(self) -> None:
         self.close(None)
 
-    def action_delete_letter(self) -> None:
-        self.set_typed(self.typed[:-1])
-
-    def action_delete_line(self) -> None:
-        self.set_typed("")
-
-    def action_delete_word(self) -> None:
-        self.set_typed("".join(self.typed.rstrip().rpartition(" ")[:2]))
-
-    def action_new_line(self) -> None:
-        if self.typed:
-            self.set_typed(f"{self.typed} ")
-
-
-def typed_line(label: str, text: str, width: int) -> list[Segment]:
-    end = plain(text[-max(4, width - 20) :]).replace("\n", " ").replace("\t", " ")
-    return [Segment(f"  {label} ", palette.accent), Segment(end), Segment(" ", palette.selected)]
+    def typed_line(self, label: str, width: int) -> list[Segment]:
+        """The part around the cursor."""
+        text, at = f"{self.typed} ".replace("\n", " ").replace("\t", " "), self._input.cursor_position
+        room = max(4, width - len(label) - 4)
+        before = "".join(
+            chop_cells(plain(text[max(0, at - room) : at])[::-1], room - min(room // 3, len(text) - at - 1))[:1]
+        )[::-1]
+        cursor = Segment(plain(text[at : at + 1]) or " ", palette.selected)
+        return truncate(
+            [Segment(f"  {label} ", palette.accent), Segment(before), cursor, Segment(plain(text[at + 1 : -1][:room]))],
+            width,
+        )
 
 
 def key_hints(pairs: Sequence[tuple[str, str]], width: int) -> list[Line]:

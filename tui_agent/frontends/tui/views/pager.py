@@ -15,7 +15,7 @@ from tui_agent.frontends.tui.render.lines import BLANK, Line, hints, justify, tr
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.render.search import Search
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
-from tui_agent.frontends.tui.views.base import View, typed_line
+from tui_agent.frontends.tui.views.base import View
 from tui_agent.frontends.tui.widgets.canvas import Page
 
 
@@ -54,6 +54,7 @@ class Pager(View):
         self._choices = actions or {}
         self._marked = marked
         self._searching = False
+        self._slash = ""  # that began the search
         self._search = Search(self.viewport)
         self._direction = -1 if self.viewport.top is None else 1
         self._key_came_early = False  # the one being handled was pressed before the view was on the screen
@@ -75,7 +76,10 @@ class Pager(View):
 
     @property
     def left_over(self) -> str:
-        return "" if self._searching or self._choice else self.typed.strip()
+        if self._searching:  # a sentence can begin with a path
+            is_sentence = self._slash and not self._search.total and len(self.typed.split()) > 2
+            return f"{self._slash}{self.typed}" if is_sentence else ""
+        return "" if self._choice else self.typed.strip()
 
     def close(self, result: str | None) -> None:
         self.viewport.query = ""
@@ -85,7 +89,8 @@ class Pager(View):
         if self._searching:
             super().paste(text)
         else:
-            self.typed, self.deliberate = self.typed + text.replace("\r\n", "\n").replace("\r", "\n"), False
+            self.insert(text.replace("\r\n", "\n").replace("\r", "\n"))
+            self.deliberate = False
 
     def set_typed(self, text: str) -> None:
         super().set_typed(text)
@@ -115,7 +120,7 @@ class Pager(View):
 
     def action_space(self) -> None:
         if self.typed or self._searching:
-            self.set_typed(f"{self.typed} ")
+            self.insert(" ")
         else:
             self.viewport.page(1)
 
@@ -127,9 +132,9 @@ class Pager(View):
 
     def action_search(self, letter: str) -> None:
         if self.typed or self._searching:
-            self.set_typed(self.typed + letter)
+            self.insert(letter)
         else:
-            self._searching = True
+            self._searching, self._slash = True, letter
 
     def action_mark(self, step: int) -> None:
         if (letters := list(self._choices)) and not (self.typed or self._searching):
@@ -147,9 +152,10 @@ class Pager(View):
         if self._searching:
             count = f"{self._search.number:,} of {self._search.total:,}" if self._search.total else "no match"
             keys = [*([(count, "")] if self.typed else []), ("↑↓", "previous, next"), ("esc", "close")]
-            return [BLANK, justify(typed_line("find", self.typed, width // 2), hints(keys, width // 2), width - 1)]
+            right = hints(keys, width // 2)
+            return [BLANK, justify(self.typed_line("find", width - width_of(right) - 2), right, width - 1)]
         right = hints(self._keys(), width * 2 // 3 - 1)
-        typed = justify(typed_line("❯", self.typed, width - width_of(right) + 12), right, width - 1)
+        typed = justify(self.typed_line("❯", width - width_of(right) - 2), right, width - 1)
         return [self._choices_line(width), typed]
 
     def _choices_line(self, width: int) -> Line:

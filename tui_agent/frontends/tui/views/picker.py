@@ -14,7 +14,7 @@ from textual.widgets import OptionList
 
 from tui_agent.frontends.tui.render.lines import BLANK, Line, truncate, wrap
 from tui_agent.frontends.tui.render.palette import palette
-from tui_agent.frontends.tui.views.base import View, key_hints, paragraph, typed_line
+from tui_agent.frontends.tui.views.base import View, key_hints, paragraph
 from tui_agent.frontends.tui.widgets.canvas import Canvas
 from tui_agent.system.text import one_line, plain
 
@@ -85,7 +85,7 @@ class Picker(View):
         return [self._list, self._preview]
 
     def intro(self, width: int) -> list[Line]:
-        lines = [*paragraph(self._intro, width), Line(typed_line("filter", self.typed, width)) if self.typed else BLANK]
+        lines = [*paragraph(self._intro, width), Line(self.typed_line("filter", width)) if self.typed else BLANK]
         return lines if self._matches else [*lines, Line([Segment("  Nothing matches.", palette.muted)])]
 
     def draw_body(self, width: int, height: int) -> None:

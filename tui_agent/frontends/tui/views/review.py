@@ -15,12 +15,12 @@ from textual.widget import Widget
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.draft import Draft
 from tui_agent.frontends.tui.render.diff import line_counts
-from tui_agent.frontends.tui.render.lines import Line, hints, justify, truncate, width_of
+from tui_agent.frontends.tui.render.lines import Line, hints, justify, width_of
+from tui_agent.frontends.tui.render.links import links
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.render.review_document import ReviewDocument, file_row
 from tui_agent.frontends.tui.render.viewport import Place
 from tui_agent.frontends.tui.ui import Ui
-from tui_agent.frontends.tui.views.base import typed_line
 from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.frontends.tui.widgets.canvas import Clickable
 from tui_agent.protocol import requests as rq
@@ -35,7 +35,7 @@ _HEADINGS = {
     "uncommitted": "Uncommitted changes",
 }
 _SCOPES: dict[str, ReviewScope] = {"t": "turn", "s": "session", "a": "uncommitted"}
-_ACTIONS = {"r": "revert hunk", "f": "file", "u": "bring back", "t": "turn", "s": "session", "a": "all"}
+_ACTIONS = {"r": "revert hunk", "f": "revert file", "u": "undo", "t": "turn", "s": "session", "a": "all"}
 _COMMENTS_HEADING = "My comments on the changes:"
 
 
@@ -55,6 +55,7 @@ class ReviewView(Pager):
         self._document = ReviewDocument()
         self._file_list = Clickable("files", self._click_file)
         self._panes = Container(self._file_list, self._page, id="panes")
+        self._file_list.wheeled = self._wheel_files
         self._page.block_clicked = self._move_to
         self._listed = range(0)  # the files in the list
         self._cursor = 0  # a block
@@ -66,7 +67,11 @@ class ReviewView(Pager):
 
     def _load(self, scope: ReviewScope, review: Review) -> None:
         self._scope, self.heading = scope, _HEADINGS[scope]
-        self._document.load(review)
+        draft = self._draft.text
+        for old, new in self._document.load(review):
+            draft = draft.replace(old, new)
+        if draft != self._draft.text:
+            self._draft.prompt.set_draft(draft)
         self.viewport.blocks[:] = self._document.blocks
         self.viewport.selection = None
 
@@ -81,7 +86,9 @@ class ReviewView(Pager):
     def draw_body(self, width: int, height: int) -> None:
         files, beside = self._document.files, width >= _WIDE
         list_width = min(44, width // 4) if beside else width
-        rows = height if beside else 0 if len(files) < 2 else min(len(files), max(2, height // 5))
+        rows = (
+            height - (len(files) > height) if beside else 0 if len(files) < 2 else min(len(files), max(2, height // 5))
+        )
         self._panes.set_class(beside, "-beside")
         self._file_list.styles.width = list_width
         self.viewport.resize(
@@ -95,11 +102,13 @@ class ReviewView(Pager):
         lines = [file_row(files[place], place == current, list_width - 2) for place in self._listed]
         more = f" {counted(len(files) - rows, 'more file')} " if len(files) > rows else ""
         rule = [Segment("──", palette.rule), Segment(more, palette.muted), Segment("─" * width, palette.rule)]
-        self._file_list.fit(lines if beside or not rows else [*lines, Line(rule)])
+        self._file_list.fit(lines if not rows or (beside and not more) else [*lines, Line(rule)])
 
     def _marked_lines(self) -> list[Line]:
         """With the cursor, which follows a scroll, and a bar beside the hunk that it is in."""
         viewport, where = self.viewport, self._document.where
+        if self._aiming:
+            self._move_to(self._cursor)
         blocks = [place.block for place, _ in viewport.rows()]
         if self._searching and viewport.match:
             self._cursor = viewport.match.block
@@ -128,7 +137,7 @@ class ReviewView(Pager):
                 ("/", "search"),
             ]
         right = hints(keys, width - 14)
-        left = truncate(typed_line("❯", self.typed, width - width_of(right) + 12), width - 2 - width_of(right))
+        left = self.typed_line("❯", width - 2 - width_of(right))
         return [self._choices_line(width), justify(left, right, width - 1, most=width)]
 
     def _choices_line(self, width: int) -> Line:
@@ -140,15 +149,23 @@ class ReviewView(Pager):
         return justify(self._choice_segments(left), self._choice_segments(right), width - 1)
 
     def _meaning(self, letter: str) -> str:
+        files = self._document.files
+        if letter in "rf" and files and files[self._document.where(self._cursor).file].status == "added":
+            return "delete this new file"
         if letter in _SCOPES:
             return f"show the {_HEADINGS[_SCOPES[letter]].lower()}"
         return {"r": "revert this hunk", "f": "revert this whole file", "u": "bring back the last revert"}.get(
             letter, "close"
         )
 
+    @property
+    def _aiming(self) -> bool:
+        """What is being typed is about the cursor's line, so that stays."""
+        return bool(self.typed) and not self._searching
+
     def _move_to(self, block: int) -> None:
         """Scrolls no more than it must."""
-        viewport = self.viewport
+        viewport, block = self.viewport, self._cursor if self._aiming else block
         self._cursor = block = max(0, min(block, len(viewport.blocks) - 1))
         if Place(block) < viewport.first_place():
             viewport.top = Place(block)
@@ -180,14 +197,18 @@ class ReviewView(Pager):
         document = self._document
         self._go_to(document.first_change((document.where(self._cursor).file + step) % max(1, len(document.files))))
 
+    def _wheel_files(self, step: int) -> None:
+        self._go_to(self._document.first_change(max(0, self._document.where(self._cursor).file + step)))
+
     def _click_file(self, event: events.Click) -> None:
         if event.y < len(self._listed):
             self._go_to(self._document.first_change(self._listed[event.y]))
         self._ui.draw()
 
     def action_cancel(self) -> None:
-        if self._searching:
-            self._searching, self.typed, self.viewport.query = False, "", ""
+        if self._searching and not self.left_over:
+            self.set_typed("")
+            self._searching = False
         else:
             self.close(None)
 
@@ -218,9 +239,9 @@ class ReviewView(Pager):
     def _comment(self, words: str) -> None:
         line = self._document.add_comment(self._cursor, words)
         self.viewport.blocks[:] = self._document.blocks
+        self.set_typed("")
         self._move_to(self._cursor + 1)
         self._move_to(self._cursor - 1)
-        self.set_typed("")
         self._draft.give_back(
             line if _COMMENTS_HEADING in self._draft.text else f"{_COMMENTS_HEADING}\n{line}", at_end=True
         )
@@ -236,9 +257,10 @@ class ReviewView(Pager):
             if letter == "r" and where.hunk is None and file.hunks:
                 raise UserError("Move into a hunk first. f reverts the whole file.")
             hunk = file.hunks[where.hunk] if letter == "r" and where.hunk is not None else None
-            await self._client.request(rq.RevertChange(file, hunk))
+            await self._client.request(rq.RevertChange(self._scope, file, hunk))
             self._reverts += 1
-            self._ui.flash(f"Reverted the {'hunk' if hunk else 'file'}. u and Enter brings it back.")
+            done = "Deleted" if file.status == "added" else "Reverted the hunk in" if hunk else "Reverted all of"
+            self._ui.flash(f"{done} {links.name(file.path)}. u and Enter brings it back.")
 
         async def bring_back() -> None:
             if not self._reverts:
@@ -261,7 +283,10 @@ class ReviewView(Pager):
                 await (bring_back() if letter == "u" else revert())
             finally:
                 if not self._ui.closing:
+                    notes = document.notes
                     self._load(self._scope, await self._client.request(rq.GetReview(self._scope)))
+                    if new_notes := [note for note in document.notes if note not in notes]:
+                        self._ui.flash(" ".join([self._ui.remark, *new_notes]))
                     self._go_to(document.nearest(path, where.hunk or 0))
 
         return change_scope if letter in _SCOPES else then_reload

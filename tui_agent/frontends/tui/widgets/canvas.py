@@ -32,6 +32,7 @@ class Canvas(Widget):
     def __init__(self, id: str) -> None:
         super().__init__(id=id)
         self.viewport: Viewport | None = None  # what the wheel scrolls
+        self.wheeled: Callable[[int], None] | None = None  # or what it calls, with the direction
         self._unseen: Shown | None = None
         self._lines: Sequence[Line] = ()
         self._rows = -1
@@ -79,7 +80,9 @@ class Canvas(Widget):
     def _wheel(self, lines: int) -> None:
         if self.viewport:
             self.viewport.scroll(lines)
-            self.post_message(self.Stale())
+        elif self.wheeled:
+            self.wheeled(lines // WHEEL_LINES)
+        self.post_message(self.Stale())
 
 
 def _alike(one: Line, other: Line) -> bool:

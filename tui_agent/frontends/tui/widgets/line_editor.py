@@ -41,6 +41,7 @@ class LineEditor(BaseTextArea):
         Binding("ctrl+w", "kill_word(-1, True)"),
         Binding("alt+backspace,ctrl+backspace", "kill_word(-1)"),
         Binding("alt+d,alt+delete,ctrl+delete", "kill_word(1)"),
+        Binding("ctrl+x", "kill_selection"),
         Binding("ctrl+y", "yank"),
         Binding("alt+y", "yank_earlier"),
         Binding("alt+u", "change_case('upper')"),
@@ -111,6 +112,9 @@ class LineEditor(BaseTextArea):
 
     def action_kill_word(self, direction: int, spaced: bool = False) -> None:
         self._kill(self._word_edge(direction, spaced))
+
+    def action_kill_selection(self) -> None:
+        self._kill(self.selection.start)
 
     def action_kill_to_start(self) -> None:
         row, column = self.cursor_location

@@ -108,7 +108,8 @@ class PromptInput(LineEditor):
         self.replace(_typeable(text), *self.selection, maintain_selection_offset=False)
 
     def paste(self, text: str) -> None:
-        images = [] if self.text.startswith("!") else dropped_images(text)
+        is_code = self.text.startswith("!") or self.before_cursor.endswith(tuple("\"'`=("))
+        images = [] if is_code else dropped_images(text)
         self.type("".join(f"{self.chips.for_image(path)} " for path in images) or self.chips.for_paste(_typeable(text)))
 
     def set_draft(self, text: str) -> None:
@@ -136,6 +137,7 @@ class PromptInput(LineEditor):
         (start, end, text), row = found, self.cursor_location[0]
         if len(text) > _MOST_EXPANDED:
             return text
+        self.chips.opened.add(self.document[row][start:end])
         self.replace(text, (row, start), (row, end))
         return ""
 

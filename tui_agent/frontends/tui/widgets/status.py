@@ -106,9 +106,9 @@ class Location(NamedTuple):
 
 
 def status_line(
-    status: Status, place: Location, window: int | None, keys: Sequence[tuple[str, str]], width: int
+    status: Status, place: Location, window: int | None, keys: Sequence[tuple[str, str]], width: int, *, urgent: bool
 ) -> Line:
-    """When room is short, the facts that matter least go, so that the first key always shows."""
+    """When room is short, the facts that matter least go. If the first key is `urgent`, they make room for it."""
     tokens, narrow = status.context_tokens, width < 120
     branch = f" ({one_line(place.branch, 16 if narrow else 40)})" if place.branch else ""
     unasked = "nothing asks" if status.mode == "bypassPermissions" else "edits unasked" if status.edits_unasked else ""
@@ -123,8 +123,8 @@ def status_line(
         "context": (used, "muted"),
         "cost": (dollars(status.dollars) if status.dollars else "", "muted"),
     }
-    room = width - width_of(hints(keys[:1], width)) - 3
-    for spare in ("cost", "effort", "model", "context", "place", ""):
+    room = width - width_of(hints(keys[:1] if urgent else (), width)) - 3
+    for spare in ("effort", "model", "cost", "context", "place", ""):
         left = [Segment(" ")]
         for text, role in facts.values():
             if text:
