@@ -59,6 +59,7 @@ async def redo(app):
 async def after(rig, *replies):
     rig.script(*replies)
     await (app := rig.open(BYPASS)).complete()
+    await app.session.checkpointer.wait_for_snapshots()  # no person acts sooner
     return app
 
 
