@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import base64
+import binascii
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -99,7 +99,7 @@ class LocalClient:
             case rq.GetBranch():
                 return asyncio.to_thread(_branch, project)
             case rq.SaveImage(png):
-                return str(input_history.save_image(project, base64.b64decode(png)))
+                return str(input_history.save_image(project, binascii.a2b_base64(png)))
             case rq.TrustProject():
                 bootstrap.trust()
             case rq.StartTour():

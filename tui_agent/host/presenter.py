@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import result_block
@@ -11,7 +12,6 @@ from tui_agent.engine.state import usage_of
 from tui_agent.engine.tool import Tool, spec_of, subject_of
 from tui_agent.protocol import events as shown
 from tui_agent.protocol.status import Schedule, Status, Todo
-from tui_agent.protocol.values import ToolSpec
 from tui_agent.system.text import Json
 
 
@@ -45,42 +45,23 @@ def status_of(session: Session, edits_unasked: bool) -> Status:
 
 def present(event: ev.Event, tools: Mapping[str, Tool]) -> shown.Event | None:
     """None for what only the model or the journal needs."""
-    match event:
-        case ev.ReplyDelta() | ev.WireEvent() | ev.Activity() | ev.CardOpened() | ev.CardClosed():
-            return event
-        case ev.DraftRestored() | ev.TaskChanged() | ev.HookRan():
-            return event
-        case ev.SubagentEvent(parent, inner):
-            presented = present(inner, tools)
-            return presented and shown.SubagentEvent(parent, presented)
-        case ev.AssistantMessage(message, interrupted):
-            return shown.Reply(tuple(_parts(message["content"], tools)), message.get("stop_reason"), interrupted)
-        case ev.ToolStarted(call_id, name, target):
-            spec = spec_of(name, tools)
-            return shown.CallStarted(call_id, name, target, spec.category, spec.verbs)
-        case ev.ToolFinished():
-            return _call_finished(event, spec_of(event.name, tools))
-        case ev.UserMessage():
-            return shown.PromptSent(event.text, tuple(event.attached))
-        case ev.UsageRecorded(model):
-            return shown.UsageAdded(model, usage_of(event))
-        case ev.TurnStarted(turn_id):
-            return shown.TurnStarted(turn_id)
-        case ev.TurnEnded(outcome, detail, seconds, dollars):
-            return shown.TurnEnded(outcome, detail, seconds, dollars)
-        case ev.Reverted(what) if event.files:
-            return shown.Reverted(what)
-        case ev.Retrying(reason, attempt, attempts, delay):
-            return shown.Retrying(reason, attempt, attempts - 1, delay)
-        case ev.Notice(text, level):
-            return shown.Notice(text, level)
-        case ev.Compacted():
-            return shown.Compacted(event.summary, event.tokens_before, event.manual)
-        case ev.Rewound():
-            return shown.Restored(bool(event.files), event.conversation)
-        case ev.TodosSet(todos):
-            return shown.TodosChanged(_todos(todos))
-    return None
+    presenter = _PRESENTERS.get(type(event))  # a table, since a resume presents thousands and a `match` is slow
+    return presenter(event, tools) if presenter else None
+
+
+def _subagent_event(event: ev.SubagentEvent, tools: Mapping[str, Tool]) -> shown.Event | None:
+    presented = present(event.event, tools)
+    return presented and shown.SubagentEvent(event.parent, presented)
+
+
+def _reply(event: ev.AssistantMessage, tools: Mapping[str, Tool]) -> shown.Reply:
+    message = event.message
+    return shown.Reply(tuple(_parts(message["content"], tools)), message.get("stop_reason"), event.interrupted)
+
+
+def _call_started(event: ev.ToolStarted, tools: Mapping[str, Tool]) -> shown.CallStarted:
+    spec = spec_of(event.name, tools)
+    return shown.CallStarted(event.id, event.name, event.target, spec.category, spec.verbs)
 
 
 def wire_message(event: ev.Event) -> shown.Event | None:
@@ -121,7 +102,8 @@ def _parts(blocks: Iterable[Json], tools: Mapping[str, Tool]) -> Iterator[shown.
             )
 
 
-def _call_finished(event: ev.ToolFinished, spec: ToolSpec) -> shown.CallFinished:
+def _call_finished(event: ev.ToolFinished, tools: Mapping[str, Tool]) -> shown.CallFinished:
+    spec = spec_of(event.name, tools)
     return shown.CallFinished(
         id=event.id,
         name=event.name,
@@ -137,3 +119,32 @@ def _call_finished(event: ev.ToolFinished, spec: ToolSpec) -> shown.CallFinished
         category=spec.category,
         verbs=spec.verbs,
     )
+
+
+_SHOWN_AS_THEY_ARE = (
+    ev.ReplyDelta,
+    ev.WireEvent,
+    ev.Activity,
+    ev.CardOpened,
+    ev.CardClosed,
+    ev.DraftRestored,
+    ev.TaskChanged,
+    ev.HookRan,
+)
+_PRESENTERS: dict[type[ev.Event], Callable[[Any, Mapping[str, Tool]], shown.Event | None]] = {
+    **dict.fromkeys(_SHOWN_AS_THEY_ARE, lambda event, _: event),
+    ev.SubagentEvent: _subagent_event,
+    ev.AssistantMessage: _reply,
+    ev.ToolStarted: _call_started,
+    ev.ToolFinished: _call_finished,
+    ev.UserMessage: lambda event, _: shown.PromptSent(event.text, tuple(event.attached)),
+    ev.UsageRecorded: lambda event, _: shown.UsageAdded(event.model, usage_of(event)),
+    ev.TurnStarted: lambda event, _: shown.TurnStarted(event.id),
+    ev.TurnEnded: lambda event, _: shown.TurnEnded(event.outcome, event.detail, event.seconds, event.dollars),
+    ev.Retrying: lambda event, _: shown.Retrying(event.reason, event.attempt, event.attempts - 1, event.delay),
+    ev.Notice: lambda event, _: shown.Notice(event.text, event.level),
+    ev.Compacted: lambda event, _: shown.Compacted(event.summary, event.tokens_before, event.manual),
+    ev.Rewound: lambda event, _: shown.Restored(bool(event.files), event.conversation),
+    ev.Reverted: lambda event, _: shown.Reverted(event.what) if event.files else None,
+    ev.TodosSet: lambda event, _: shown.TodosChanged(_todos(event.todos)),
+}

@@ -110,7 +110,7 @@ def _tail(model: Model, request: Request, characters: int) -> list[Json]:
     return [{"role": "assistant", "content": calls if keep else without(calls, "thinking")}, messages[-1]]
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Compaction:
     model: Model
     request: Request

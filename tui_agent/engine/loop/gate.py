@@ -63,7 +63,7 @@ def _options(arguments: Json) -> tuple[str, ...]:
     return tuple(f"{name}:{value}".lower() for name, value in arguments.items() if isinstance(value, int | float))
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Gate:
     project: Path
     state: SessionState

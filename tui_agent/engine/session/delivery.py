@@ -20,7 +20,7 @@ from tui_agent.engine.tool import Tool
 from tui_agent.system.text import Json, clean, one_line
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Delivery:
     project: Path
     state: SessionState

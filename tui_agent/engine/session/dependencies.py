@@ -13,7 +13,7 @@ from tui_agent.engine.recorder import Journal
 from tui_agent.protocol.values import RunOptions
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Dependencies:
     project: Path
     journal: Journal

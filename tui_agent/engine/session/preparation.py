@@ -15,7 +15,7 @@ from tui_agent.protocol.values import RunOptions
 from tui_agent.system.text import clean
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Preparation:
     project: Path
     options: RunOptions

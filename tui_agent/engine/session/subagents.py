@@ -25,7 +25,7 @@ from tui_agent.system.text import counted
 MAX_STEPS = 200
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Subagents:
     recorder: Recorder
     approvals: Approvals

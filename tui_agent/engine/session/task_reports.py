@@ -13,7 +13,7 @@ from tui_agent.protocol.values import TaskInfo
 from tui_agent.system.text import clean
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class TaskReports:
     state: SessionState
     emit: ev.Emit

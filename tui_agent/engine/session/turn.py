@@ -29,7 +29,7 @@ from tui_agent.system.text import clean, one_draft, one_line
 MAX_STOP_BLOCKS = 8
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Turn:
     state: SessionState
     emit: ev.Emit

@@ -21,7 +21,7 @@ class Submitted(NamedTuple):
     answer: Answer | None = None  # what it says to the card, if anything
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class InputWorker:
     client: SessionClient
     ui: Ui

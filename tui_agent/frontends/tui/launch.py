@@ -7,6 +7,7 @@ import functools
 import gc
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from tui_agent.protocol.values import Preferences
 
 TOUR_PROMPT = "A test of the shopping cart fails. Find out why and fix it."
-_REFUSAL_TIME = 0.3  # seconds
+_REFUSAL_TIME = 0.3  # seconds from the start of the process
 # Read once, as Textual is imported. Its use of the kitty keyboard protocol garbles what an input method commits.
 _TEXTUAL_SETTINGS = {"TEXTUAL_DISABLE_KITTY_KEY": "1", "TEXTUAL_FPS": "500", "TEXTUAL_ANIMATIONS": "none"}
 
@@ -50,7 +51,11 @@ def run(preferences: Preferences, connect: Callable[[], SessionClient], start: S
         if early and not start.may_be_refused:
             early.start()
         # A refusal comes quickly, and is best said before the screen is taken. A long journal takes longer.
-        with early.started_after(_REFUSAL_TIME) if early and start.may_be_refused else contextlib.nullcontext():
+        with (
+            early.started_after(_REFUSAL_TIME - time.process_time())
+            if early and start.may_be_refused
+            else contextlib.nullcontext()
+        ):
             client = connect()
         if early:
             early.start()

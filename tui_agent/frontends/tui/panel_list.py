@@ -45,7 +45,7 @@ def _facts(work: TaskInfo | JobInfo, reason: str = "") -> str:
     return " · ".join(filter(None, (ending, duration((work.ended or time.time()) - work.started))))
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class PanelList:
     client: SessionClient
     ui: Ui

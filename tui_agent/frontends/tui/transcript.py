@@ -19,6 +19,7 @@ from tui_agent.protocol.values import Verbs
 from tui_agent.system.text import clip, visible_name
 
 _TAIL_CHARACTERS = 1000
+_NOT_SHOWN = {ev.UsageAdded, ev.StatusChanged, ev.Activity}
 _LEVELS = {"info": ("muted", "  · "), "warning": ("warn", "  ! "), "error": ("bad", "  ✗ ")}
 _ENDINGS = {
     "provider_timeout": "Timed out",
@@ -64,6 +65,8 @@ class Transcript:
             block.set_detail(detail)
 
     def apply(self, event: ev.Event) -> None:
+        if type(event) in _NOT_SHOWN:  # they are many, and each case below costs a check
+            return
         match event:
             case ev.ReplyDelta("text" | "thinking" as kind, text):
                 self._stream(kind, text)

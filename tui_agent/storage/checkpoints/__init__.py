@@ -1,4 +1,4 @@
-"""Snapshots of the project's files, for diff, undo and redo."""
+"""Snapshots of the project's files, for diff, undo and redo. What a run seldom needs loads on first use."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import TypeVar
 from tui_agent.engine.ports import WorkTimes
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import FileDiff, FileStat, Hunk, RevertPlan, Review, Span
-from tui_agent.storage.checkpoints import pruning, reverting, review
+from tui_agent.storage.checkpoints import pruning
 from tui_agent.storage.checkpoints.blame import blame, during
 from tui_agent.storage.checkpoints.changes import Changes, changed_paths, describe_unrestorable, trace
 from tui_agent.storage.checkpoints.snapshots import Snapshots
@@ -62,9 +62,13 @@ class GitCheckpoints:
         return os.path.relpath(path, self._project) if inside else path
 
     async def stats(self, spans: Sequence[Span]) -> list[FileStat]:
+        from tui_agent.storage.checkpoints import review
+
         return await self._with_store(lambda store: review.stats(store, self._trace(store, spans)))
 
     async def review(self, spans: Sequence[Span] | None) -> Review:
+        from tui_agent.storage.checkpoints import review
+
         def work(store: Store) -> Review:
             if spans is None:
                 comparisons, notes = review.uncommitted_changes(store, self._project)
@@ -76,14 +80,20 @@ class GitCheckpoints:
         return await self._with_store(work)
 
     async def prepare_revert(self, file: FileDiff, hunk: Hunk | None) -> Span:
+        from tui_agent.storage.checkpoints import review
+
         return await self._with_store(lambda store: review.prepare_revert(store, self._project, file, hunk))
 
     async def plan(self, spans: Sequence[Span]) -> RevertPlan:
+        from tui_agent.storage.checkpoints import reverting
+
         return await self._with_store(
             lambda store: reverting.plan(store, self._project, spans, self._trace(store, spans))
         )
 
     async def prepare(self, plan: RevertPlan, overwrite: bool) -> tuple[Span, list[str]]:
+        from tui_agent.storage.checkpoints import reverting
+
         return await self._with_store(
             lambda store: reverting.prepare(
                 store, self._project, plan, self._trace(store, plan.spans), overwrite=overwrite
@@ -92,6 +102,8 @@ class GitCheckpoints:
 
     async def restore(self, span: Span, unstage: bool = False) -> list[str]:
         """Once begun it finishes and returns, and a cancellation arrives at the next await."""
+
+        from tui_agent.storage.checkpoints import reverting
 
         def work(store: Store) -> list[str]:
             store.forbid_cancel()

@@ -14,7 +14,7 @@ from tui_agent.frontends.tui.views.stack import ViewStack
 from tui_agent.protocol.client import SessionClient
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Context:
     client: SessionClient
     ui: Ui
