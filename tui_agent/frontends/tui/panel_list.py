@@ -17,7 +17,6 @@ from tui_agent.frontends.tui.render.lines import duration
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.frontends.tui.session_view import SessionView
 from tui_agent.frontends.tui.ui import Ui
-from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.frontends.tui.views.stack import ViewStack
 from tui_agent.frontends.tui.widgets.panels import Panel
 from tui_agent.frontends.tui.widgets.prompt import PromptInput
@@ -203,6 +202,8 @@ class PanelList:
             self.selected = ids[min(place, len(ids) - 1)] if ids else None
 
     async def _read_log(self, panel: Panel) -> None:
+        from tui_agent.frontends.tui.views.pager import Pager
+
         pager = Pager(f"{panel.id}: {panel.text}", Viewport([], follow=True))
         request = rq.ReadJobLog(panel.id) if panel.kind == "job" else rq.ReadTaskLog(panel.id)
 
@@ -223,6 +224,8 @@ class PanelList:
             following.cancel()
 
     async def _review_job(self, panel: Panel) -> None:
+        from tui_agent.frontends.tui.views.pager import Pager
+
         diff = await self.client.request(rq.GetJobDiff(panel.id))
         blocks = diff_blocks(diff, margin="  ") if diff else log_blocks("It has changed nothing.")
         actions = {} if panel.status == "running" else {"a": "apply", "x": "discard"}

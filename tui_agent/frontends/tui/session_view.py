@@ -77,11 +77,11 @@ class SessionView:
         try:
             await self._client.request(rq.WarmUp())
             await self._client.request(rq.LoadGuidance())
-            await asyncio.to_thread(prose.warm_up)
         finally:
             gc.freeze()  # what is loaded by now stays, so no collection need look at it again
             gc.enable()
         await self.update_context_window()
+        await asyncio.to_thread(prose.warm_up)  # last, since a prompt that was typed at once waits for the rest
 
     async def update_context_window(self) -> None:
         session_id = self._session_id

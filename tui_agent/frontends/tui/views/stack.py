@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from textual.app import App
 
 from tui_agent.frontends.tui.draft import Draft
 from tui_agent.frontends.tui.ui import Ui
-from tui_agent.frontends.tui.views.base import View
+
+if TYPE_CHECKING:
+    from tui_agent.frontends.tui.views.base import View
 
 
 class ViewStack:
