@@ -96,6 +96,14 @@ def test_a_card_leaves_room_for_the_explanation_and_opens_full_screen(start, pro
     assert (project / "two\nlines.py").exists()
 
 
+def test_the_status_line_follows_the_branch(start, project):
+    shop(project)
+    app = start()
+    app.see("project (main)")
+    app.send("!git switch -qc other")
+    app.see("project (other)")
+
+
 def test_a_card_saves_its_grant_for_the_project(start, project):
     app = start(runs("touch one"), DONE, runs("touch two"), DONE)
     app.send("go")

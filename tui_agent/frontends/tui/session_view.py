@@ -115,7 +115,7 @@ class SessionView:
         match event:
             case ev.ReplyDelta():
                 pass
-            case ev.CallFinished(category="execute"):
+            case ev.CallFinished(category="execute") if "git" in event.subject:  # others wait for the turn's end
                 self.update_branch()
             case ev.TurnStarted():
                 self._ui.flash("")
@@ -128,6 +128,7 @@ class SessionView:
                 self._ui.flash("")
             case ev.TurnEnded(outcome):
                 self._ui.clear_remark()
+                self.update_branch()
                 self._notifier.notify(f"Turn {outcome.replace('_', ' ')}")
                 self._ui.spawn(self.update_context_window())
                 return self._ui.draw()
