@@ -101,6 +101,9 @@ class Keyboard:
             lines, self._overtaken = self._overtaken, None
             if lines:
                 self._draft.give_back(one_draft(lines))
+        elif action == "interrupt" and self._cancel_turn():
+            await asyncio.sleep(0)  # the command is signalled before a frame is drawn
+            await asyncio.sleep(0)
         elif action == "interrupt":
             self.interrupt()
         elif action == "quit" and not self._prompt.text and (self._session.setting_up or not view):
