@@ -128,7 +128,7 @@ def play(seed, actions):
                 app.process.send_signal(signal.SIGABRT)  # it prints where each thread stands
                 app.process.send_signal(signal.SIGCONT)
             if (status := app.process.wait()) not in (0, 143):
-                faults.append(f"exit status {status}\n{app.raw[-4000:].decode(errors='replace')}")
+                faults.append(f"exit status {status}\n{app.raw[-12000:].decode(errors='replace')}")
         logs = "".join(log.read_text() for log in home.glob("**/tui-agent.log"))
         faults += re.findall(r"Traceback.{0,6000}", logs, re.S)[:1]
         faults += re.findall(rb"Traceback.{0,3000}", app.raw, re.S)[:1]

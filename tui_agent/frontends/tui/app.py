@@ -30,7 +30,7 @@ from tui_agent.frontends.tui.notifier import Notifier
 from tui_agent.frontends.tui.panel_list import PanelList
 from tui_agent.frontends.tui.session_view import SessionView
 from tui_agent.frontends.tui.styles import STYLES
-from tui_agent.frontends.tui.textual_internals import BaseApp
+from tui_agent.frontends.tui.textual_internals import BaseApp, default_stop_signal
 from tui_agent.frontends.tui.ui import Ui
 from tui_agent.frontends.tui.views.stack import ViewStack
 from tui_agent.frontends.tui.widgets.canvas import Page
@@ -163,15 +163,14 @@ class AgentApp(BaseApp, inherit_bindings=False):
         self.copy(prompt.chips.expand(prompt.selected_text))
 
     def go_to_shell(self) -> None:
-        """As the terminal would on Ctrl-Z. The kernel ignores it where no shell could resume us."""
+        """As the terminal would on Ctrl-Z."""
         self._draft.prompt.keep()
         with self.suspend():
             self._ui.draw()  # so that a card counts as unseen
             if self._client.status.busy:
                 print("The turn is paused, but its command goes on. `fg` brings tui-agent back.", flush=True)
-            handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
-            os.killpg(os.getpgrp(), signal.SIGTSTP)  # a wrapper such as `uv run` must stop too
-            signal.signal(signal.SIGTSTP, handler)
+            with default_stop_signal():
+                os.killpg(os.getpgrp(), signal.SIGTSTP)  # a wrapper such as `uv run` must stop too
         self._ui.draw()
 
     async def on_event(self, event: events.Event) -> None:

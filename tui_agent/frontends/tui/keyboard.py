@@ -20,6 +20,7 @@ from tui_agent.protocol.status import Card
 from tui_agent.protocol.values import Answer, Mode
 from tui_agent.system.text import one_draft
 
+_BURST_FRAME = 0.02  # seconds between frames while keys pour into a view
 _KEY_REPEAT = 0.7  # seconds that a keyboard may wait before it repeats a held key
 _BRING_TEXT_BACK = (
     "ctrl+v",
@@ -114,6 +115,9 @@ class Keyboard:
             self._ui.flash("A key that is held down answers only one card.")
         elif view:
             view.press(event)
+            self._ui.draw_soon(_BURST_FRAME)
+            await asyncio.sleep(0)
+            return
         elif self._panel_list.selected and self._panel_list.press(event, action):
             pass
         elif not (action and self._session.usable.is_set() and await self._act(action, event.time)):

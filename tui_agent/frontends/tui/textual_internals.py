@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Awaitable, Callable
+import signal
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -17,7 +18,17 @@ from textual.driver import Driver
 from textual.drivers.linux_driver import LinuxDriver
 from textual.widgets import TextArea
 
-__all__ = ["BaseApp", "BaseDriver", "BaseTextArea", "XTermParser", "run_binding"]
+__all__ = ["BaseApp", "BaseDriver", "BaseTextArea", "XTermParser", "default_stop_signal", "run_binding"]
+
+
+@contextlib.contextmanager
+def default_stop_signal() -> Iterator[None]:
+    """SIGTSTP then stops the process, unless no shell could resume it."""
+    handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTSTP, handler)
 
 
 class BaseApp(App[None], inherit_bindings=False):
@@ -71,7 +82,11 @@ class BaseDriver(LinuxDriver):
         self._outside_the_handler(super()._sigcont_application)
 
     def _sigtstp_application(self, *_: object) -> None:
-        self._outside_the_handler(super()._sigtstp_application)
+        if self.has_terminal:
+            self._outside_the_handler(super()._sigtstp_application)
+        else:  # Textual's SIGSTOP would stop us even where no shell could resume us
+            with default_stop_signal():
+                signal.raise_signal(signal.SIGTSTP)
 
     def _outside_the_handler(self, act: Callable[[], None]) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed

@@ -45,7 +45,7 @@ class Ui:
     def draw_soon(self, interval: float = FRAME) -> None:
         loop = asyncio.get_running_loop()
         due = max(self._drawn_at + interval, loop.time())
-        if self._next_frame is None or self._next_frame.when() > due + FRAME:
+        if self._next_frame is None or self._next_frame.when() > due + min(FRAME, interval):
             if self._next_frame:
                 self._next_frame.cancel()
             self._next_frame = loop.call_at(due, self.draw)

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 from rich.cells import cell_len
 from rich.segment import Segment
 from rich.text import Text
+from textual import events
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import OptionList
@@ -28,6 +29,12 @@ class Choice(NamedTuple):
     preview: str = ""
 
 
+class _List(OptionList):
+    def on_click(self, event: events.Click) -> None:
+        if event.style.meta.get("option", 0) >= self.option_count:  # the rows changed while the click was on its way
+            event.prevent_default()
+
+
 class Picker(View):
     """It closes with the chosen value. With `free`, what was typed may be the value."""
 
@@ -41,12 +48,12 @@ class Picker(View):
 
     def __init__(self, heading: str, choices: Sequence[Choice], intro: str = "", free: bool = False) -> None:
         super().__init__(heading)
-        self._choices = choices
+        self._searchable = [(choice, " ".join(choice[1:]).lower()) for choice in choices]
         self._intro = intro
         self._free = free
         self._matches = list(choices)
         self._chosen = 0
-        self._list = OptionList(id="body", markup=False, compact=True)
+        self._list = _List(id="body", markup=False, compact=True)
         self._preview = Canvas("preview")
         self._listed: tuple[list[Choice], int, int] | None = None  # the rows in the list, their width and palette
         self._label_width = 0
@@ -62,8 +69,9 @@ class Picker(View):
 
     def matching(self, text: str) -> list[Choice]:
         words = text.lower().split()
-        found = [choice for choice in self._choices if all(word in " ".join(choice[1:]).lower() for word in words)]
-        found.sort(key=lambda choice: not all(word in choice.label.lower() for word in words))
+        wanted = set(words)
+        found = [choice for choice, whole in self._searchable if all(word in whole for word in wanted)]
+        found.sort(key=lambda choice: not all(word in choice.label.lower() for word in wanted))
         if self._free and len(words) == 1 and all(choice.value != text for choice in found):
             found.append(Choice(text, text, "as typed"))
         return found
