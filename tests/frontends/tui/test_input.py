@@ -41,7 +41,9 @@ def test_the_terminals_bytes_may_be_cut_anywhere(cuts):
     assert joined == {"keys": "ab汉\x1b[Acd\x1b", "paste": "p\x1b[1m\n字", "reply": "\x1b]11;rgb:00/00/00\x1b\\"}
 
 
-@pytest.mark.parametrize(("data", "kind"), [(b"one\rtwo\r", "paste"), (b"one\r", "keys"), (b"\rtwo", "keys")])
+@pytest.mark.parametrize(
+    ("data", "kind"), [(b"one\rtwo\r", "paste"), (b"one\n" * 4, "paste"), (b"one\r", "keys"), (b"\rtwo", "keys")]
+)
 def test_lines_in_one_burst_are_a_paste(data, kind):
     decoder = Decoder()
     assert [*decoder.feed(data, 1.0), *decoder.flush()] == [(kind, data.decode())]

@@ -65,7 +65,7 @@ class Decoder:
     def _sort(self, text: str) -> Iterator[tuple[Kind, str]]:
         text, self._held = self._held + text, ""
         # Nobody types a line, Enter and more within one read: that is a paste, in a terminal that does not mark them.
-        in_one_burst = "\r" in text.strip("\r\n") or self._unmarked
+        in_one_burst = "\r" in text.strip("\r\n") or text.count("\n") > 3 or self._unmarked
         if in_one_burst and self._pasted is None and _PLAIN_TEXT.fullmatch(text):
             self._unmarked.append(text)
             return
