@@ -65,6 +65,10 @@ def test_typing_soon_after_esc_is_not_part_of_it(letter):
     assert [text for _, text in parts if text] == ["\x1b", letter]
 
 
+def test_many_lines_among_other_keys_are_one_run():
+    assert split_keys("\x15" + "line\n" * 200 + "\x7fa\n") == ["\x15", "line\n" * 200, "\x7f", "a", "\n"]
+
+
 def test_a_number_that_is_a_choice_is_that_choice():
     question = Card("c", "question", "Question", "How many?", choices=("2", "4", "8"))
     assert [answer_in(text, question).text for text in "123"] == ["2", "2", "8"]

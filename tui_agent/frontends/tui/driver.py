@@ -165,7 +165,7 @@ def _key_messages(parser: XTermParser, key: str) -> list[Message]:
     if key == "\x1b":
         return [events.Key("escape", key)]
     if key[0] != "\x1b":
-        if len(key) > _LONGEST_RUN_OF_KEYS:
+        if len(key) > _LONGEST_RUN_OF_KEYS or "\n" in key[1:]:
             return [*parser.feed(key[0]), Typed(key[1:])]  # the first key settles what has the keyboard
         # Textual takes joiners and wide spaces for keys that type nothing.
         return [event for each in key for event in (parser.feed(each) if each < "\xa0" else [Typed(each)])]
