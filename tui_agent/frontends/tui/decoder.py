@@ -16,8 +16,9 @@ _SPECIAL = re.compile(rf"\x1b\[200~|\x1b{_REPLY}(?:\x07|\x1b\\)")
 _UNFINISHED = re.compile(rf"\x1b(?:\[[0-?]{{0,64}}[ -/]?|O\d?|[\]P_]|{_REPLY}\x1b?)?\Z")
 _PLAIN_TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")
 _LINES = r"(?:[^\x00-\x1f\x7f]++\n){4,}"  # pasted without marks, in one read with other keys
+_SEQUENCE = r"\x1b(?:\x1b\[[A-D]|\[\[[A-E]|\[M...|\[\d+\$|\[[0-?]*[ -/]*[@-~]|O\d?[@-~]|[\r -\x7f])"
 _KEY = re.compile(
-    rf"\x1b(?:\x1b\[[A-D]|\[\[[A-E]|\[M...|\[\d+\$|\[[0-?]*[ -/]*[@-~]|O\d?[@-~]|[\r -\x7f])|{_LINES}|[^\x00-\x1f\x7f]+|.",
+    rf"{_SEQUENCE}|{_LINES}|[^\x00-\x1f\x7f]+|.",
     re.S,
 )
 _REST_OF_A_KEY = re.compile(r"[\[\]\r]|O.")
