@@ -7,7 +7,6 @@ import contextlib
 import functools
 import os
 import signal
-import time
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, cast
@@ -39,7 +38,6 @@ from tui_agent.protocol import requests as rq
 from tui_agent.protocol.client import SessionClient
 
 TICK = 0.2  # seconds between frames while only clocks and tails move
-_BEHIND = 0.1  # seconds that a key has waited
 _PRUNE_AFTER = 60
 
 
@@ -57,7 +55,6 @@ class AgentApp(BaseApp, inherit_bindings=False):
         self.exit_message = ""
         self._client = client
         self._start = start
-        self._catching_up: contextlib.ExitStack | None = None
         self._build_parts()
         self._follow_terminal = client.preferences.theme == "auto"
         dark = themes.guess_dark() if self._follow_terminal else client.preferences.theme == "dark"
@@ -188,25 +185,9 @@ class AgentApp(BaseApp, inherit_bindings=False):
                 self._keyboard.mouse_down_at = event.time
             await super().on_event(event)
         elif isinstance(event, events.Key):
-            if time.monotonic() - event.time > _BEHIND:
-                self._paint_less_often()
             await self._keyboard.press(event)
         else:
             self._keyboard.paste(event)
-
-    def _paint_less_often(self) -> None:
-        """While keys wait. A frame for each would make a burst take seconds."""
-        if not self._catching_up:
-            self._catching_up = contextlib.ExitStack()
-            self._catching_up.enter_context(self.batch_update())
-            asyncio.get_running_loop().call_later(_BEHIND, self._paint_again)
-
-    def _paint_again(self) -> None:
-        batch, self._catching_up = self._catching_up, None
-        if batch:
-            batch.close()
-            for screen in self.screen_stack:
-                screen.check_idle()
 
     def on_background(self, message: Background) -> None:
         if self._follow_terminal and message.dark != self.current_theme.dark:

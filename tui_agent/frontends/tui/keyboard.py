@@ -115,9 +115,9 @@ class Keyboard:
             self._ui.flash("A key that is held down answers only one card.")
         elif view:
             view.press(event)
-            self._ui.draw_soon(_BURST_FRAME)
-            await asyncio.sleep(0)
-            return
+            if event.is_printable:  # it sets nothing off, so a burst needs no frame for each
+                self._ui.draw_soon(_BURST_FRAME)
+                return
         elif self._panel_list.selected and self._panel_list.press(event, action):
             pass
         elif not (action and self._session.usable.is_set() and await self._act(action, event.time)):
