@@ -14,7 +14,7 @@ import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from tests.live import scene
+from tests.live import scene, tasks
 from tests.live.prepare import CACHE, SERVER, STOCK_TEMPLATE, WEIGHTS, prepare
 from tests.support.launching import environment
 from tests.support.terminal import until
@@ -82,11 +82,16 @@ class _Relay(BaseHTTPRequestHandler):
     do_POST = do_GET
 
 
-def run(url):
-    """Returns the server's replies."""
+def fresh_folders():
     shutil.rmtree(work := CACHE / "work", ignore_errors=True)  # one path, so that the server's prompt cache holds
     for name in ("home", "project"):
         (work / name).mkdir(parents=True)
+    return work
+
+
+def run(url):
+    """Returns the server's replies."""
+    work = fresh_folders()
     with ThreadingHTTPServer(("127.0.0.1", 0), _Relay) as relay:
         relay.target, relay.replies = url, []
         threading.Thread(target=relay.serve_forever, daemon=True).start()
@@ -99,6 +104,7 @@ def run(url):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.live", description=__doc__)
     parser.add_argument("--record", action="store_true", help="save the replies for the test that replays them")
+    parser.add_argument("--tasks", action="store_true", help="score the model on ten small tasks, headless")
     parser.add_argument("--serve", action="store_true", help="only serve the model, until Ctrl-C")
     parser.add_argument("--url", help="use the server that --serve started")
     options = parser.parse_args()
@@ -108,7 +114,11 @@ def main():
             print(f"Serving at {url}", flush=True)
             with contextlib.suppress(KeyboardInterrupt):
                 threading.Event().wait()
-            return
+            return None
+        if options.tasks:
+            work = fresh_folders()
+            env = environment(url, HOME=str(work / "home"), MODEL_ID="SmolLM3-3B")
+            return tasks.score(work / "project", env, CACHE / "trajectories")
         began = time.monotonic()
         replies = run(url)
     print(f"Passed: {len(replies)} replies in {time.monotonic() - began:.0f} s.")
