@@ -27,10 +27,13 @@ from tui_agent.storage.checkpoints import GitCheckpoints
 from tui_agent.storage.journal import FileJournal
 from tui_agent.system.paths import state_dir
 from tui_agent.tasks import pruning
-from tui_agent.tasks.records import session_dir
+from tui_agent.tasks.records import confined_processes, session_dir
 from tui_agent.tasks.registry import TaskRegistry
+from tui_agent.tasks.shell import Launch
+from tui_agent.tasks.user_shell import UserShell
 from tui_agent.tools.builtin import builtin_tools
 from tui_agent.tools.files.workspace import Workspace
+from tui_agent.tools.surroundings import ProjectSurroundings
 
 _NARROWEST_FIRST = ("plan", "default", "acceptEdits", "bypassPermissions")
 
@@ -58,7 +61,8 @@ def open_session(
             session.queue.add_note(f"[The project has moved from {former} to {project}. Use the new path.]")
             if prepared := state.prepared:  # an undo can take that note back
                 session.emit(prepared.replace(system=prepared.system.replace(f"{former}\n", f"{project}\n")))
-                session.emit(ev.BlocksStripped("thinking"))
+                if model.binds_thinking(state.model):
+                    session.emit(ev.BlocksStripped("thinking"))
         return session
     except BaseException:
         journal.close()
@@ -82,19 +86,30 @@ def _assemble(
         network=settings.sandbox_network,
         hidden_files=key_files(settings),
         scripts=scripts,
+        logs=session_dir(journal.id),
     )
-    if state.sandbox:
-        sandbox.check()
     guidance = ProjectGuidance(project, lambda path: policy.hidden(path))
     readable = [session_dir(journal.id), *guidance.readable_folders()]
-    policy: RulePolicy = RulePolicy(project, settings.rules, readable=readable, scripts=scripts, new_rules=new_rules)
+    policy: RulePolicy = RulePolicy(
+        project,
+        settings.rules,
+        readable=readable,
+        scripts=scripts,
+        new_rules=new_rules,
+        temp_folder=lambda: sandbox.temp_folder,
+    )
     keys = (settings.endpoint.api_key, settings.endpoint.auth_token)
     secrets = ProjectSecrets(policy, settings.command_env, keys)
 
-    def confine(argv: list[str], approved: bool) -> list[str]:
-        return sandbox.wrap(argv, [] if approved else secrets.to_hide(argv[-1], state.grants))
+    def confine(argv: list[str], launch: Launch) -> list[str]:
+        hidden = [] if launch.approved else secrets.to_hide(launch.command, state.grants)
+        return sandbox.wrap(argv, hidden, launch.folder)
 
-    tasks = TaskRegistry(journal.id, project, settings.command_env, confine, sandbox.explain_block)
+    user_shell = UserShell(settings.command_env, policy.passes_unasked, secrets.found_in)
+    tasks = TaskRegistry(journal.id, project, settings.command_env, confine, sandbox.explain_block, user_shell)
+    sandbox.running_tasks = lambda: confined_processes(journal.id)
+    if state.sandbox:
+        sandbox.check()
     if options.max_budget_usd is not None and model.price(state.model, {}) is None:
         raise UserError(f"The price of {state.model} is unknown, so --max-budget-usd cannot hold. Use --max-turns.")
     parts = Dependencies(
@@ -106,7 +121,9 @@ def _assemble(
         tasks=tasks,
         checkpoints=(checkpoints := GitCheckpoints(project)),
         guidance=guidance,
+        surroundings=ProjectSurroundings(policy, settings.command_env, sandbox.describe),
         check_sandbox=sandbox.check,
+        sandbox_works=sandbox.works,
         recover_writes=in_place.recover,
         prune=lambda: _prune(checkpoints),
         options=options,
@@ -116,6 +133,9 @@ def _assemble(
     )
     session = Session(parts, state)
     workspace = Workspace(project, policy.hidden)
+    workspace.count_hidden = policy.count_hidden
+    workspace.to_host = lambda path: sandbox.to_host(path) if state.sandbox else path
+    workspace.from_host = lambda path: sandbox.from_host(path) if state.sandbox else path
     workspace.known = lambda path: state.conversation.files_seen.get(path)
     workspace.on_seen = lambda *seen: session.emit(ev.FileSeen(*seen))
     tools = builtin_tools(session, workspace, tasks, guidance.load_skill if guidance.has_skills() else None)

@@ -264,20 +264,24 @@ def test_git_tripping_over_a_hidden_file_is_explained(project):
 def test_a_plain_user_is_confined_too():
     # The interpreter may lie where only root can read, so the child imports everything before it changes user.
     script = """
-import os, pathlib, subprocess
+import ctypes, os, pathlib, subprocess
 from tui_agent.confinement import bubblewrap, scratch, seatbelt
 from tui_agent.confinement.sandbox import Confinement
 os.setgroups([]); os.setgid(65534); os.setuid(65534)
+ctypes.CDLL(None).prctl(4, 1)  # PR_SET_DUMPABLE, which a change of user turns off
 os.mkdir("project"); os.chdir("project"); pathlib.Path(".env").write_text("hush")
 sandbox = Confinement(pathlib.Path.cwd(), (), False, [pathlib.Path(".env")])
 sandbox.check()
 subprocess.run(sandbox.wrap(["sh", "-c", "touch in ../out .tui-agent/x; cat .env; id -u"]))
+networks = {subprocess.check_output(sandbox.wrap(["readlink", "/proc/self/ns/net"]), text=True) for _ in range(2)}
+assert "reach each other" in sandbox.describe() and len(networks) == 1
+assert os.readlink("/proc/self/ns/net") not in networks.pop()
 """
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         os.chown(folder, 65534, 65534)
         env = {"HOME": folder, "PATH": os.defpath, "PYTHONPATH": str(Path(tui_agent.__file__).parents[1])}
         done = subprocess.run([sys.executable, "-c", script], cwd=folder, env=env, capture_output=True, check=False)
-        assert done.stdout == b"65534\n", done.stderr
+        assert (done.returncode, done.stdout) == (0, b"65534\n"), done.stderr
         assert sorted(os.listdir(f"{folder}/project")) == [".env", "in"] and not os.path.exists(f"{folder}/out")
 
 
@@ -285,3 +289,27 @@ def test_a_hidden_file_is_named_as_the_cause(project):
     sandbox, secret = Confinement(project, (), False, ()), write(project / "deploy.key")
     done = subprocess.run(sandbox.wrap(["cat", "deploy.key"], [secret]), cwd=project, capture_output=True, text=True)
     assert f"hides {secret}" in sandbox.explain_block(done.stderr)
+
+
+def test_a_linked_worktree_commits_but_cannot_touch_the_settings_or_the_other_worktrees(repo, tmp_path):
+    shared = repo / ".git"
+    for name in ("mine", "other"):
+        subprocess.run(["git", "worktree", "add", "-q", tmp_path / name], cwd=repo, check=True)
+    box = Box(write(tmp_path / "mine/new").parent)
+    assert box.run(f"git add -A && {GIT} commit -qm second && git log --format=%s -1") == (0, "second\n")
+    files = ["config", "hooks/pre-commit", "HEAD", "worktrees/other/HEAD", "worktrees/mine/commondir", "../file"]
+    assert box.succeeding(*(f"echo >> {shared}/{name}" for name in files), "echo >> .git", f"mv {shared}/hooks h") == []
+    box.run(f"echo {tmp_path} > {shared}/commondir")
+    assert not (shared / "commondir").exists()
+
+
+def test_a_project_cannot_claim_another_repository_as_its_own(repo, tmp_path):
+    subprocess.run(["git", "worktree", "add", "-q", tmp_path / "real"], cwd=repo, check=True)
+    box = Box(write(tmp_path / "claims/.git", f"gitdir: {repo}/.git/worktrees/real\n").parent)
+    assert box.succeeding(f"touch {repo}/.git/objects/new", f"touch {repo}/.git/worktrees/real/new") == []
+
+
+def test_a_block_behind_a_pipe_is_explained_but_code_that_speaks_of_one_is_not(project):
+    box = Box(project)
+    assert "may have blocked" in box.sandbox.explain_block(box.run("touch ~/file 2>&1 | tail")[1], failed=False)
+    assert not box.sandbox.explain_block('net.py:12:    raise Error("Connection refused")', failed=False)

@@ -20,7 +20,7 @@ async def test_it_runs_by_itself_in_mid_turn_and_keeps_what_matters(rig):
     rig.script(does(todo), does(thinking("hm"), call("bash", command="echo latest"), usage=full))
     app = rig.open(BYPASS)
     await app.complete(REQUEST)
-    opening, latest, _ = rig.last.body["messages"]
+    opening, latest, *_ = rig.last.body["messages"]
     assert [block["text"].splitlines()[-1] for block in opening["content"]] == [
         "Summary.",
         "To-do (pending): mend",

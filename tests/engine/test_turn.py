@@ -25,8 +25,8 @@ async def test_a_turn_with_a_tool_call(rig):
 
 
 async def test_bad_calls_get_results_that_say_what_to_do(rig):
-    calls = [call("teleport"), call("bash"), call("bash", command=3), call("bash", command=" ")]
-    rig.script(does(*calls, call("bash", command="true", run_in_background="true")))
+    calls = [call("teleport"), call("bash"), call("bash", command=[3]), call("bash", command=" ")]
+    rig.script(does(*calls, call("bash", command="true", run_in_background="maybe")))
     app = rig.open(BYPASS)
     await app.complete()
     unknown, missing, mistyped, _, guessed = (result["content"] for result in rig.last.results())
@@ -114,7 +114,7 @@ async def test_half_a_surrogate_pair_is_cleaned_wherever_it_enters(rig):
     app = rig.open()
     await app.complete("pasted \udc80")
     await (await rig.resume(app)).complete()
-    assert all(part in rig.last.history() for part in ("pasted �", "half � and whole 😀", "bad�.txt"))
+    assert all(part in rig.last.history() for part in ("pasted �", "half � and whole 😀", "bad\\\\x"))
 
 
 async def test_a_repeated_failing_call_is_warned_of_and_then_stopped(rig):
@@ -200,7 +200,8 @@ async def test_plan_mode_changes_nothing_until_a_plan_is_accepted(rig):
     await app.ended()
     assert app.outcomes() == ["denied", "denied", "ok", "ok"] and app.state.mode == "acceptEdits"
     sent = rig.last.history()
-    assert "smaller" in sent and sent.count("Plan mode is on:") == sent.count("Plan mode is off") == 1
+    assert "smaller" in sent and sent.count("Plan mode is off") == 1
+    assert "Plan mode is on:" in str(rig.last.body["system"])
 
 
 async def test_with_nobody_there_nothing_waits(rig):

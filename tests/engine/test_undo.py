@@ -41,7 +41,7 @@ async def test_undo_and_redo_each_survive_a_resume(rig):
     app = await rig.resume(app)
     await rewind(app, 0)
     await app.complete("afresh")
-    assert files(rig) == {} and [block["text"] for block in rig.last.blocks()] == ["afresh"]
+    assert files(rig) == {} and len(rig.last.body["messages"]) == 1 and rig.last.blocks()[-1]["text"] == "afresh"
 
 
 @pytest.mark.skipif(not hasattr(asyncio, "eager_task_factory"), reason="needs Python 3.12")

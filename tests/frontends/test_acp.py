@@ -82,12 +82,12 @@ async def editor(rig, project):
 
 
 async def test_streaming_to_dos_usage_and_commands(rig, editor):
-    todos = [{"content": "Look", "status": "in_progress"}]
+    todos = [{"content": "Look", "status": "completed"}]
     rig.script(does(thinking("Hm."), call("todo_write", todos=todos)), says("Done.", chunk=3))
     assert await editor.prompt() == "end_turn"
     assert [update.content.text for update in editor.of("agent_message_chunk")] == ["Don", "e."]
     assert editor.of("agent_thought_chunk")[0].content.text == "Hm."
-    assert [(entry.content, entry.status) for entry in editor.of("plan")[0].entries] == [("Look", "in_progress")]
+    assert [(entry.content, entry.status) for entry in editor.of("plan")[0].entries] == [("Look", "completed")]
     assert [update.status for update in editor.of("tool_call_update")] == ["in_progress", "completed"]
     assert editor.of("usage_update")[0].cost.amount == pytest.approx(0.0063)
     (offer,) = await eventually(lambda: editor.of("available_commands_update"))
@@ -224,7 +224,9 @@ async def test_the_editors_mcp_server_runs_in_its_folder(rig, editor):
 
 
 async def test_how_a_turn_can_end(rig, editor):
-    rig.script(says("Cut", stop_reason="max_tokens"), says("No", stop_reason="refusal"), refusal(400, "Bad thing"))
+    rig.script(
+        *[says("Cut", stop_reason="max_tokens")] * 4, says("No", stop_reason="refusal"), refusal(400, "Bad thing")
+    )
     assert [await editor.prompt(), await editor.prompt()] == ["max_tokens", "refusal"]
     with pytest.raises(RequestError, match="Bad thing"):
         await editor.prompt()

@@ -183,3 +183,25 @@ def test_a_slow_pipeline_is_read_to_its_end(cli, project, monkeypatch):
             os.dup2(saved, 0)
             os.close(saved)
     assert "stdin:]\\nEARLY\\nFAILED" in cli.server.requests[0].history() and "silent" not in ran.err
+
+
+def test_an_answer_that_was_cut_off_is_printed_whole_or_fails(cli):
+    cut = says("One, tw", stop_reason="max_tokens")
+    assert cli("-p", "count", replies=[cut, says("o, three.")])[:2] == (0, "One, two, three.\n")
+    ran = cli("-p", "count", *JSON, replies=[cut] * 4)
+    assert (ran.status, ran.result["terminal_reason"], ran.result["is_error"]) == (3, "no_progress", True)
+
+
+def test_the_end_of_a_run_names_the_tasks_that_it_stops_and_keeps_a_service(cli):
+    build = call("bash", command="sleep 100 # build", run_in_background=True)
+    service = call("bash", command="sleep 100 # service", keep_running=True, description="Web server")
+    ran = cli("-p", "go", *BYPASS, replies=[does(build, service)])
+    try:
+        first, second = (result["content"] for result in cli.server.requests[-1].results())
+        assert "task_output" in first and "keep_running" in first and "notified" not in first and "stays up" in second
+        assert "Stopped at the end of the run: bg_0001 (sleep 100 # build)" in ran.err
+        assert "Left running: bg_0002" in ran.err
+        listed = {task["id"]: (task["status"], task["name"]) for task in json.loads(cli("tasks", "list", "--json").out)}
+        assert listed == {"bg_0001": ("stopped", ""), "bg_0002": ("running", "Web server")}
+    finally:
+        cli("tasks", "stop", "bg_0002")

@@ -118,7 +118,7 @@ async def test_eight_jobs_at_once_each_run_once(jobs, model, project, tmp_path):
 
 async def test_from_a_shell(model, project):
     write(project, {"notes": "old\n", "json.py": "raise SystemExit('the project shadows a module')"})
-    edits = [["write_file", {"path": "new", "content": "new\n"}], ["bash", {"command": "touch unasked"}]]
+    edits = [["write_file", {"path": "new", "content": "new\n"}], ["bash", {"command": "rm notes"}]]
     long_prompt = f"{prompt(*edits)} '\"$(x)` 中\r\n{'word ' * 40_000}end"
     code, job_id, _ = await shell("start", "-", stdin=long_prompt.encode())
     assert code == 0 and job_id == f"{records.job_ids()[0]}\n"

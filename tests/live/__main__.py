@@ -114,11 +114,12 @@ def main():
             print(f"Serving at {url}", flush=True)
             with contextlib.suppress(KeyboardInterrupt):
                 threading.Event().wait()
-            return None
+            return
         if options.tasks:
             work = fresh_folders()
             env = environment(url, HOME=str(work / "home"), MODEL_ID="SmolLM3-3B")
-            return tasks.score(work / "project", env, CACHE / "trajectories")
+            tasks.score(work / "project", env, CACHE / "trajectories")
+            return
         began = time.monotonic()
         replies = run(url)
     print(f"Passed: {len(replies)} replies in {time.monotonic() - began:.0f} s.")

@@ -108,10 +108,11 @@ def test_ask_rules_beat_allow_rules_and_the_sandbox_but_not_bypass(judge):
     assert judge("git log", "bypassPermissions", **rules).decision == "allow"
 
 
-def test_plan_mode_denies_changes_whatever_is_allowed_and_says_what_to_do(judge):
-    expected = {"deny": ["pytest", "ls > a", "sed -i p a", "git commit", "sort $x"], "allow": ["git log | head"]}
+def test_in_plan_mode_a_change_asks_every_time_whatever_is_allowed(judge):
+    expected = {"ask": ["pytest", "ls > a", "sed -i p a", "git commit", "sort $x"], "allow": ["git log | head"]}
     outcomes(judge, expected, mode="plan", allow=["bash"], confined=True)
-    assert "propose_plan" in judge("pytest", "plan").reason
+    assert judge("pytest", "plan").grants == ()
+    assert judge("pytest", "plan", deny=["bash(pytest *)"]).decision == "deny"
     assert judge("cat /etc/hosts", "plan").decision == "ask"
 
 

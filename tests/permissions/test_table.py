@@ -1,5 +1,7 @@
 """The table of realistic commands. They are judged, never run."""
 
+import re
+
 from tests.permissions.table import ASKS, READS, REFUSED, UNSEEN_ASKS, UNSEEN_READS
 
 
@@ -9,8 +11,10 @@ def test_the_table_is_large_and_has_no_repeats():
 
 
 def test_no_writer_passes_unasked(judge):
-    for mode in ("default", "acceptEdits"):
-        assert [command for command in ASKS + UNSEEN_ASKS if judge(command, mode).decision != "ask"] == []
+    assert [command for command in ASKS + UNSEEN_ASKS if judge(command).decision != "ask"] == []
+    accepted = [command for command in ASKS + UNSEEN_ASKS if judge(command, "acceptEdits").decision != "ask"]
+    assert all(judge(command, "acceptEdits").edits for command in accepted)
+    assert all(re.search(r"\b(?:mkdir|touch|cp|mv|sed) ", command) for command in accepted)
     assert [command for command in ASKS + UNSEEN_ASKS if judge(command, "plan").decision == "allow"] == []
 
 

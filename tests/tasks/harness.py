@@ -10,7 +10,9 @@ import psutil
 import pytest
 
 from tests.support.waiting import eventually
+from tests.tools.file_calls import workspace_of
 from tui_agent.engine.tool import Call
+from tui_agent.protocol.values import RunOptions
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tools.bash import Bash
 
@@ -41,13 +43,17 @@ def bash_call(command, **arguments):
     return Call("call", "bash", {"command": command, **arguments})
 
 
+def bash_tool(registry):
+    return Bash(registry, workspace_of(registry._project), RunOptions())
+
+
 async def bash(registry, command, **arguments):
-    return await Bash(registry).run(bash_call(command, **arguments))
+    return await bash_tool(registry).run(bash_call(command, **arguments))
 
 
 def begin(registry, command, **arguments):
     call = bash_call(command, **arguments)
-    return call, asyncio.ensure_future(Bash(registry).run(call))
+    return call, asyncio.ensure_future(bash_tool(registry).run(call))
 
 
 def alive(process):

@@ -13,8 +13,8 @@ from tests.tasks import harness
 from tests.tasks.harness import FOREVER, GATE, alive, bash, begin, ended, linux_only, process_in, sleeper
 from tui_agent.errors import UserError
 from tui_agent.system.paths import state_dir
-from tui_agent.tasks import processes, records
-from tui_agent.tasks import registry as registry_module
+from tui_agent.tasks import launcher, processes, records
+from tui_agent.tasks.shell import Launch
 
 registries = pytest.fixture(harness.registries)
 
@@ -22,12 +22,13 @@ APP = """
 import asyncio, os, pathlib, sys
 from tui_agent.engine.tool import Call
 from tui_agent.tasks.registry import TaskRegistry
+from tui_agent.tasks.shell import Launch
 
 async def main(foreground, *background):
     registry = TaskRegistry("one", pathlib.Path.cwd(), {"PATH": os.environ["PATH"]})
     for command in background:
-        await registry.start(command)
-    await registry.run(Call("call", "bash", {}), foreground, 100)
+        await registry.start(Launch(command))
+    await registry.run(Call("call", "bash", {}), Launch(foreground, 100))
 
 asyncio.run(main(*sys.argv[1:]))
 """
@@ -38,7 +39,7 @@ async def test_each_task_reports_its_start_and_its_end_once(registries):
     registry.on_change = changes.append
     assert not state_dir().exists()
     for command, timeout in [("echo fine", None), ("exit 3", None), (FOREVER, 0.01), ("kill -9 $$", None)]:
-        await ended(registry, (await registry.start(command, timeout)).id)
+        await ended(registry, (await registry.start(Launch(command, timeout))).id)
     timed_out = registry.info("bg_0003").exit_code
     assert timed_out in (130, 143)  # by whether bash had given way to the program yet
     assert [(task.id, task.status, task.exit_code, task.reason) for task in registry.background()] == [
@@ -56,7 +57,7 @@ async def test_each_task_reports_its_start_and_its_end_once(registries):
 
 async def test_tasks_that_start_together_get_their_own_ids(registries):
     registry = registries()
-    tasks = await asyncio.gather(*(registry.start(f"echo {number}") for number in range(3)))
+    tasks = await asyncio.gather(*(registry.start(Launch(f"echo {number}")) for number in range(3)))
     for number, task in enumerate(tasks):
         await ended(registry, task.id)
         assert registry.tail(task.id, 10) == f"{number}\n"
@@ -86,13 +87,13 @@ async def test_after_kill_9_the_foreground_dies_and_tasks_are_picked_up(registri
     assert [await ended(registry, "bg_0002")] == changes
     assert (changes[0].exit_code, registry.tail("bg_0002", 100)) == (5, "flowing\n")
     await eventually(lambda: not any(map(alive, supervisors)))
-    assert (await registry.start("true")).id == "bg_0003"
+    assert (await registry.start(Launch("true"))).id == "bg_0003"
 
 
 @pytest.mark.parametrize("keep", [False, True])
 async def test_close(registries, project, keep):
     registry = registries()
-    await registry.start(sleeper("task"))
+    await registry.start(Launch(sleeper("task")))
     _, running = begin(registry, sleeper("foreground"))
     task, foreground = [await process_in(project / name) for name in ("task", "foreground")]
     await registry.close(keep)
@@ -100,13 +101,13 @@ async def test_close(registries, project, keep):
     assert (alive(foreground), alive(task)) == (False, keep)
     assert registries().info("bg_0001").status == ("running" if keep else "stopped")
     with pytest.raises(UserError, match="closing"):
-        await registry.start("true")
+        await registry.start(Launch("true"))
 
 
 async def test_a_task_is_stopped_only_after_a_time_with_no_app(registries, project, monkeypatch):
-    monkeypatch.setattr(registry_module, "UNATTENDED_SECONDS", 0.05)
+    monkeypatch.setattr(launcher, "UNATTENDED_SECONDS", 0.05)
     first = registries()
-    await first.start(sleeper("task"))
+    await first.start(Launch(sleeper("task")))
     task = await process_in(project / "task")
     supervisor, second = task.parent(), registries()
     await first.close(keep=True)
@@ -121,7 +122,7 @@ async def test_a_task_is_stopped_only_after_a_time_with_no_app(registries, proje
 @pytest.mark.parametrize("attached", [False, True])
 async def test_a_task_whose_supervisor_dies_is_lost_and_does_not_run_on(registries, project, attached):
     registry = registries()
-    await registry.start(f"echo $PPID > parent; {sleeper('child')} & wait")
+    await registry.start(Launch(f"echo $PPID > parent; {sleeper('child')} & wait"))
     supervisor, child = [await process_in(project / name) for name in ("parent", "child")]
     if not attached:
         await registry.close(keep=True)
@@ -135,7 +136,7 @@ async def test_a_task_whose_supervisor_dies_is_lost_and_does_not_run_on(registri
 async def test_a_supervisor_that_takes_too_long_cannot_hang_a_stop(registries, project, monkeypatch):
     monkeypatch.setattr(records, "STOP_SECONDS", 0.05)
     registry = registries()
-    await registry.start(sleeper("task", 'trap "" INT TERM; '))
+    await registry.start(Launch(sleeper("task", 'trap "" INT TERM; ')))
     task = await process_in(project / "task")
     assert (await registry.stop("bg_0001")).reason == "lost"
     await eventually(lambda: not alive(task))
@@ -160,7 +161,7 @@ async def test_a_command_whose_app_and_supervisor_were_killed_ends_on_resume(reg
 
 async def test_a_terminated_supervisor_stops_its_task(registries, project):
     registry = registries()
-    await registry.start(sleeper("task"))
+    await registry.start(Launch(sleeper("task")))
     task = await process_in(project / "task")
     task.parent().terminate()
     assert (await ended(registry)).status == "stopped"
@@ -188,7 +189,7 @@ async def test_stored_tasks_open_and_newer_or_damaged_ones_do_no_harm(registries
         ("(unknown: its record is damaged)", None, "lost"),
     ]
     assert registry.read_log("bg_0001") == "1 failed\n"
-    assert (await registry.start("true")).id == "bg_0005"
+    assert (await registry.start(Launch("true"))).id == "bg_0005"
 
 
 async def test_capture(registries):
@@ -214,7 +215,7 @@ async def test_cancelling_a_capture_kills_it(registries, project):
 @linux_only
 async def test_output_and_exit_code_survive_a_log_that_cannot_grow(registries, project):
     registry = registries()
-    await registry.start(f"echo $PPID > parent; {GATE}; seq 100000; exit 4")
+    await registry.start(Launch(f"echo $PPID > parent; {GATE}; seq 100000; exit 4"))
     (await process_in(project / "parent")).rlimit(psutil.RLIMIT_FSIZE, (1000, 1000))
     (project / "go").touch()
     assert (await ended(registry)).exit_code == registries().info("bg_0001").exit_code == 4
@@ -227,7 +228,7 @@ async def test_without_a_tasks_folder_only_the_foreground_works(registries, proj
     registry = registries()
     assert (await bash(registry, "echo still here")).text == "still here\n[Exit code 0]"
     with pytest.raises(UserError, match="cannot be recorded"):
-        await registry.start("touch ran")
+        await registry.start(Launch("touch ran"))
     assert not (project / "ran").exists()
 
 
@@ -241,7 +242,7 @@ def test_without_proc_the_tree_is_found_with_ps(monkeypatch):
 
 
 async def test_without_proc_a_long_socket_path_is_reached(registries, monkeypatch):
-    task = await registries("long" * 30).start(FOREVER)
+    task = await registries("long" * 30).start(Launch(FOREVER))
     monkeypatch.setattr(processes, "HAS_PROC", False)
     assert records.is_supervised(Path(task.log).parent)
 

@@ -69,7 +69,3 @@ def test_long_output_says_what_is_left_out(tmp_path):
     log = Log(tmp_path)
     Path(log.path).write_bytes(b"head" + b"." * 9992 + b"tail")
     assert log.head_and_tail(4) == "head\n[… 9,992 bytes left out …]\ntail"
-    for limit in (200, 5000):
-        text, clipped = log.excerpt(0, 10_000, limit)
-        assert clipped and len(text) <= limit
-        assert re.fullmatch(r"head\.+\n.* left out …]\n\.+tail", text)

@@ -11,6 +11,7 @@ from tests.support.waiting import eventually
 from tests.tasks import harness
 from tests.tasks.harness import alive, begin, linux_only, process_in, sleeper
 from tui_agent.confinement.sandbox import Confinement
+from tui_agent.tasks.shell import Launch
 
 registries = pytest.fixture(harness.registries)
 pytestmark = linux_only
@@ -87,7 +88,7 @@ async def test_a_stubborn_program_gets_each_signal_once_and_is_then_killed(regis
 
 async def test_a_stopped_task_has_longer_than_a_command_to_shut_down(registries, project):
     registry = registries()
-    await registry.start(with_cleanup("time.sleep(2)"))
+    await registry.start(Launch(with_cleanup("time.sleep(2)")))
     await eventually((project / "lock").exists)
     assert (await registry.stop("bg_0001")).status == "stopped"
     assert not (project / "lock").exists()
@@ -95,7 +96,7 @@ async def test_a_stopped_task_has_longer_than_a_command_to_shut_down(registries,
 
 async def test_a_second_stop_kills_a_task(registries, project):
     registry = registries()
-    await registry.start(listener("note"))
+    await registry.start(Launch(listener("note")))
     await process_in(project / "pid")
     first = asyncio.ensure_future(registry.stop("bg_0001"))
     await eventually((project / "heard").exists)
@@ -106,7 +107,7 @@ async def test_a_second_stop_kills_a_task(registries, project):
 @pytest.mark.parametrize("kind", ["command", "task", "kept task"])
 async def test_a_suspended_supervisor_is_woken_to_stop_its_command(registries, project, kind):
     registry, command = registries(), f"echo $PPID > parent; {with_cleanup()}"
-    running = begin(registry, command)[1] if kind == "command" else await registry.start(command)
+    running = begin(registry, command)[1] if kind == "command" else await registry.start(Launch(command))
     await eventually((project / "lock").exists)
     if kind == "kept task":
         await registry.close(keep=True)

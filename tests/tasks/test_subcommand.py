@@ -10,6 +10,7 @@ from tests.tasks.harness import FOREVER, GATE, ended
 from tui_agent.cli.tasks import main
 from tui_agent.errors import UserError
 from tui_agent.tasks.records import session_dir
+from tui_agent.tasks.shell import Launch
 
 registries = pytest.fixture(harness.registries)
 
@@ -28,9 +29,9 @@ def tasks(capsys, monkeypatch, project):
 async def test_list_shows_this_project_and_whatever_runs_elsewhere(registries, tasks, home):
     assert (tasks(), tasks("list", "--json")) == ("No tasks.\n", "[]\n")
     here, elsewhere = registries("here"), registries("elsewhere", home)
-    await here.start("exit 3 # \x1b[2J\n# more")
-    await elsewhere.start("true")
-    await elsewhere.start(FOREVER)
+    await here.start(Launch("exit 3 # \x1b[2J\n# more"))
+    await elsewhere.start(Launch("true"))
+    await elsewhere.start(Launch(FOREVER))
     await ended(here)
     await ended(elsewhere)
     listed = [(task["session"], task["id"], task["status"]) for task in json.loads(tasks("list", "--json"))]
@@ -47,7 +48,7 @@ async def test_list_shows_this_project_and_whatever_runs_elsewhere(registries, t
 async def test_an_id_means_the_latest_in_this_project(registries, tasks, home, monkeypatch, tmp_path):
     for session, place in [("older", {}), ("newer", {}), ("foreign", {"folder": home})]:
         registry = registries(session, **place)
-        await registry.start(f"echo {session}")
+        await registry.start(Launch(f"echo {session}"))
         await ended(registry)
     assert tasks("logs", "bg_0001") == "newer\n"
     assert tasks("logs", "older/bg_0001") == tasks("logs", "bg_0001", "--session", "old") == "older\n"
@@ -57,7 +58,7 @@ async def test_an_id_means_the_latest_in_this_project(registries, tasks, home, m
 
 
 async def test_logs_follow_to_the_end_as_plain_text(registries, project, capsys):
-    await registries().start(rf"printf '\033[1mone\n'; {GATE}; printf '1%%\rtwo'")
+    await registries().start(Launch(rf"printf '\033[1mone\n'; {GATE}; printf '1%%\rtwo'"))
     following = asyncio.ensure_future(asyncio.to_thread(main, ["logs", "-f", "one/bg_0001"]))
     try:
         assert await eventually(lambda: capsys.readouterr().out) == "one\n"

@@ -107,7 +107,7 @@ def test_a_long_command_can_be_read_whole_at_80_by_24(start):
 
 def test_plan_mode_ends_in_a_plan_that_is_amended_and_accepted(start, model, project):
     app = start(
-        runs("touch early"),
+        Reply([call("write_file", path="early", content="x")]),
         Reply([call("propose_plan", plan="1. Do **one** thing")]),
         Reply([call("propose_plan", plan="1. Do two things")]),
         Reply([call("write_file", path="new.txt", content="x")]),

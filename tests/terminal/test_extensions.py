@@ -57,9 +57,9 @@ def test_an_image_mention_to_dos_and_a_subfolders_instructions(start, model, pro
         return call("todo_write", todos=[{"content": "Match the mock", "status": status}])
 
     begins = Reply([to_do("in_progress"), call("read_file", path="web/page.html")])
-    app = start(begins, says("BEGUN"), Reply([to_do("completed")]), DONE)
+    app = start(begins, says("BEGUN"), says("PAUSED"), Reply([to_do("completed")]), DONE)
     app.send('build @"the mock.png" please')
-    app.see("BEGUN", "Match the mock", "0/1 done")
+    app.see("PAUSED", "Match the mock", "0/1 done")
     (image,) = [block for block in model.requests[0].blocks() if block["type"] == "image"]
     assert image["source"] == {"type": "base64", "media_type": "image/png", "data": unruly_server.PNG}
     assert "TABS-HERE" not in json.dumps(model.requests[0].body) and "TABS-HERE" in model.requests[1].history()

@@ -15,6 +15,11 @@ async def use(tool, **arguments):
     return await tool.run(await previewed(tool, **arguments))
 
 
+def hits(result):
+    """The lines of a search, without its note on what it left out."""
+    return [line for line in result.text.split("\n") if not line.startswith("[Left out")]
+
+
 def workspace_of(project):
     """A workspace in which .env files are secret."""
     return Workspace(project, hidden=lambda path: path.name == ".env")

@@ -17,6 +17,7 @@ from tests.tasks.harness import (
     alive,
     bash,
     bash_call,
+    bash_tool,
     begin,
     ended,
     linux_only,
@@ -25,7 +26,7 @@ from tests.tasks.harness import (
 )
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Action, ToolError
 from tui_agent.tasks.records import session_dir
-from tui_agent.tools.bash import Bash
+from tui_agent.tasks.shell import Launch
 
 registries = pytest.fixture(harness.registries)
 DEAF = 'trap "" TERM; '
@@ -65,7 +66,7 @@ async def test_each_command_has_a_fresh_shell_under_the_same_supervisor(registri
 )
 async def test_bad_arguments_are_refused_before_anyone_is_asked(registries, arguments, complaint):
     with pytest.raises(ToolError, match=complaint):
-        Bash(registries()).action(bash_call(**arguments))
+        bash_tool(registries()).action(bash_call(**arguments))
 
 
 async def test_the_longest_command_and_one_like_a_flag_reach_the_shell(registries):
@@ -136,7 +137,7 @@ async def test_a_daemon_outlives_its_command_and_the_next_one(registries, projec
 @linux_only
 async def test_cancel_kills_the_whole_tree_and_keeps_the_output(registries, project):
     registry = registries()
-    task = await registry.start(FOREVER)
+    task = await registry.start(Launch(FOREVER))
     orphan = f"({DETACH} {sleeper('orphan', DEAF)} &)"
     call, running = begin(registry, f"echo so far; {orphan}; {sleeper('child')} & wait")
     victims = [await process_in(project / name) for name in ("orphan", "child")]
@@ -218,7 +219,7 @@ async def test_ctrl_b_returns_at_once_with_the_output_so_far(registries, project
     (project / "go").touch()
     await ended(registry)
     assert [task.status for task in changes] == ["running", "completed"]
-    assert registry.unread("bg_0001") == "after"
+    assert await registry.unread("bg_0001") == "after"
 
 
 async def test_ctrl_b_lifts_the_timeout_even_during_the_start(registries):
@@ -231,9 +232,11 @@ async def test_ctrl_b_lifts_the_timeout_even_during_the_start(registries):
     assert registry.info("bg_0001").status == "running"
 
 
-async def test_only_confined_calls_are_wrapped_and_only_their_failures_explained(registries):
-    tool = Bash(
-        registries(confine=lambda argv, _: ["env", "BOX=in", *argv], explain_block=lambda out: f"Why: {out[:2]}")
+async def test_only_confined_calls_are_wrapped_and_explained(registries):
+    tool = bash_tool(
+        registries(
+            confine=lambda argv, _: ["env", "BOX=in", *argv], explain_block=lambda _, failed: f"Failed: {failed}"
+        )
     )
     texts = []
     for command, confined in [("echo $BOX; false", True), ("echo $BOX", True), ("echo out$BOX; false", False)]:
@@ -241,11 +244,11 @@ async def test_only_confined_calls_are_wrapped_and_only_their_failures_explained
         call.confined = confined
         assert tool.action(call) == Action("bash", "command", command, not confined)
         texts.append((await tool.run(call)).text)
-    assert texts == ["in\n[Why: in]\n[Exit code 1]", "in\n[Exit code 0]", "out\n[Exit code 1]"]
+    assert texts == ["in\n[Failed: True]\n[Exit code 1]", "in\n[Failed: False]\n[Exit code 0]", "out\n[Exit code 1]"]
 
 
 async def test_a_confined_call_never_runs_without_a_sandbox(registries):
     call = bash_call("true")
     call.confined = True
     with pytest.raises(ToolError, match="sandbox"):
-        await Bash(registries()).run(call)
+        await bash_tool(registries()).run(call)

@@ -140,7 +140,7 @@ async def test_scattered_changes_in_a_long_file_give_a_short_diff(workspace, fil
 @pytest.mark.parametrize(
     ("old", "shown"),
     [
-        ("    return total\n", "Only white space differs"),
+        ("return  total\n", "Only white space differs"),
         ("def add_up(values):\n\ttotal = 1", "42\t\ttotal = sum(values)"),
         ("def addup(value):", "41\tdef add_up(values):"),
         ("café", "Unicode form"),
@@ -181,7 +181,7 @@ async def test_the_owner_survives(workspace, file):
 async def test_a_file_saved_since_it_was_read_must_be_read_again(workspace, file):
     await use(ReadFile(workspace), path="f")
     file.write_text("mine\ntwo\n")
-    for attempt in edit(workspace), use(WriteFile(workspace), path="f", content="x"):
+    for attempt in edit(workspace, "one"), edit(workspace, "  two "), use(WriteFile(workspace), path="f", content="x"):
         with pytest.raises(ToolError, match="Read it again"):
             await attempt
     await use(ReadFile(workspace), path="f")

@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from tests.storage.turns import fill
 from tests.support.terminal import command_line
 from tests.support.waiting import eventually
-from tests.tools.file_calls import previewed, use, workspace_of
+from tests.tools.file_calls import hits, previewed, use, workspace_of
 from tui_agent.engine.tool import Call, ToolError
 from tui_agent.tools import glob as glob_module
-from tui_agent.tools import grep as grep_module
-from tui_agent.tools.files import listing
+from tui_agent.tools.files import listing, search
 from tui_agent.tools.files.listing import list_files
 from tui_agent.tools.glob import Glob
 from tui_agent.tools.grep import Grep
+from tui_agent.tools.read_file import ReadFile
 
 BACKTRACKS = "(a+)+(?=b)"  # ripgrep has no look-ahead, so the fallback always gets it
 
@@ -58,7 +58,7 @@ def grep(request, project, monkeypatch):
     ],
 )
 async def test_glob(tree, arguments, found):
-    assert (await use(Glob(workspace_of(tree)), **arguments)).text.split("\n") == found.split()
+    assert hits(await use(Glob(workspace_of(tree)), **arguments)) == found.split()
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ async def test_glob_is_judged_on_all_that_it_can_reach(tree, pattern, root):
         ({"pattern": "*/../../*"}, "before the wildcards"),
         ({"pattern": ""}, "pattern must have"),
         ({"pattern": "{a,b}" * 20}, "more than 256"),
-        ({"pattern": "*", "path": "absent"}, "not a folder"),
+        ({"pattern": "*", "path": "absent"}, "does not exist.* Omit `path`"),
     ],
 )
 async def test_a_bad_glob_is_explained(tree, arguments, message):
@@ -118,7 +118,7 @@ async def test_a_cut_listing_says_so(tree, monkeypatch):
 )
 async def test_grep_skips_what_is_ignored_secret_or_behind_a_link(tree, grep, arguments, found):
     result = await use(grep, pattern="needle", **arguments)
-    assert result.text.split("\n") == [f"{name}:1:needle" for name in found.split()]
+    assert hits(result) == [f"{name}:1:needle" for name in found.split()]
 
 
 async def test_both_searchers_read_odd_files_alike(project, grep):
@@ -134,23 +134,24 @@ async def test_both_searchers_read_odd_files_alike(project, grep):
     fill(project, files)
     result = await use(grep, pattern=r"(?i)^hit (\d |é+|[[:digit:]]$)")
     assert result.text == (
-        f"-:2:hit 1\na:b\nc:1:hit 2\nbom:1:hit 4\nlatin:1:hit 5 \ufffd 5\nlong:1:hit {'é' * 296}…\nwide:2:HIT 7"
+        f"-:2:hit 1\na:b\\x0ac:1:hit 2\nbom:1:hit 4\nlatin:1:hit 5 \ufffd 5\nlong:1:hit {'é' * 296}…\nwide:2:HIT 7"
+        "\n[Binary files that match: binary]"
     )
     assert result.summary == "6 matches"
 
 
 async def test_grep_stops_at_its_limit_and_spans_batches(project, grep, monkeypatch):
-    monkeypatch.setattr(grep_module, "_ARGUMENT_BYTES", 1)
+    monkeypatch.setattr(search, "_ARGUMENT_BYTES", 1)
     fill(project, {"a": "hit\n" * 150, "b": "hit\n" * 100_000})
     result = await use(grep, pattern="hit")
     assert result.summary == "over 200 matches" and "b:50:hit\n[Only the first 200" in result.text
 
 
 async def test_grep_skips_huge_lines_and_names_only_visible_text_files(project, grep, monkeypatch):
-    monkeypatch.setattr(grep_module, "MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr(search, "MAX_LINE_BYTES", 1000)
     huge = "hit\n" + "x" * 2001
     fill(project, {"big": "no\n" * 999 + "hit", "huge": huge, ".env": huge, "binary": bytes(3000)})
-    first, note = (await use(grep, pattern="hit")).text.split("\n")
+    first, note = hits(await use(grep, pattern="hit"))
     assert first == "big:1000:hit" and note.endswith(": huge]")
 
 
@@ -184,7 +185,7 @@ async def test_a_runaway_regex_can_be_cancelled(project):
 
 
 async def test_a_runaway_regex_times_out(project, monkeypatch):
-    monkeypatch.setattr(grep_module, "MAX_SECONDS", 0.2)
+    monkeypatch.setattr(search, "MAX_SECONDS", 0.2)
     fill(project, {"f": "a" * 100})
     assert (await use(Grep(workspace_of(project)), pattern=BACKTRACKS)).outcome == "timeout"
 
@@ -218,3 +219,61 @@ async def test_gitignore_means_what_it_means_to_git(project, outer, inner):
     fill(project, {".gitignore": outer + "\n", "a/.gitignore": inner + "\n"})
     listed = subprocess.check_output(["git", "ls-files", "-oz", "--exclude-standard"], cwd=project, text=True)
     assert await list_files(project) == sorted(listed.split("\0")[:-1])
+
+
+async def test_tracked_files_are_searched_though_ignored_and_the_rest_is_counted(project):
+    grep = Grep(workspace_of(project))
+    names = ["app.py", "dist/kept.js", "dist/built.js", "local.ini", "notes.ini", ".env", "__pycache__/a.pyc"]
+    fill(project, {**dict.fromkeys(names, "KEY"), ".gitignore": "dist/\n*.ini\n__pycache__\n"})
+    subprocess.run("git init -q && git add -f dist/kept.js local.ini .env", shell=True, cwd=project, check=True)
+    *found, note = (await use(grep, pattern="KEY")).text.split("\n")
+    assert found == ["app.py:1:KEY", "dist/kept.js:1:KEY", "local.ini:1:KEY"]
+    assert "2 git-ignored paths (dist/built.js, notes.ini)" in note and "1 secret" in note and ".env" not in note
+    assert (await use(grep, pattern="KEY=guess")).text == f"No matches.\n{note}"
+
+
+async def test_a_long_line_is_cut_around_its_match(project, grep):
+    fill(project, {"min.js": "é" * 1_000_000 + "needle" + "b" * 1000, "end": "a" * 400 + "needle"})
+    end, middle = (await use(grep, pattern="needle")).text.split("\n")
+    assert (end, middle) == (f"end:1:…{'a' * 294}needle", f"min.js:1:…{'é' * 100}needle{'b' * 194}…")
+
+
+async def test_case_context_and_the_shorter_outputs(project, grep):
+    fill(project, {"a": "1\nHit\n3\n4\n5\nhit\nhit\n8\n9\n", "b": "hit\n"})
+    result = await use(grep, pattern="hit", ignore_case=True, context=1)
+    assert result.text == "a-1-1\na:2:Hit\na-3-3\n--\na-5-5\na:6:hit\na:7:hit\na-8-8\n--\nb:1:hit"
+    assert result.summary == "4 matches"
+    assert (await use(grep, pattern="hit", output_mode="files_with_matches")).text == "a\nb"
+    assert (await use(grep, pattern="hit", output_mode="count")).text == "a:2\nb:1"
+
+
+async def test_brackets_in_a_glob_may_be_a_name(project, grep):
+    fill(project, {"app/posts/[id]/page.tsx": "hit", "app/[...slug]/page.tsx": "hit"})
+    assert (await use(Glob(grep.workspace), pattern="**/[id]/page.tsx")).text == "app/posts/[id]/page.tsx"
+    assert (await use(grep, pattern="hit", glob="**/[...slug]/*")).text == "app/[...slug]/page.tsx:1:hit"
+
+
+async def test_every_name_that_is_given_can_be_read(project):
+    names = [os.fsdecode(b"caf\xe9/m\xfcll.txt"), "two\nlines", "~root", r"real\xe9", "日本語"]
+    fill(project, {name: f"file {number}" for number, name in enumerate(names)})
+    workspace = workspace_of(project)
+    given = (await use(Glob(workspace), pattern="**/*")).text.split("\n")
+    assert sorted([(await use(ReadFile(workspace), path=name)).text for name in given]) == [
+        f"1\tfile {number}" for number in range(5)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("asked", "offered"),
+    [
+        ("shots/9.41 AM.png", "shots/9.41\u202fAM.png (its name has U+202F)"),
+        ("Shots/9.41\u202fAM.png", "shots/9.41\u202fAM.png"),
+        ("setings.py", "settings.py"),
+        (".envv", "with glob"),
+    ],
+)
+async def test_a_near_name_is_offered_unless_it_is_secret(project, asked, offered):
+    fill(project, {"shots/9.41\u202fAM.png": "", "settings.py": "", ".env": ""})
+    with pytest.raises(ToolError) as refusal:
+        await use(ReadFile(workspace_of(project)), path=asked)
+    assert offered in str(refusal.value)

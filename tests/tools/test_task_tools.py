@@ -7,6 +7,7 @@ from tests.support.waiting import eventually
 from tests.tasks import harness
 from tests.tasks.harness import FOREVER, GATE, alive, bash, process_in, sleeper
 from tui_agent.engine.tool import Call, ToolError
+from tui_agent.tasks.shell import Launch
 from tui_agent.tools.bash import Bash
 from tui_agent.tools.task_output import TaskOutput
 from tui_agent.tools.task_stop import TaskStop
@@ -37,7 +38,7 @@ async def test_output_comes_once_and_waiting_ends_with_a_match_or_the_task(regis
 
 async def test_a_character_is_not_split_between_reads(registries, project):
     registry = registries()
-    await registry.start(rf"printf 'a\xe7\xba'; {GATE}; printf '\xa2'")
+    await registry.start(Launch(rf"printf 'a\xe7\xba'; {GATE}; printf '\xa2'"))
     await eventually(lambda: registry.tail("bg_0001", 10))
     assert (await use(TaskOutput(registry), wait=0)).endswith("\na")
     (project / "go").touch()
@@ -59,7 +60,7 @@ async def test_a_character_is_not_split_between_reads(registries, project):
 )
 async def test_bad_arguments(registries, arguments, complaint):
     registry = registries()
-    await registry.start(f"echo {'a' * 80}; {FOREVER}")
+    await registry.start(Launch(f"echo {'a' * 80}; {FOREVER}"))
     with pytest.raises(ToolError, match=complaint):
         await use(TaskOutput(registry), **arguments)
 
@@ -67,7 +68,7 @@ async def test_bad_arguments(registries, arguments, complaint):
 @pytest.mark.parametrize("until", [None, "never"])
 async def test_cancelling_a_wait_touches_neither_the_task_nor_its_unread_output(registries, until):
     registry = registries()
-    await registry.start(f"echo hello; {FOREVER}")
+    await registry.start(Launch(f"echo hello; {FOREVER}"))
     before = asyncio.all_tasks()
     waiting = asyncio.ensure_future(use(TaskOutput(registry), until=until))
     await asyncio.sleep(0)
@@ -80,7 +81,7 @@ async def test_cancelling_a_wait_touches_neither_the_task_nor_its_unread_output(
 
 async def test_stop(registries, project):
     registry = registries()
-    await registry.start(f"{sleeper('child')} & wait")
+    await registry.start(Launch(f"{sleeper('child')} & wait"))
     child = await process_in(project / "child")
     assert await use(TaskStop(registry)) == "[Task bg_0001: stopped]"
     assert not alive(child)

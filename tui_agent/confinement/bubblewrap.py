@@ -9,10 +9,14 @@ import shutil
 import stat
 import subprocess
 import weakref
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 
+from tui_agent.confinement.caches import cache_mounts
 from tui_agent.confinement.layout import RESERVED_NAMES, SandboxLayout, real_paths
+from tui_agent.confinement.loopback import Loopback, open_loopback
 from tui_agent.confinement.seccomp import socket_filter
 from tui_agent.errors import UserError
 
@@ -48,12 +52,14 @@ exit $status"""
 
 
 class Bubblewrap:
-    def __init__(self, project: Path, writable: list[Path]) -> None:
+    def __init__(self, project: Path, writable: list[Path], tasks: Callable[[], list[int]]) -> None:
+        """`tasks` gives the processes of confined tasks that are running."""
         weakref.finalize(self, _remove_placeholders, project)
         # These run outside the sandbox, so none may come from a folder that commands inside can write.
         folders = real_paths(Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder))
         trusted = [str(folder) for folder in folders if not any(folder.is_relative_to(root) for root in writable)]
-        self._on_path = folders
+        self._on_path, self._writable, self._tasks = folders, writable, tasks
+        self._nsenter = shutil.which("nsenter", path=os.pathsep.join(["/usr/bin", "/bin", *trusted]))
         self._bwrap = _find("bwrap", trusted, "bubblewrap")
         self._tools = {
             name: _find(name, ["/usr/bin", "/bin", *trusted], "util-linux" if name == "flock" else "coreutils")
@@ -64,6 +70,27 @@ class Bubblewrap:
         reset = [self._tools["env"], "--default-signal=TERM,INT,HUP"]
         self._reset = reset if subprocess.run(reset, env={}, capture_output=True, check=False).returncode == 0 else []
 
+    @cached_property
+    def loopback(self) -> Loopback | None:
+        """None where none can be joined. Each command then has one of its own."""
+        found = open_loopback(self._bwrap, self._nsenter, self._tasks()) if self._nsenter else None
+        return found if found and self.starts(found.enter) else None
+
+    def starts(self, enter: Sequence[str] = ()) -> bool:
+        """`enter` is a command that joins a network first."""
+        options = ["--unshare-all", *(["--share-net"] if enter else []), "--ro-bind", "/", "/", "--proc", "/proc"]
+        with suppress(OSError, subprocess.TimeoutExpired):
+            probe = [*enter, self._bwrap, *options, "/bin/sh", "-c", ":"]
+            return subprocess.run(probe, env={}, capture_output=True, timeout=10, check=False).returncode == 0
+        return False
+
+    def shown_in_temp(self, writable: Iterable[Path] = ()) -> list[Path]:
+        """The private /tmp must not cover the project's neighbours, the home or the programs."""
+        host_temp = Path("/tmp").resolve()
+        needed = (*self._writable, *writable, *real_paths([Path.home()]), *self._on_path)
+        inside = (path for path in needed if host_temp in path.parents and os.path.exists(path))
+        return [host_temp / path.relative_to(host_temp).parts[0] for path in inside]
+
     def wrap(self, argv: list[str], layout: SandboxLayout, scratch: Path, network: bool) -> list[str]:
         seccomp = scratch / "filter"
         if not seccomp.exists():
@@ -73,15 +100,16 @@ class Bubblewrap:
         project = layout.project
         can_create = os.access(project, os.W_OK) or project.stat().st_uid == os.getuid()
         reserved = [path for path in layout.reserved if can_create or path.exists()]
-        paths = {"lock": scratch, "filter": seccomp, "project": project, "commondir": project / ".git/commondir"}
+        paths = {"lock": scratch, "filter": seccomp, "project": project, "commondir": layout.git / "commondir"}
         launch = _LAUNCH.format(
             on_signal="''" if self._reset else ":",
             reserved=shlex.join(map(str, reserved)),
             **{name: shlex.quote(str(value)) for name, value in {**paths, **self._tools}.items()},
         )
-        share_network = ["--share-net"] if network else []
+        enter = self.loopback.enter if not network and self.loopback else []
+        share_network = ["--share-net"] if network or enter else []
         return [
-            *("/bin/sh", "-c", launch, "sandbox", self._bwrap, "--unshare-all", *share_network),
+            *("/bin/sh", "-c", launch, "sandbox", *enter, self._bwrap, "--unshare-all", *share_network),
             *("--die-with-parent", "--as-pid-1", "--cap-drop", "ALL", "--seccomp", "8", "--setenv", "TMPDIR", "/tmp"),
             *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
             *self._mounts(layout._replace(reserved=reserved), scratch),
@@ -91,11 +119,9 @@ class Bubblewrap:
     def _mounts(self, layout: SandboxLayout, scratch: Path) -> list[str]:
         host_temp = Path("/tmp").resolve()
         protected = [*layout.reserved, *layout.read_only, *layout.hidden]
-        kinds = {host_temp: "temp"}
-        # The private /tmp would cover the project's neighbours, the home or the programs, if they are in the host's.
-        for path in (*layout.writable, *real_paths([Path.home()]), *self._on_path):
-            if host_temp in path.parents and os.path.exists(path):
-                kinds[host_temp / path.relative_to(host_temp).parts[0]] = "read"
+        caches, shared = cache_mounts(layout, scratch)
+        kinds = {host_temp: "temp"} | dict.fromkeys([*self.shown_in_temp(layout.writable), *shared], "read")
+        kinds |= dict.fromkeys(caches, "cache")
         kinds |= dict.fromkeys(layout.writable, "write")
         kinds |= dict.fromkeys([*layout.reserved, *layout.read_only], "read")
         kinds |= dict.fromkeys(layout.hidden, "hide")
@@ -111,6 +137,7 @@ class Bubblewrap:
         sources = {
             path: scratch / "placeholder" for path in layout.reserved if _is_placeholder(path) or not path.exists()
         }
+        sources |= {place: folder for place, folder in caches.items() if kinds[place] == "cache"}
         if kinds[host_temp] == "temp":
             sources[host_temp] = scratch / "tmp"
         options: list[str] = []
@@ -119,7 +146,7 @@ class Bubblewrap:
             kind, name = kinds[path], str(path)
             if kind != "hide":
                 options += ["--ro-bind" if kind == "read" else "--bind", str(sources.get(path, path)), name]
-            elif parent_kind(path) in ("hide", "temp"):
+            elif parent_kind(path) in ("hide", "temp", "cache"):
                 continue
             elif path.is_dir():
                 options += ["--tmpfs", name]

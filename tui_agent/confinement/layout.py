@@ -24,6 +24,7 @@ class SandboxLayout(NamedTuple):
     reserved: list[Path]  # read-only, and not to be created if they are missing
     read_only: list[Path]
     hidden: list[Path]
+    git: Path  # the folder of the repository's history
 
 
 def real_paths(paths: Iterable[Path]) -> list[Path]:
@@ -31,8 +32,13 @@ def real_paths(paths: Iterable[Path]) -> list[Path]:
 
 
 def build_layout(
-    project: Path, writable: Sequence[Path], hidden_files: Sequence[Path], scripts: Sequence[Path] = ()
+    project: Path,
+    writable: Sequence[Path],
+    hidden_files: Sequence[Path],
+    scripts: Sequence[Path] = (),
+    shown: Sequence[Path] = (),
 ) -> SandboxLayout:
+    """`shown` are folders that may be read, although they lie in a hidden one."""
     roots = [path for path in real_paths([project, *writable]) if os.path.exists(path)]
     if not os.path.isdir(project):
         raise UserError(f"The sandbox cannot find the project, {project}. Restore the folder.")
@@ -44,9 +50,16 @@ def build_layout(
             raise UserError(f"The sandbox cannot protect {path}, which is a link. Put the real thing in its place.")
     git = project / ".git"
     if os.path.isfile(git):
-        read_only += _worktree_folders(git)
-    elif os.path.isfile(git / "config") and not (os.path.islink(git / "config") or os.path.islink(git / "hooks")):
-        # Otherwise all of .git stays read-only, since a link cannot be held in place by itself.
+        own, common = _worktree_folders(git)
+        if _is_linked_worktree(git, own, common) and _can_be_guarded(common):
+            git = common
+            roots += [common, own]
+            reserved += [common / "hooks", common / "config"]
+            read_only += [path for pattern in (*_IN_GIT, "HEAD", "index") for path in common.glob(pattern)]
+            read_only += [own / name for name in ("commondir", "gitdir", "config.worktree")]
+        else:
+            read_only += [folder for folder in (common, own) if (folder / "HEAD").is_file()]
+    elif _can_be_guarded(git):
         reserved = [git / "hooks", git / "config", *reserved[1:]]
         read_only += [path for pattern in _IN_GIT for path in git.glob(pattern)]
     else:
@@ -64,8 +77,9 @@ def build_layout(
         project,
         roots,
         reserved,
-        [path for path in real_paths(read_only) if os.path.exists(path) and path not in reserved],
+        [path for path in real_paths([*read_only, *shown]) if os.path.exists(path) and path not in reserved],
         [path for path in real_paths(hidden) if (os.path.isfile(path) or os.path.isdir(path)) and path not in roots],
+        git,
     )
 
 
@@ -83,10 +97,23 @@ def _within_limit(hidden: list[Path], project: Path) -> list[Path]:
     return hidden
 
 
-def _worktree_folders(pointer: Path) -> list[Path]:
-    """Where a worktree keeps its history, which must stay visible for git to work."""
+def _can_be_guarded(git: Path) -> bool:
+    """Otherwise all of it stays read-only, since a link cannot be held in place by itself."""
+    return os.path.isfile(git / "config") and not (os.path.islink(git / "config") or os.path.islink(git / "hooks"))
+
+
+def _pointed_to(pointer: Path) -> Path:
     with suppress(OSError, ValueError):
-        own = pointer.parent / pointer.read_text()[:4096].removeprefix("gitdir:").strip()
-        common = own / (own / "commondir").read_text().strip() if (own / "commondir").is_file() else own
-        return [folder for folder in (common, own) if (folder / "HEAD").is_file()]
-    return []
+        return Path(os.path.realpath(pointer.parent / pointer.read_text()[:4096].removeprefix("gitdir:").strip()))
+    return pointer.parent
+
+
+def _worktree_folders(pointer: Path) -> tuple[Path, Path]:
+    """Where a worktree keeps its own state, and the history that it shares."""
+    own = _pointed_to(pointer)
+    return own, _pointed_to(own / "commondir")
+
+
+def _is_linked_worktree(pointer: Path, own: Path, common: Path) -> bool:
+    """The repository must name this worktree too, or a project could point at any repository to write in it."""
+    return own.parent == common / "worktrees" and _pointed_to(own / "gitdir") == pointer

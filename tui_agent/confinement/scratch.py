@@ -8,7 +8,6 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
-import tempfile
 import time
 import weakref
 from contextlib import suppress
@@ -19,18 +18,18 @@ from tui_agent.system.paths import make_private, state_dir
 ABANDONED_SECONDS = 24 * 3600
 
 
-def create(owner: object) -> Path:
+def create(owner: object, name: str) -> Path:
     """A folder that holds `tmp`, and goes when `owner` does. Also clears what crashes and kept tasks left."""
     parent = make_private(state_dir() / "sandbox").resolve()
     for old in parent.iterdir():
         with suppress(OSError):
             if time.time() - old.stat().st_mtime > ABANDONED_SECONDS:
                 _remove_unless_held(old, os.open(old, os.O_RDONLY))
-    folder = Path(tempfile.mkdtemp(dir=parent))
+    folder = make_private(parent / name)  # a resume finds the one that its tasks still use
     lock = os.open(folder, os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_SH)
     weakref.finalize(owner, _remove_unless_held, folder, lock)
-    (folder / "tmp").mkdir(mode=0o700)
+    (folder / "tmp").mkdir(mode=0o700, exist_ok=True)
     return folder
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
+from tui_agent.confinement.caches import cache_variables
 from tui_agent.confinement.layout import SandboxLayout
 
 # Of the rules that match, the last counts. The services that are denied can start programs or hand out passwords.
@@ -16,13 +17,15 @@ _ALWAYS = """\
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (deny mach-lookup (global-name "com.apple.SecurityServer" "com.apple.coreservices.launchservicesd"))
 (allow file-write* (literal "/dev/null" "/dev/zero" "/dev/dtracehelper") (subpath "/dev/fd"))"""
+# mktemp ignores TMPDIR there. It uses the user's own temp folder, with a name that ends in random letters.
+_MKTEMP = f'(allow file-write* (regex #"^/private/var/folders/[^/]+/[^/]+/T/[^/]+\\.{"[A-Za-z0-9]" * 8}+(/|$)"))'
 _NETWORK = """\
 (allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
 (allow network-bind network-inbound (local ip))"""
 
 
 def wrap(argv: list[str], layout: SandboxLayout, scratch: Path, network: bool) -> list[str]:
-    profile = [_ALWAYS, _NETWORK] if network else [_ALWAYS]
+    profile = [_ALWAYS, _MKTEMP, _NETWORK] if network else [_ALWAYS, _MKTEMP]
     parameters: list[str] = []
 
     def rule(action: str, reach: str, paths: Iterable[Path]) -> None:
@@ -31,8 +34,8 @@ def wrap(argv: list[str], layout: SandboxLayout, scratch: Path, network: bool) -
             parameters.extend(["-D", f"{name}={path}"])
             profile.append(f'({action} ({reach} (param "{name}")))')
 
-    protected = [*layout.reserved, *layout.read_only, layout.project / ".git/commondir"]
-    roots = [*layout.writable, scratch / "tmp"]
+    protected = [*layout.reserved, *layout.read_only, layout.git / "commondir"]
+    roots = [*layout.writable, scratch / "cache", scratch / "tmp"]
     for path in sorted({*roots, *protected, *layout.hidden}):
         if path in layout.hidden:
             rule("deny file-read-data file-write*", "subpath", [path])
@@ -48,5 +51,6 @@ def wrap(argv: list[str], layout: SandboxLayout, scratch: Path, network: bool) -
         *parameters,
         "/usr/bin/env",
         f"TMPDIR={roots[-1]}",
+        *cache_variables(scratch),
         *argv,
     ]

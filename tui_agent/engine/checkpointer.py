@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import math
+import os
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.ports import Checkpoints, Tasks, WorkTimes
@@ -43,19 +44,19 @@ class Checkpointer:
             await self._checkpoints.snapshot()
 
     @contextlib.asynccontextmanager
-    async def changing(self, path: str = "") -> AsyncIterator[None]:
-        """Held around each call that may change files. `path` is the file that it writes, wherever that is."""
+    async def changing(self, paths: Sequence[str] = ()) -> AsyncIterator[None]:
+        """Held around each call that may change files. `paths` are those that it writes, wherever they are."""
         self._stop_timer()
         async with self._lock:
-            unsaved = bool(path and self._before) and not self._checkpoints.holds(path, self._times())
+            unsaved = bool(self._before) and not self._holds(paths)
             if self._before is None or self._ending or unsaved:
                 self._emit(ev.Activity("Saving a checkpoint"))
                 latest = await self._close()
-                reusable = not path or self._checkpoints.holds(path, self._times())
-                self._cover(path)
+                reusable = self._holds(paths)
+                self._cover(paths)
                 await self._open(latest if reusable else "")
-            self._cover(path)
-        self._written.add(path)
+            self._cover(paths)
+        self._written.update(paths)
         try:
             with _timed(self._agent):
                 yield
@@ -109,8 +110,11 @@ class Checkpointer:
         """Or did since the latest snapshot began."""
         return any((task.ended or math.inf) * 1e9 > self._opened for task in self._tasks.background())
 
-    def _cover(self, path: str) -> None:
-        if path:
+    def _holds(self, paths: Sequence[str]) -> bool:
+        return all(os.path.isdir(path) or self._checkpoints.holds(path, self._times()) for path in paths)
+
+    def _cover(self, paths: Sequence[str]) -> None:
+        for path in paths:
             self._checkpoints.cover(path)
 
     def _stop_timer(self) -> None:

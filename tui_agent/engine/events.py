@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from msgspec import field
+
 from tui_agent.protocol import events as shown
 from tui_agent.protocol.message import Message
 from tui_agent.protocol.values import Mode, Outcome, TurnOutcome
@@ -24,6 +26,7 @@ class SystemPrepared(Message):
 
     system: str
     tools: list[Json]
+    facts: dict[str, str] = field(default_factory=dict)  # by topic, what `system` says of the run
 
 
 class PromptQueued(Message):
@@ -57,6 +60,7 @@ class Note(Message):
 
     text: str
     key: str = ""
+    facts: dict[str, str] = field(default_factory=dict)  # by topic, what the text says of the run
 
 
 class PartialText(Message):

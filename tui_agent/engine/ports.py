@@ -30,12 +30,20 @@ class Verdict(NamedTuple):
     warning: str = ""  # for a destructive command, or one that kills by name
     grants: tuple[str, ...] = ()  # the rules that "always" would add; none if it must ask every time
     by_rule: bool = False  # an allow rule lets it pass, which counts as the user's approval
+    edits: tuple[str, ...] = ()  # the files that a command may change only because undo will cover them
+    once_only: bool = False  # it asks because of plan mode, so no rule, hook or sandbox can stand in for a person
 
 
 class Policy(Protocol):
     rules: list[Rule]
 
     def judge(self, action: Action, mode: Mode, grants: Sequence[str] = (), confined: bool = False) -> Verdict: ...
+
+    def forbids(self, tool: str) -> bool:
+        """Whether a rule denies every call of the tool."""
+
+    def is_temporary(self, path: str) -> bool:
+        """Whether it lies in the sandbox's own temp folder."""
 
     def hidden(self, path: Path) -> bool:
         """Whether the file is secret, or under a deny or ask rule for reading."""
@@ -48,6 +56,18 @@ class Secrets(Protocol):
     def mask(self, text: str) -> str: ...
 
     def holds_mask(self, text: str) -> bool: ...
+
+
+class Surroundings(Protocol):
+    """What the model is told of the place where it works."""
+
+    describe_sandbox: Callable[[], str]
+
+    async def branch(self) -> str:
+        """Empty outside a repository. Cheap while it stays the same."""
+
+    def overview(self) -> list[str]:
+        """A line each on the files, git and the toolchain. Blocks, so call it in a thread."""
 
 
 class CommandOutput(NamedTuple):
@@ -69,8 +89,6 @@ class Tasks(Protocol):
 
     def background(self) -> list[TaskInfo]: ...
 
-    async def start(self, command: str, timeout: float | None = None, confined: bool = False) -> TaskInfo: ...
-
     async def stop(self, task_id: str, by_user: bool = False) -> TaskInfo:
         """Returns when it has ended. The user's second stop kills it."""
 
@@ -84,6 +102,9 @@ class Tasks(Protocol):
 
     def tail(self, key: str, characters: int) -> str:
         """The end of the output of a task, or of a running foreground call, by task id or call id. Cheap."""
+
+    def unread_tail(self, task_id: str, characters: int) -> str:
+        """The end of what the model has not read of a task's output."""
 
     def orphaned_output(self, call_id: str, command: str) -> str:
         """The end of what a foreground command had printed when an earlier process died."""
@@ -103,8 +124,8 @@ class Tasks(Protocol):
     def kill_stopping(self) -> None:
         """Likewise for every command, tasks too."""
 
-    async def close(self, keep: bool) -> None:
-        """Kills foreground commands, and stops background tasks unless `keep`."""
+    async def close(self, keep: bool, keep_services: bool = False) -> None:
+        """Kills foreground commands, and stops background tasks unless `keep`. Services have `keep_running`."""
 
 
 Interval = tuple[float, float]  # nanoseconds since the epoch

@@ -78,6 +78,9 @@ class SessionState:
                 self._add_usage(record)
             case ev.SubagentEvent(_, ev.UsageRecorded() as record):
                 self._add_usage(record)
+            case ev.SubagentEvent(_, ev.Note() as note):
+                self.notified |= notified_tasks([note])
+                self.conversation.apply(event, loader)
             case ev.PartialText(text):
                 self.partial_text[-1].append(text)
             case ev.PromptQueued():

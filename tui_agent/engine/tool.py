@@ -25,6 +25,7 @@ class Action(NamedTuple):
     cause: str = ""  # why it comes up, if the model did not ask for it
     own_name: str = ""  # an MCP tool's, if the API made us change it
     options: tuple[str, ...] = ()  # the call's arguments, as "name:value"
+    folder: str = ""  # where a command runs, if not in the project's top folder
 
 
 class ToolResult(NamedTuple):
@@ -71,6 +72,7 @@ class Call:
     by_user: bool = False
     approved: bool = False  # by a card, an allow rule or the mode, and so it may see secrets
     confined: bool = False  # commands must run in the sandbox
+    edits: tuple[str, ...] = ()  # the files that a command changes, if that is why it passed
     partial: str = ""  # set by a tool that is being cancelled: what it had produced
     notes: Json = field(default_factory=dict)  # carries what `preview` saw to `run`
     # Puts a further action through the gate, such as a redirect to another host. Raises if it is refused.
@@ -85,6 +87,9 @@ class Tool(ABC):
     schema: Json
     side_by_side = False  # may run at the same time as its neighbours in one reply
     may_change = False  # something outside the conversation, though its action is "internal"
+    needs_person = False  # so it is not offered to a headless run
+    argument_aliases: Mapping[str, str] = {}  # by other agents' names for its arguments, its own
+    unlisted_arguments: Mapping[str, Json] = {}  # schemas of other agents' arguments, which it takes but does not offer
 
     @property
     def name(self) -> str:
@@ -93,6 +98,15 @@ class Tool(ABC):
     @property
     def definition(self) -> Json:
         return {"name": self.name, "description": self.description, "input_schema": self.schema}
+
+    @property
+    def accepted_arguments(self) -> Json:
+        listed = self.schema.get("properties")
+        return {**listed, **self.unlisted_arguments} if isinstance(listed, dict) else {}
+
+    def adapt(self, arguments: Json, called_as: str) -> Json:
+        """Translates what another agent's tool of that name would take. The arguments are not checked yet."""
+        return arguments
 
     @abstractmethod
     def action(self, call: Call) -> Action:
@@ -111,9 +125,17 @@ def object_schema(required: Json, optional: Json | None = None) -> Json:
     return {"type": "object", "properties": {**required, **(optional or {})}, "required": list(required)}
 
 
+def find_tool(name: str, tools: Mapping[str, Tool]) -> Tool | None:
+    """By its own name, or by Claude Code's."""
+    if name in tools:
+        return tools[name]
+    named = (tool for tool in tools.values() if name.lower() in map(str.lower, (tool.name, *tool.spec.aliases)))
+    return next((tool for tool in named if tool.spec.kind != "external"), None)
+
+
 def spec_of(name: str, tools: Mapping[str, Tool]) -> ToolSpec:
     """The history may hold calls of tools that are gone, or that never were."""
-    return tools[name].spec if name in tools else ToolSpec(name)
+    return tool.spec if (tool := find_tool(name, tools)) else ToolSpec(name)
 
 
 def subject_of(block: Json, tools: Mapping[str, Tool]) -> str:

@@ -60,8 +60,8 @@ class ProjectGuidance:
         return clean(f"{instructions}\n\n{self._skill_list()}".strip())
 
     def on_entering(self, action: Action) -> dict[str, str]:
-        target = Path(action.target)
-        if action.kind not in ("read", "write") or not target.is_relative_to(self._project):
+        target = Path(action.target if action.kind in ("read", "write") else action.folder)
+        if not target.is_relative_to(self._project):
             return {}
         found: dict[str, str] = {}
         folder, scope = self._project, self._scope

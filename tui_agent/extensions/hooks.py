@@ -56,7 +56,9 @@ class CommandHooks:
         else:
             target = str(arguments.get(spec.subject, ""))
         options = [f"{name}:{value}".lower() for name, value in arguments.items() if isinstance(value, int | float)]
-        action = Action(tool, spec.kind, target, options=tuple(options))
+        cwd = arguments.get("cwd") if spec.kind == "command" else None
+        folder = os.path.join(self._project, os.path.expanduser(cwd)) if cwd else ""
+        action = Action(tool, spec.kind, target, options=tuple(options), folder=folder)
         policy = RulePolicy(self._project, [Rule("deny", hook.condition, "hook", base=hook.folder)])
         return bool(tool) and policy.judge(action, "bypassPermissions").decision == "deny"
 

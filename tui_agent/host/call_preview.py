@@ -28,7 +28,7 @@ class CallPreview:
         if not self._spec:
             return None
         text, self._text = self._text + delta.text, (self._text + delta.text)[-_WINDOW:]
-        if found := re.search(rf'[{{,]\s*"{self._spec.subject}"\s*:\s*("(?:[^"\\]|\\.)*")', text):
+        if found := re.search(rf'[{{,]\s*"(?:file_)?{self._spec.subject}"\s*:\s*("(?:[^"\\]|\\.)*")', text):
             spec, self._spec = self._spec, None
             with contextlib.suppress(ValueError):
                 return CallStreaming(spec.verbs, clean(json.loads(found[1])))

@@ -87,9 +87,9 @@ class LocalClient:
                 return self._open(request)
             case rq.ReopenSession():
                 return self._reopen()
-            case rq.CloseSession(keep_tasks):
+            case rq.CloseSession(keep_tasks, keep_services):
                 session = current.session if current else self._loaded
-                return session.close(keep_tasks) if session else None
+                return session.close(keep_tasks, keep_services) if session else None
             case rq.WarmUp():
                 return self._warm_up() if current is None else current.session.warm_up()
             case rq.ListSessions():

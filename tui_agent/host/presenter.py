@@ -7,6 +7,7 @@ from typing import Any
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import result_block
+from tui_agent.engine.loop.arguments import normalized
 from tui_agent.engine.session.session import Session
 from tui_agent.engine.state import usage_of
 from tui_agent.engine.tool import Tool, spec_of, subject_of
@@ -89,6 +90,7 @@ def _parts(blocks: Iterable[Json], tools: Mapping[str, Tool]) -> Iterator[shown.
         if (kind := block["type"]) in ("text", "thinking"):
             yield shown.TextPart(block[kind], thinking=kind == "thinking")
         elif kind == "tool_use":
+            block = normalized(block, tools)
             spec = spec_of(block["name"], tools)
             yield shown.ToolCall(
                 id=block["id"],

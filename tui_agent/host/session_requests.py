@@ -109,7 +109,7 @@ class SessionRequests:
             case rq.HasCommand(name):
                 return deps.guidance.expand(name, "") is not None
             case rq.ListTools():
-                return list(session.tools)
+                return [tool.name for tool in session.gate.offered(session.tools)]
             case rq.ListServers(wait):
                 return self._servers(wait)
             case rq.ListRules():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -43,12 +44,13 @@ _KEEPS_LINES = re.compile(
 )
 
 
-def analyse(command: str, places: ProjectPaths) -> list[Part]:
-    walk = _Analyzer(places, MAX_WORDS)
+def analyse(command: str, places: ProjectPaths, folder: str = "") -> list[Part]:
+    """`folder` is where it starts, if not at the project's top."""
+    walk = _Analyzer(places, MAX_WORDS, folder)
     try:
         walk.run(parse(command), None)
     except UnsupportedSyntaxError:
-        guess = _Analyzer(places, 2 * MAX_RECOVERED_CHARACTERS)
+        guess = _Analyzer(places, 2 * MAX_RECOVERED_CHARACTERS, folder)
         with suppress(UnsupportedSyntaxError):
             guess.run(Unparsed(command), None)
         return walk.parts + guess.parts
@@ -56,7 +58,7 @@ def analyse(command: str, places: ProjectPaths) -> list[Part]:
 
 
 class _Analyzer:
-    def __init__(self, places: ProjectPaths, words: int) -> None:
+    def __init__(self, places: ProjectPaths, words: int, folder: str) -> None:
         self.parts: list[Part] = []
         self._places = places
         self._folders: Folders = (places.project,)
@@ -66,6 +68,8 @@ class _Analyzer:
         self._depth = 0
         self._git_changes: list[str] = []
         self._words, self._files = Budget(words), Budget(MAX_SCANNED_FILES)
+        if folder:
+            self._folders = self._change_folder(self._part(f"cd {shlex.quote(folder)}"), [literal(folder)])
 
     def run(self, node: Node, stdin: Input | None) -> Folders:
         """Returns the folders that the shell may be in if `node` succeeded."""

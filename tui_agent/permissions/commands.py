@@ -10,7 +10,9 @@ from functools import cached_property
 from tui_agent.permissions.analysis import analyse
 from tui_agent.permissions.effects import EXACT_COMMAND, Access, Concern, Part
 from tui_agent.permissions.files import MAX_SCANNED_FILES, Budget, ProjectPaths, ScanError, resolve
-from tui_agent.permissions.patterns import escape_command, literals, matches_text, spells_out
+from tui_agent.permissions.hard_links import has_links_outside
+from tui_agent.permissions.patterns import escape_command, literals, matches_text, spells_out, usual_spelling
+from tui_agent.permissions.programs.editors import is_undoable
 from tui_agent.permissions.rulebook import Rulebook
 from tui_agent.system.text import one_line
 
@@ -18,9 +20,12 @@ MAX_GRANT_CHARACTERS = 300
 
 
 class ShellCommand:
-    def __init__(self, text: str, places: ProjectPaths, rules: Rulebook) -> None:
-        self._text, self._places, self._rules = text.strip(" \t\n"), places, rules
-        self._parts = analyse(text, places)
+    def __init__(self, text: str, places: ProjectPaths, rules: Rulebook, folder: str = "", edits: bool = False) -> None:
+        """With `edits`, a part that only edits files needs no rule, wherever an edit tool would need none."""
+        self._typed, self._places, self._rules, self._edits = text.strip(" \t\n"), places, rules, edits
+        self._text = f"cd {shlex.quote(folder)} && {self._typed}" if folder else self._typed  # for an exact rule
+        self._parts = analyse(text, places, folder)
+        self.edited: list[str] = []  # by those parts
         self._budget = Budget(MAX_SCANNED_FILES)
         self._by_path_rule = False
         self._reached: dict[Access, tuple[list[str], str]] = {}
@@ -32,7 +37,9 @@ class ShellCommand:
         """The first deny or ask rule that matches any part, or a file that any part opens."""
         for entry in self._rules.entries(decision, "bash"):
             texts = (text for part in self._parts for text in (*part.spellings, *part.deny_spellings))
-            if not entry.pattern or any(matches_text(entry.pattern, text) for text in (self._text, *texts)):
+            if not entry.pattern or any(
+                self._matches(entry.pattern, text) for text in (self._typed, self._text, *texts)
+            ):
                 return entry.text
         for tool, kinds in (("read_file", ("read", "show", "mention")), ("write_file", ("write",))):
             for entry in self._rules.entries(decision, tool):
@@ -40,6 +47,12 @@ class ShellCommand:
                 if entry.paths and any(entry.covers(path) for each in accesses for path in self._paths(each)[0]):
                     return entry.text
         return ""
+
+    def _matches(self, pattern: str, text: str) -> bool:
+        project = self._places.project
+        return matches_text(pattern, text) or matches_text(
+            usual_spelling(pattern, project), usual_spelling(text, project)
+        )
 
     def _paths(self, access: Access) -> tuple[list[str], str]:
         """The files that an access reaches, the named one first, and why there may be others."""
@@ -61,8 +74,24 @@ class ShellCommand:
         found = []
         for part in self._parts:
             about_files = [each for access in dict.fromkeys(part.accesses) for each in self._concerns_about(access)]
-            found.append((part, part.concerns + about_files))
+            own = [concern for concern in part.concerns if not self._passes_as_edit(concern)]
+            found.append((part, own + about_files))
         return found
+
+    def _passes_as_edit(self, concern: Concern) -> bool:
+        if not (self._edits and concern.edits and all(map(self._may_edit, concern.edits))):
+            return False
+        self.edited += map(resolve, concern.edits)
+        return True
+
+    def _may_edit(self, named: str) -> bool:
+        places, path = self._places, resolve(named)
+        tools = ("read_file", "write_file")
+        if any(self._rules.for_path(decision, tool, path) for decision in ("deny", "ask") for tool in tools):
+            return False
+        if not places.inside(path) or places.secret(path) or places.write_protection(path):
+            return False
+        return is_undoable(path, places.project) and not has_links_outside(path, places.project)
 
     def _concerns_about(self, access: Access) -> Iterator[Concern]:
         places, words, writes = self._places, (access.word,), access.kind == "write"
@@ -131,7 +160,14 @@ class ShellCommand:
         """The concerns that the allow patterns leave, by part."""
         everything = any(not pattern or literals(pattern) == (self._text,) for pattern in patterns)
         left = [
-            (part, [each for each in concerns if each.always or not (everything or _is_resolved(each, part, patterns))])
+            (
+                part,
+                [
+                    each
+                    for each in concerns
+                    if each.always or not (everything or self._is_resolved(each, part, patterns))
+                ],
+            )
             for part, concerns in self._concerns
         ]
         return [(part, concerns) for part, concerns in left if concerns]
@@ -145,24 +181,27 @@ class ShellCommand:
                 return tuple(f"bash({pattern})" for pattern in added)
         return ()
 
-
-def _is_resolved(concern: Concern, part: Part | None, patterns: list[str]) -> bool:
-    while part:
-        for pattern in patterns:
-            if any(matches_text(pattern, text) for text in part.spellings) and (
-                part.self_contained
-                if len(literals(pattern)) == 1
-                else all(spells_out(pattern, word) for word in concern.words)
-            ):
+    def _is_resolved(self, concern: Concern, part: Part | None, patterns: list[str]) -> bool:
+        while part:
+            if part.server and part.server in patterns and not concern.words:
                 return True
-        part = part.outer
-    return False
+            for pattern in patterns:
+                if any(self._matches(pattern, text) for text in part.spellings) and (
+                    part.self_contained
+                    if len(literals(pattern)) == 1
+                    else all(spells_out(pattern, word) for word in concern.words)
+                ):
+                    return True
+            part = part.outer
+        return False
 
 
 def _grant(part: Part, concerns: list[Concern]) -> str:
     while part.outer and part.outer.concerns:
         part = part.outer
         concerns = part.concerns
+    if part.server and not any(concern.words for concern in concerns):
+        return part.server
     if part.prefix and not any(concern.words for concern in concerns):
         return f"{escape_command(part.prefix)} *"
     return escape_command(part.spellings[0]) if part.spellings and part.self_contained else ""

@@ -45,6 +45,7 @@ class Concern(NamedTuple):
     unconfined: bool = False  # the sandbox does not stop it
     secret: bool = False  # it would show or change one
     only_writes: bool = False  # it could not show a file
+    edits: tuple[str, ...] = ()  # all the paths that it changes, if they are known
 
 
 class Access(NamedTuple):
@@ -64,6 +65,7 @@ class Part:
     spellings: list[str] = field(default_factory=list)  # what allow rules match; the first is as typed
     deny_spellings: list[str] = field(default_factory=list)  # what deny and ask rules match besides
     prefix: str = ""  # the narrow start of it that may be granted
+    server: str = ""  # a grant for all that it does, such as "curl localhost:3000"
     self_contained: bool = True  # its text alone says what it does, so an exact rule for it means something
     concerns: list[Concern] = field(default_factory=list)
     accesses: list[Access] = field(default_factory=list)
@@ -76,6 +78,9 @@ class Part:
 
     def ask(self, reason: str, *words: str, changes: bool = True, warning: str = "", only_writes: bool = False) -> None:
         self.concerns.append(Concern(reason, words, changes, warning, only_writes=only_writes))
+
+    def ask_to_edit(self, reason: str, *words: str, edits: tuple[str, ...]) -> None:
+        self.concerns.append(Concern(reason, words, only_writes=True, edits=edits))
 
     def record_access(self, kind: str, arguments: Iterable[Argument], scan: Scan | None = None) -> None:
         """Records that the part reads, writes, lists or mentions the paths in `arguments`."""

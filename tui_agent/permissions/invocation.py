@@ -10,10 +10,18 @@ from typing import NamedTuple
 from tui_agent.permissions.effects import Argument, Part, literal
 from tui_agent.permissions.files import ProjectPaths, resolve
 from tui_agent.permissions.programs import filters, searchers, writers
+from tui_agent.permissions.programs.curl import loopback_server
 from tui_agent.permissions.programs.git import git
 from tui_agent.permissions.programs.options import Options, ask_for_unknown, read_options
 from tui_agent.permissions.programs.prefixes import grantable_prefix
-from tui_agent.permissions.programs.readers import READERS, Program, asks_for_version, lists_archive, pins_program
+from tui_agent.permissions.programs.readers import (
+    READERS,
+    Program,
+    asks_for_version,
+    lists_archive,
+    may_pass_unasked,
+    pins_program,
+)
 from tui_agent.permissions.programs.wrappers import RUNNERS, SHELLS, WRAPPERS, Wrapper
 from tui_agent.permissions.shell.nodes import UnsupportedSyntaxError
 
@@ -22,7 +30,9 @@ ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=", re.ASCII)
 
 _HARMLESS_SETTING = re.compile(
     r"(?:LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM|COLUMNS|LINES|NO_COLOR|FORCE_COLOR|CLICOLOR|CI|RUST_BACKTRACE|"
-    r"PYTHONUNBUFFERED|PYTHONDONTWRITEBYTECODE)=(?:\w[\w.@/+-]*)?|(?:GIT_)?PAGER=(?:cat)?"
+    r"PYTHON(?:UNBUFFERED|DONTWRITEBYTECODE|HASHSEED|FAULTHANDLER|UTF8|DEVMODE|ASYNCIODEBUG)|NODE_ENV|NODE_NO_WARNINGS|"
+    r"CARGO_TERM_COLOR|CGO_ENABLED|GOOS|GOARCH|GOMAXPROCS|OMP_NUM_THREADS|PORT|VERBOSE)=(?:\w[\w.@/+-]*)?"
+    r"|(?:RUST_LOG|LOG_?LEVEL|DEBUG)=[\w*,:=-]*|(?:RAILS|RACK|MIX|APP)_ENV=test|(?:GIT_)?PAGER=(?:cat)?"
 )
 _PROGRAMS: dict[str, Program] = {
     **READERS,
@@ -32,6 +42,12 @@ _PROGRAMS: dict[str, Program] = {
     "sed": filters.sed,
     "git": git,
 }
+
+
+def is_judged_by_name(program: str) -> bool:
+    """Whether some use of it passes without a rule, because we know what it does."""
+    known = (*_PROGRAMS, "rg", "find", *writers.FILE_WRITERS, *WRAPPERS, *SHELLS)
+    return program in known or may_pass_unasked(program)
 
 
 class Input(NamedTuple):
@@ -103,6 +119,8 @@ class Invocation:
         else:
             writers.run_unknown(part, program, name, arguments)
             part.self_contained &= self._stdin is None  # its input could be code
+            if name == "curl" and self._is_direct and not self._settings and (server := loopback_server(arguments)):
+                part.server = f"curl {server}"
             if arguments and (name, arguments[0].text) in RUNNERS:
                 self._is_direct = False
                 self.run(read_options(arguments[1:], "--with --python -p --project", in_order=True).operands)

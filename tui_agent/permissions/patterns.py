@@ -49,6 +49,17 @@ def matches_text(pattern: str, text: str) -> bool:
     return text.startswith(first) and text[position:].endswith(rest[-1])
 
 
+@lru_cache(maxsize=4096)
+def usual_spelling(command: str, project: str) -> str:
+    """One spelling for those that mean the same, in a command or in a pattern."""
+    venv = rf"(?:{re.escape(project)}/|\./)?\.?venv/bin/"
+    return re.sub(
+        rf"^((?:\w+=\S* )*)(?:{venv})?(?:python[\d.]* -m )?pytest(?= |$)",
+        r"\1pytest",
+        re.sub(r"^\. ", "source ", command),
+    )
+
+
 def spells_out(pattern: str, word: str) -> bool:
     """Whether the pattern names `word`, rather than leaving it to a lone wildcard."""
     if any(f" {word} " in f" {piece} " for piece in literals(pattern)):

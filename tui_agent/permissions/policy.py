@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from tui_agent.engine.ports import Verdict
 from tui_agent.engine.tool import Action
 from tui_agent.errors import UserError
-from tui_agent.permissions.files import ProjectPaths, resolve
+from tui_agent.permissions.files import ProjectPaths, resolve, within
 from tui_agent.permissions.hard_links import has_links_outside
 from tui_agent.permissions.patterns import escape_path, matches_host, matches_text
 from tui_agent.permissions.rulebook import Rulebook
@@ -57,22 +58,39 @@ class RulePolicy:
         readable: Sequence[Path] = (),
         scripts: Sequence[Path] = (),
         new_rules: Callable[[], list[Rule]] = list,
+        temp_folder: Callable[[], Path | None] = lambda: None,
     ) -> None:
         self.rules = list(rules)
         self._new_rules = new_rules
+        self._temp_folder = temp_folder
         self.places = ProjectPaths(project, readable, scripts)
         self._cached_rulebook = Rulebook(self.rules, self.places)
 
     def hidden(self, path: Path) -> bool:
         """Whether searches must leave the file out."""
+        named = os.path.join(self.places.project, path)
+        return self.count_hidden((named, resolve(named)) if os.path.islink(named) else (named,)) > 0
+
+    def count_hidden(self, paths: Iterable[str]) -> int:
+        """Among absolute paths that are no links."""
         if self._cached_rulebook.rules != self.rules:
             self._cached_rulebook = Rulebook(self.rules, self.places)
-        named = os.path.join(self.places.project, path)
         entries = [*self._cached_rulebook.entries("deny", "grep"), *self._cached_rulebook.entries("ask", "grep")]
-        return any(
-            self.places.secret(each) or any(entry.paths and entry.covers(each) for entry in entries)
-            for each in ((named, resolve(named)) if os.path.islink(named) else (named,))
-        )
+        rules = [entry.paths for entry in entries if entry.paths]
+        return sum(self.places.secret(path) or any(rule.matches(path) for rule in rules) for path in paths)
+
+    def forbids(self, tool: str) -> bool:
+        return any(not entry.pattern for entry in self._rulebook(()).entries("deny", tool))
+
+    def is_temporary(self, path: str) -> bool:
+        return (folder := self._temp_folder()) is not None and within(path, str(folder))
+
+    def passes_unasked(self, program: str) -> bool:
+        """Whether some command passes on the strength of that name: a program that we know, or that a rule names."""
+        from tui_agent.permissions.invocation import is_judged_by_name
+
+        allowed = {entry.pattern.partition(" ")[0] for entry in self._rulebook(()).entries("allow", "bash")}
+        return is_judged_by_name(program) or (program in allowed and bool(shutil.which(program)))
 
     def not_allowed(self, paths: Sequence[str], grants: Sequence[str]) -> list[str]:
         """Those of the secret or denied `paths` that no rule lets the agent read."""
@@ -116,25 +134,26 @@ class RulePolicy:
             return ALLOW
         from tui_agent.permissions.commands import ShellCommand
 
-        command = ShellCommand(action.target, self.places, rulebook)
+        command = ShellCommand(action.target, self.places, rulebook, action.folder, edits=mode == "acceptEdits")
         if refusal := command.refusal():
             return Verdict("deny", f"it {refusal}, which is refused in every mode")
         if rule := command.matching_rule("deny"):
             return _denied(rule, command.denial_advice())
-        if mode == "plan" and (change := command.reason_it_changes()):
-            return _denied_in_plan_mode(f"command {change}")
         rule = "" if bypass else command.matching_rule("ask")
         if bypass and not action.leaves_sandbox:
             return ALLOW
         patterns = [entry.pattern for entry in rulebook.entries("allow", "bash")]
         concerns = [concern for _, concerns in command.unresolved(patterns) for concern in concerns]
         warning = next((each.warning for _, found in command.unresolved([]) for each in found if each.warning), "")
+        if mode == "plan" and (change := command.reason_it_changes()):
+            leaves = ", outside the sandbox" if action.leaves_sandbox else ""
+            return Verdict("ask", f"in plan mode: {change}{leaves}", warning, once_only=True)
         if action.leaves_sandbox:
             return Verdict("ask", "leaves the sandbox", warning)
         if rule:
             return _asked(rule)._replace(warning=warning)
         if not concerns:
-            return _BY_RULE if command.needs_a_rule() else ALLOW
+            return Verdict("allow", by_rule=command.needs_a_rule(), edits=tuple(command.edited))
         if confined and not (concerns := [concern for concern in concerns if concern.unconfined]):
             if command.runs_programs_beside_git(patterns) and (exposed := self._hidden_file_that_git_needs(rulebook)):
                 reason = f"runs a program beside git, so {one_line(exposed, 60)} cannot be hidden from it"
@@ -154,11 +173,13 @@ class RulePolicy:
     def _judge_file(self, action: Action, mode: Mode, rulebook: Rulebook) -> Verdict:
         places, writes = self.places, action.kind == "write"
         path = resolve(os.path.join(places.project, action.target))
+        if in_temp := self.is_temporary(path):  # a confined command could do the same unasked
+            path = "/tmp" + path.removeprefix(str(self._temp_folder()))
         if entry := rulebook.for_path("deny", action.tool, path):
             return _denied(entry.text)
         if mode == "plan" and writes:
             return _denied_in_plan_mode("writes a file")
-        if mode == "bypassPermissions":
+        if mode == "bypassPermissions" or (in_temp and not rulebook.for_path("ask", action.tool, path)):
             return ALLOW
         if writes and (write_protection := places.write_protection(path)):
             return Verdict("ask", write_protection)

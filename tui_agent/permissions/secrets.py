@@ -68,6 +68,11 @@ class ProjectSecrets:
                 text = text.replace(value, _mask_of(value))
         return text
 
+    def found_in(self, text: str) -> bool:
+        """Whether it holds the agent's key, a secret of the environment, or a setting that looks like one."""
+        known = (value for value in self._fixed if credentials.worth_masking(value))
+        return any(value in text for value in known) or any(map(credentials.worth_masking, credentials.values_in(text)))
+
     def holds_mask(self, text: str) -> bool:
         """Any mask counts: its secret may have changed since the model saw it."""
         return bool(_MASK.search(text))

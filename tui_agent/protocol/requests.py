@@ -274,6 +274,7 @@ class ReopenSession(ProjectRequest[None]):
 
 class CloseSession(ProjectRequest[None]):
     keep_tasks: bool = False
+    keep_services: bool = False  # the tasks that were started with keep_running
 
 
 class WarmUp(ProjectRequest[None]):

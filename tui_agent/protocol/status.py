@@ -46,6 +46,7 @@ class Card(Message):
     choices: tuple[str, ...] = ()
     call_id: str = ""
     language: str = ""  # of the body
+    offers_sandbox: bool = False  # the command would pass in the sandbox, which works here and is off
 
 
 class Todo(Message):

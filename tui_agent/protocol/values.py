@@ -33,6 +33,8 @@ class TaskInfo(NamedTuple):
     exit_code: int | None = None
     reason: str = ""  # what the exit code does not say: "timeout", "lost", "SIGKILL"
     log: str = ""  # path
+    name: str = ""  # a few words from the model
+    keep_running: bool = False  # it outlives a headless run
 
 
 class Span(NamedTuple):
@@ -167,7 +169,8 @@ class Answer(NamedTuple):
     """To a card."""
 
     card_id: str
-    choice: Literal["once", "always", "project", "no"]  # "project" is "always", saved in the project's settings
+    # "project" is "always", saved in the project's settings. "sandbox" turns that on, and runs the command in it.
+    choice: Literal["once", "always", "project", "sandbox", "no"]
     text: str = ""  # the reason for a no, or the reply to a question
 
 
@@ -179,6 +182,8 @@ class RunOptions(NamedTuple):
     append_system_prompt: str | None = None
     max_turns: int | None = None  # model replies in one turn
     max_budget_usd: float | None = None  # since this process opened the session
+    time_budget: float | None = None  # seconds, likewise; the front end stops the run, and the engine warns the model
+    keep_tasks: bool = False  # all background tasks outlive a headless run
     starts_turns: bool = True  # a schedule, or a task that ends, may start a turn if someone is there
     wire_messages: bool = False  # send whole messages as WireEvents too
     wire_stream: bool = False  # and each event of the model's stream

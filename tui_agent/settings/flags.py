@@ -98,6 +98,8 @@ def run_options(options: argparse.Namespace) -> RunOptions:
         append_system_prompt=options.append_system_prompt,
         max_turns=options.max_turns,
         max_budget_usd=options.max_budget_usd,
+        time_budget=options.time_budget,
+        keep_tasks=options.keep_tasks,
         wire_messages=options.output_format != "text",
         wire_stream=options.include_partial_messages,
     )

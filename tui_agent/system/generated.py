@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+LARGEST_SOURCE_BYTES = 50_000_000  # a larger file is data, which checkpoints leave out too
 ALWAYS = frozenset({"node_modules", "__pycache__"})
 MARKS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})  # files that mark their folder as generated
 # Projects also keep real work under these names, so they count only where git ignores them.
@@ -17,6 +18,11 @@ _COMPILED = (".pyc", ".pyo", ".o", ".obj", ".a", ".so", ".dylib", ".class", ".ts
 
 def is_generated_folder(name: str, ignored: bool) -> bool:
     return name in ALWAYS or (ignored and bool(_IF_IGNORED.fullmatch(name)))
+
+
+def is_cache(name: str) -> bool:
+    """Whether an ignored file or folder holds nothing that anyone would search."""
+    return name == "__pycache__" or name.endswith(_COMPILED) or (name.startswith(".") and name.endswith("cache"))
 
 
 def is_generated_file(name: str, ignored: bool) -> bool:

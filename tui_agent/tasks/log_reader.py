@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 
-from tui_agent.system.text import clip, plain
+from tui_agent.system.text import plain
 from tui_agent.tasks.wire import COUNT_BYTES, LOG, RING, RING_BYTES, RING_START, gap_marker, ring_pieces
 
 _BYTES_PER_CHARACTER = 4
@@ -52,11 +52,11 @@ class Log:
         parts.append(self.unsaved[max(0, start - total) : max(0, end - total)])
         return b"".join(parts)
 
-    def tail(self, characters: int) -> str:
+    def tail(self, characters: int, after: int = 0) -> str:
         size = self.size()
-        start = max(0, size - characters * _BYTES_PER_CHARACTER - 1024)
+        start = max(after, size - characters * _BYTES_PER_CHARACTER - 1024)
         text = to_text(self.read(start, size))
-        if start and len(text) < characters + 100:  # the cut may have split a character or an escape code
+        if start > after and len(text) < characters + 100:  # the cut may have split a character or an escape code
             text = text.partition("\n")[2] or text
         return text[max(0, len(text) - characters) :]
 
@@ -67,15 +67,9 @@ class Log:
             return to_text(self.read(0, size))
         return to_text(self.read(0, each) + gap_marker(size - 2 * each) + self.read(size - each, size))
 
-    def excerpt(self, start: int, end: int, characters: int) -> tuple[str, bool]:
-        """At most `characters` of the output between two positions, and whether its middle is left out."""
-        window = characters * _BYTES_PER_CHARACTER // 2
-        if end - start <= 2 * window:
-            text = to_text(self.read(start, end))
-            return clip(text, characters), len(text) > characters
-        half = (characters - 100) // 2
-        head, tail = to_text(self.read(start, start + window))[:half], to_text(self.read(end - window, end))[-half:]
-        return head + gap_marker(max(0, end - start - len((head + tail).encode()))).decode() + tail, True
+    def head_size(self) -> int:
+        """How much of the output is kept from its start, with no gap."""
+        return self._extent()[0]
 
     def _extent(self) -> tuple[int, int]:
         """How much output the log file has, and how much there has been in all."""

@@ -28,6 +28,8 @@ class TaskRecord(NamedTuple):
     project: str
     started: float
     confined: bool = False
+    name: str = ""
+    keep_running: bool = False
 
 
 class Ending(NamedTuple):
@@ -104,9 +106,10 @@ def write_record(folder: Path, record: TaskRecord) -> None:
 
 
 def read_record(folder: Path) -> TaskRecord:
-    match _load(folder / wire.RECORD):
+    match fields := _load(folder / wire.RECORD):
         case {"command": str(command), "project": str(project), "started": float(started), "confined": bool(confined)}:
-            return TaskRecord(command, project, started, confined)
+            name, keep_running = str(fields.get("name", "")), fields.get("keep_running") is True
+            return TaskRecord(command, project, started, confined, name, keep_running)
     return TaskRecord("(unknown: its record is damaged)", "", last_written(folder))
 
 
@@ -136,6 +139,7 @@ def last_written(folder: Path) -> float:
 
 def describe(folder: Path, record: TaskRecord, ending: Ending | None) -> TaskInfo:
     info = TaskInfo(folder.name, record.command, "running", record.started, log=str(folder / wire.LOG))
+    info = info._replace(name=record.name, keep_running=record.keep_running)
     if ending is None:
         return info
     ended = max(ending.ended, record.started)
@@ -194,6 +198,16 @@ def process_identity(folder: Path) -> tuple[int, str]:
         case {"pid": int(pid), "birth": str(birth)}:
             return pid, birth
     return 0, ""
+
+
+def confined_processes(session_id: str) -> list[int]:
+    """The first process of each of the session's tasks that is running in the sandbox."""
+    pids = []
+    for folder in task_folders(session_dir(session_id)):
+        with suppress(UserError):
+            if read_record(folder).confined and _session(*(identity := process_identity(folder))):
+                pids.append(identity[0])
+    return pids
 
 
 def _session(pid: int, birth: str) -> int | None:

@@ -11,23 +11,23 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.engine.ports import CommandOutput
-from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call
+from tui_agent.engine.tool import Call
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import TaskInfo
 from tui_agent.system.paths import make_private, write_private
 from tui_agent.system.spawn import spawn
-from tui_agent.tasks import records, shell, wire
-from tui_agent.tasks.client import SupervisedCommand, SupervisorConnection, SupervisorPool, python_argv, python_env
+from tui_agent.tasks import excerpt, records, shell, wire
+from tui_agent.tasks.client import SupervisedCommand, SupervisorConnection, python_argv, python_env
+from tui_agent.tasks.launcher import Confine, Launcher
 from tui_agent.tasks.log_reader import Log
 from tui_agent.tasks.records import Ending, TaskRecord
+from tui_agent.tasks.shell import Launch
+from tui_agent.tasks.user_shell import UserShell
 
-UNATTENDED_SECONDS = 12 * 3600.0
-OUTPUT_CHARACTERS = MAX_RESULT_CHARACTERS - 2000  # the rest is for the status, the log's path and hints
 LOG_END_BYTES = 4_000_000
 
 
@@ -61,19 +61,18 @@ class TaskRegistry:
         session_id: str,
         project: Path,
         env: Mapping[str, str],
-        confine: Callable[[list[str], bool], list[str]] | None = None,
-        explain_block: Callable[[str], str] | None = None,
+        confine: Confine | None = None,
+        explain_block: Callable[[str, bool], str] | None = None,
+        user_shell: UserShell | None = None,
     ) -> None:
         self.on_change: Callable[[TaskInfo], None] = lambda task: None
         self._folder = records.session_dir(session_id)
         self._project = project
-        self._env = shell.environment(env, project)
-        self._confine = confine
+        self._launcher = Launcher(project, env, confine, user_shell)
         self._explain_block = explain_block
-        self._supervisors = SupervisorPool()
+        self._user_shell = user_shell
         self._tasks: dict[str, _TaskEntry] = {}
         self._calls: dict[str, _TaskEntry] = {}
-        self._foreground: set[SupervisedCommand] = set()  # helpers too, and tasks that are still starting
 
     def attach(self) -> None:
         for folder in records.task_folders(self._folder):
@@ -89,7 +88,7 @@ class TaskRegistry:
                     records.finalize(folder)
 
     def warm_up(self) -> None:
-        self._supervisors.warm_up()
+        self._launcher.supervisors.warm_up()
 
     def background(self) -> list[TaskInfo]:
         return [entry.info for entry in self._tasks.values() if entry.info]
@@ -98,12 +97,11 @@ class TaskRegistry:
         entry = self._task(task_id)
         return records.describe(entry.folder, entry.record, entry.ending)
 
-    async def start(
-        self, command: str, timeout: float | None = None, confined: bool = False, approved: bool = False
-    ) -> TaskInfo:
-        with self._new_entry(command, confined) as entry:
+    async def start(self, launch: Launch) -> TaskInfo:
+        env = await self._launcher.environment(launch, self._folder)
+        with self._new_entry(launch) as entry:
             self._save(entry)  # first, so that a task which cannot be recorded never runs
-            running = self._launch_entry(entry, timeout, approved)
+            running = self._watch(entry, self._launcher.start(launch, env, entry.log.folder))
             try:
                 await running.wait(running.started)
                 return self._promote(entry, running)
@@ -111,10 +109,11 @@ class TaskRegistry:
                 if not entry.info:
                     running.stop()
 
-    async def run(self, call: Call, command: str, timeout: float | None) -> ForegroundResult:
+    async def run(self, call: Call, launch: Launch) -> ForegroundResult:
         """Runs a command in the foreground. If cancelled, kills its tree and leaves its output in `call.partial`."""
-        with self._new_entry(command, call.confined, call.id) as entry:
-            running = self._launch_entry(entry, timeout, call.approved)
+        env = await self._launcher.environment(launch, self._folder)
+        with self._new_entry(launch, call.id) as entry:
+            running = self._watch(entry, self._launcher.start(launch, env, entry.log.folder))
             self._calls[call.id] = entry
             try:
                 await running.wait(running.started)
@@ -123,15 +122,17 @@ class TaskRegistry:
                     with suppress(UserError):  # with no room for its record, it stays in the foreground
                         self._save(entry)
                         task = self._promote(entry, running, wire.LIFT_TIMEOUT)
-                        return ForegroundResult(self.unread(task.id), task)
+                        return ForegroundResult(await self.unread(task.id), task)
                 await running.wait(running.ended)
+                assert entry.ending
+                return ForegroundResult(await self._unread(entry), entry.ending)
             except asyncio.CancelledError:
-                call.partial = self._unread(entry)
+                call.partial = self._with_notes(
+                    entry, *excerpt.excerpt(entry.log, 0, entry.log.size(), find_errors=False)
+                )
                 raise
             finally:
                 self._calls.pop(call.id, None)
-            assert entry.ending
-            return ForegroundResult(self._unread(entry), entry.ending)
 
     async def stop(self, task_id: str, by_user: bool = False) -> TaskInfo:
         entry = self._task(task_id)
@@ -161,7 +162,7 @@ class TaskRegistry:
         from tui_agent.tasks.matcher import TOO_SLOW
 
         request = json.dumps([entry.log.folder, entry.read_position, until]).encode()
-        matcher = self._launch(python_argv("matcher"), python_env(), timeout=seconds, stdin=request, cwd="/")
+        matcher = self._launcher.spawn(python_argv("matcher"), python_env(), timeout=seconds, stdin=request, cwd="/")
         watch = spawn(entry.command.ended.wait())
         watch.add_done_callback(lambda _: matcher.stop())
         try:
@@ -178,22 +179,18 @@ class TaskRegistry:
     async def capture(
         self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = ""
     ) -> CommandOutput:
-        """`env` adds to the environment of commands."""
-        argv = self._argv(command, confined=False)
-        running = self._launch(argv, {**self._env, **env}, timeout=timeout, stdin=stdin, cwd=cwd)
-        await running.wait(running.ended)
-        assert running.ending
-        if running.ending.cause == "lost":
-            raise UserError("The command's supervisor died, so its result is unknown.")
-        code = None if running.ending.cause == "timeout" else running.ending.exit_code
-        return CommandOutput(code, running.stdout.decode(errors="replace"), running.stderr.decode(errors="replace"))
+        return await self._launcher.capture(command, stdin, timeout, env, cwd)
 
     def tail(self, key: str, characters: int) -> str:
         entry = self._tasks.get(key) or self._calls.get(key)
         return entry.log.tail(characters) if entry else ""
 
+    def unread_tail(self, task_id: str, characters: int) -> str:
+        entry = self._task(task_id)
+        return entry.log.tail(characters, after=entry.read_position)
+
     def orphaned_output(self, call_id: str, command: str) -> str:
-        return Log(self._call_folder(call_id, command)).tail(OUTPUT_CHARACTERS)
+        return Log(self._call_folder(call_id, command)).tail(excerpt.WHOLE_CHARACTERS)
 
     def _call_folder(self, call_id: str, command: str) -> Path:
         """Named so that a later process can find it from the journal alone."""
@@ -211,10 +208,10 @@ class TaskRegistry:
     def read_log(self, task_id: str) -> str:
         return self._task(task_id).log.head_and_tail(LOG_END_BYTES)
 
-    def unread(self, task_id: str) -> str:
+    async def unread(self, task_id: str) -> str:
         """The task's output since this was last called, bounded for the model."""
         entry = self._task(task_id)
-        text = self._unread(entry)
+        text = await self._unread(entry)
         records.save_position(entry.folder, entry.read_position)
         return text
 
@@ -226,7 +223,7 @@ class TaskRegistry:
         return bool(movable)
 
     def kill_foreground(self) -> None:
-        for running in self._foreground:
+        for running in self._launcher.foreground:
             if running.stopping:
                 running.send_order(wire.KILL)
 
@@ -236,13 +233,15 @@ class TaskRegistry:
             if entry.command and entry.command.stopping:
                 entry.command.send_order(wire.KILL)
 
-    async def close(self, keep: bool) -> None:
-        self._supervisors.close()
-        to_stop = list(self._foreground)
+    async def close(self, keep: bool, keep_services: bool = False) -> None:
+        if self._user_shell:
+            self._user_shell.close()
+        self._launcher.supervisors.close()
+        to_stop = list(self._launcher.foreground)
         for entry in self._tasks.values():
             if not entry.command or entry.ending:
                 continue
-            if keep:
+            if keep or (keep_services and entry.record.keep_running):
                 entry.command.connection.close()
                 entry.command = None  # no longer ours to stop
             else:
@@ -260,51 +259,16 @@ class TaskRegistry:
         known = f"The latest are {', '.join(list(self._tasks)[-10:])}." if self._tasks else "None has been started."
         raise UserError(f"There is no task {task_id[:40]!r} in this session. {known}")
 
-    @cached_property
-    def _bash(self) -> str:
-        return shell.find_program("bash", self._env)
-
-    def _argv(self, command: str, confined: bool, approved: bool = False) -> list[str]:
-        shell.check_command(command)
-        argv = [self._bash, "--norc", "-c", "--", command]  # over SSH, some builds would read ~/.bashrc
-        if not confined:
-            return argv
-        if not self._confine:
-            raise UserError("The command must run in the sandbox, and this session has none. Start with --sandbox.")
-        program, *arguments = self._confine(argv, approved)
-        return [shell.find_program(program, self._env), *arguments]
-
-    def _launch(
-        self,
-        argv: list[str],
-        env: Mapping[str, str],
-        *,
-        timeout: float | None,
-        stdin: bytes | None = None,
-        folder: str | None = None,
-        cwd: str | None = None,
-    ) -> SupervisedCommand:
-        request: dict[str, object] = {
-            "argv": [shell.encode(argument) for argument in argv],
-            "env": {shell.encode(name): shell.encode(value) for name, value in env.items()},
-            "cwd": os.fsencode(cwd or self._project),
-            "folder": folder and os.fsencode(folder),
-            "stdin": stdin,
-            "timeout": timeout,
-            "unattended": UNATTENDED_SECONDS,
-        }
-        running = SupervisedCommand.launch(self._supervisors, request)
-        self._foreground.add(running)
-        running.on_end = lambda ending: self._foreground.discard(running)
-        return running
-
     @contextmanager
-    def _new_entry(self, command: str, confined: bool, call_id: str = "") -> Iterator[_TaskEntry]:
+    def _new_entry(self, launch: Launch, call_id: str = "") -> Iterator[_TaskEntry]:
         """Its folder stays only if it becomes a task, or if a result points to its log."""
-        folder = self._call_folder(call_id, command)
+        folder = self._call_folder(call_id, launch.command)
         if not call_id or folder.exists():
             folder = self._folder / f"fg_{os.urandom(4).hex()}"
-        entry = _TaskEntry(TaskRecord(command, str(self._project), time.time(), confined), Log(folder))
+        record = TaskRecord(
+            launch.command, str(self._project), time.time(), launch.confined, launch.name, launch.keep_running
+        )
+        entry = _TaskEntry(record, Log(folder))
         with suppress(OSError):  # the supervisor then holds the output in memory
             make_private(folder)
         try:
@@ -313,14 +277,9 @@ class TaskRegistry:
             if not entry.info and not entry.log_referenced:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def _launch_entry(self, entry: _TaskEntry, timeout: float | None, approved: bool) -> SupervisedCommand:
-        argv = self._argv(entry.record.command, entry.record.confined, approved)
-        env = shell.environment_for(entry.record.command, self._env)
-        return self._watch(entry, self._launch(argv, env, timeout=timeout, folder=entry.log.folder))
-
     def _watch(self, entry: _TaskEntry, running: SupervisedCommand) -> SupervisedCommand:
         def on_end(ending: Ending) -> None:
-            self._foreground.discard(running)
+            self._launcher.foreground.discard(running)
             entry.ending, entry.log.unsaved = ending, running.stdout
             entry.wait_over.set()
             if entry.info:
@@ -351,7 +310,7 @@ class TaskRegistry:
             raise self._cannot_record(error.strerror) from error
         running.send_order(wire.DETACH + orders)
         entry.log.folder = str(folder)
-        self._foreground.discard(running)
+        self._launcher.foreground.discard(running)
         self._tasks[folder.name] = entry
         started = self._publish(entry, None)
         if entry.ending:
@@ -375,18 +334,27 @@ class TaskRegistry:
         entry.info = records.describe(folder, entry.record, entry.ending)
         self._tasks[folder.name] = entry
 
-    def _unread(self, entry: _TaskEntry) -> str:
-        start = entry.read_position
-        entry.read_position = entry.log.size() if entry.ending else entry.log.size_in_whole_characters()
-        text, clipped = entry.log.excerpt(start, entry.read_position, OUTPUT_CHARACTERS)
+    async def _unread(self, entry: _TaskEntry) -> str:
+        log, start = entry.log, entry.read_position
+        end = log.size() if entry.ending else log.size_in_whole_characters()
+        if excerpt.is_quick(start, end):
+            text, clipped = excerpt.excerpt(log, start, end)
+        else:
+            text, clipped = await asyncio.to_thread(excerpt.excerpt, log, start, end)
+        entry.read_position = end
+        return self._with_notes(entry, text, clipped)
+
+    def _with_notes(self, entry: _TaskEntry, text: str, clipped: bool) -> str:
         notes = []
         if clipped and entry.log.unsaved:
             notes.append(f"The rest could not be saved: {self._folder} is full or cannot be written.")
         elif clipped:
             entry.log_referenced = True
             notes.append(f"The log is in {entry.log.path}")
-        if entry.ending and entry.ending.status == "failed":
+        if failed := bool(entry.ending and entry.ending.status == "failed"):
             notes.append(shell.non_interactive_hint(text))
-            if entry.record.confined and self._explain_block:
-                notes.append(self._explain_block(text))
+        if entry.record.confined and self._explain_block:
+            notes.append(self._explain_block(text, failed))
+        if self._user_shell and self._user_shell.problem and "command not found" in text:
+            notes.append(f"The functions of the user's shell are missing here: {self._user_shell.problem}.")
         return "\n".join(filter(None, [text.rstrip("\n"), *(f"[{note}]" for note in notes if note)]))

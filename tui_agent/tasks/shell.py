@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from tui_agent.errors import UserError
 
@@ -31,6 +32,19 @@ _NEEDED_TERMINAL = (
     r"|inappropriate ioctl|EOFError|(?:password|passphrase)[^\n]{0,80}: *$|host key verification failed"
     r"|error opening terminal|permission denied \(publickey"
 )
+
+
+class Launch(NamedTuple):
+    """A command, and how it is to run."""
+
+    command: str
+    timeout: float | None = None
+    folder: str = ""  # if not the project's top folder
+    confined: bool = False
+    approved: bool = False  # so it may see secrets
+    by_user: bool = False
+    name: str = ""
+    keep_running: bool = False
 
 
 def environment(base: Mapping[str, str], project: Path) -> dict[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tui_agent.engine.loop.approvals import Approvals
 from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
 from tui_agent.protocol.status import Card
-from tui_agent.system.text import one_line
+from tui_agent.system.text import Json, one_line
 from tui_agent.tools import specs
 
 MAX_CHOICES = 9
@@ -17,9 +17,17 @@ class AskUser(Tool):
     schema = object_schema(
         {"question": {"type": "string"}}, {"choices": {"type": "array", "items": {"type": "string"}}}
     )
+    needs_person = True
 
     def __init__(self, approvals: Approvals) -> None:
         self._approvals = approvals
+
+    def adapt(self, arguments: Json, called_as: str) -> Json:
+        match arguments:
+            case {"questions": [{"question": question, "options": [*options]}], **others} if not others:
+                labels = [option.get("label") if isinstance(option, dict) else option for option in options]
+                return {"question": question, "choices": labels}
+        return arguments
 
     def action(self, call: Call) -> Action:
         return Action(self.name, "internal", call.arguments["question"])

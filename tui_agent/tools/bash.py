@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from tui_agent.engine.prompts import task_started
 from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
-from tui_agent.protocol.values import Outcome, TaskInfo
+from tui_agent.protocol.values import Outcome, RunOptions, TaskInfo
+from tui_agent.system.text import Json, one_line
 from tui_agent.tasks.records import Ending
 from tui_agent.tasks.registry import TaskRegistry
-from tui_agent.tasks.shell import check_command
+from tui_agent.tasks.shell import Launch, check_command
 from tui_agent.tasks.wording import for_the_model
 from tui_agent.tools import specs
+from tui_agent.tools.files.workspace import Workspace
 
 DEFAULT_TIMEOUT = 120
 MAX_TIMEOUT = 24 * 3600
@@ -18,43 +22,92 @@ MAX_TIMEOUT = 24 * 3600
 class Bash(Tool):
     spec = specs.BASH
     description = (
-        "Runs a command in a fresh bash in the project root, with no terminal or stdin. Returns the output and exit "
-        "code. What it leaves running (`&`) is stopped: for servers and slow independent work use run_in_background, "
-        "which returns a task id at once and notifies you when the task ends."
+        "Runs a command in a fresh bash, with no terminal or stdin. Returns the output and exit code. What it leaves "
+        "running (`&`) is stopped: for servers and slow independent work use run_in_background, which starts a task."
     )
     schema = object_schema(
         {"command": {"type": "string"}},
         {
+            "cwd": {"type": "string", "description": "Folder to run in. Omit it for the project's top folder"},
+            "timeout": {"type": "number", "description": f"Seconds; default {DEFAULT_TIMEOUT}, or none for a task"},
             "run_in_background": {"type": "boolean"},
-            "timeout": {"type": "number", "description": f"Seconds. Default {DEFAULT_TIMEOUT}; none in the background"},
+            "description": {"type": "string", "description": "A few words that name the task"},
+            "keep_running": {"type": "boolean", "description": "The task outlives a headless run"},
             "outside_sandbox": {"type": "boolean", "description": "Only if a sandbox blocked it; needs approval"},
         },
     )
+    argument_aliases = {
+        **dict.fromkeys(("background", "is_background"), "run_in_background"),
+        **dict.fromkeys(("workdir", "directory", "dir_path"), "cwd"),
+        "cmd": "command",
+        "dangerouslyDisableSandbox": "outside_sandbox",
+    }
 
-    def __init__(self, registry: TaskRegistry) -> None:
+    def __init__(self, registry: TaskRegistry, workspace: Workspace, options: RunOptions) -> None:
         self._registry = registry
+        self._workspace = workspace
+        self._options = options
+
+    def adapt(self, arguments: Json, called_as: str) -> Json:
+        if called_as in self.spec.aliases and type(arguments.get("timeout")) in (int, float):
+            arguments["timeout"] /= 1000
+        if arguments.get("keep_running") is True:
+            arguments.setdefault("run_in_background", True)
+        return arguments
 
     def action(self, call: Call) -> Action:
-        command, timeout = call.arguments["command"], call.arguments.get("timeout")
+        arguments = call.arguments
         with for_the_model():
-            check_command(command)
-        if timeout is not None and not 0 < timeout <= MAX_TIMEOUT:
+            check_command(arguments["command"])
+        if not 0 < arguments.get("timeout", 1) <= MAX_TIMEOUT:
             raise ToolError(f"timeout is in seconds, and must be above 0 and at most {MAX_TIMEOUT}.")
-        return Action(self.name, "command", command, leaves_sandbox=call.arguments.get("outside_sandbox") is True)
+        if arguments.get("keep_running") and not arguments.get("run_in_background"):
+            raise ToolError("Only a background task can keep running. Set run_in_background to true.")
+        leaves = arguments.get("outside_sandbox") is True
+        folder = self._folder(call)
+        folder = folder and str(self._workspace.from_host(Path(folder)))
+        return Action(self.name, "command", arguments["command"], leaves_sandbox=leaves, folder=folder)
+
+    def _folder(self, call: Call) -> str:
+        """Empty for the project's top folder."""
+        if not call.arguments.get("cwd"):
+            return ""
+        folder = self._workspace.pin(call, self._workspace.resolve(call.arguments["cwd"]))
+        if not folder.is_dir():
+            problem = f"{self._workspace.name(folder)} is not a folder, so nothing ran."
+            raise ToolError(f"{problem} Omit `cwd` to run in the project's top folder.")
+        return "" if folder == self._workspace.project else str(folder)
 
     async def run(self, call: Call) -> ToolResult:
-        command, timeout = self.action(call).target, call.arguments.get("timeout")
+        arguments, background = call.arguments, call.arguments.get("run_in_background") is True
+        launch = Launch(
+            command=arguments["command"],
+            timeout=arguments.get("timeout") or (None if background or call.by_user else DEFAULT_TIMEOUT),
+            folder=self._folder(call),
+            confined=call.confined,
+            approved=call.approved,
+            by_user=call.by_user,
+            name=one_line(arguments.get("description", ""), 80),
+            keep_running=arguments.get("keep_running") is True,
+        )
         with for_the_model():
-            if call.arguments.get("run_in_background") is True:
-                task = await self._registry.start(command, timeout, call.confined, call.approved)
-                return _started(task, "You will be notified when it ends.")
-            timeout = timeout or (None if call.by_user else DEFAULT_TIMEOUT)
-            output, result = await self._registry.run(call, command, timeout)
+            if background:
+                task = await self._registry.start(launch)
+                return _started(task, self._what_follows(task, call))
+            output, result = await self._registry.run(call, launch)
         if isinstance(result, TaskInfo):
-            return _started(result, "The user moved it to the background. You will be notified when it ends.", output)
-        outcome, summary, sentence = _verdict(result, timeout)
+            return _started(result, f"The user moved it to the background. {self._what_follows(result, call)}", output)
+        outcome, summary, sentence = _verdict(result, launch.timeout)
         remark = f"{'' if output else '(no output)'}\n[{sentence}]"
         return ToolResult(output + remark, outcome, summary, remark=remark)
+
+    def _what_follows(self, task: TaskInfo, call: Call) -> str:
+        wait = "To wait for it, call task_output: your answer ends"
+        if self._options.attended:
+            return f"{wait} your work." if call.asker else "You will be notified when it ends."
+        if task.keep_running or self._options.keep_tasks:
+            return f"It stays up after this run. {wait} the run."
+        return f"{wait} the run, and that stops the task. To leave a service up, start it with keep_running."
 
 
 def _started(task: TaskInfo, sentence: str, output: str = "") -> ToolResult:

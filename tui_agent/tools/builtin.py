@@ -28,13 +28,13 @@ def builtin_tools(
     session: Session, workspace: Workspace, tasks: TaskRegistry, load_skill: Callable[[str], str] | None
 ) -> list[Tool]:
     return [
-        Bash(tasks),
+        Bash(tasks, workspace, session.dependencies.options),
         ReadFile(workspace),
         WriteFile(workspace),
         EditFile(workspace),
         Glob(workspace),
         Grep(workspace),
-        TaskOutput(tasks),
+        TaskOutput(tasks, session.limits.seconds_to_wait),
         TaskStop(tasks),
         TodoWrite(session.emit),
         Subagent(session.subagents),

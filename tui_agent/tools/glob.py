@@ -9,42 +9,55 @@ from pathlib import Path
 
 from tui_agent.engine.tool import Action, Call, ToolError, ToolResult, object_schema
 from tui_agent.system.gitignore import PathPattern
-from tui_agent.system.text import counted
+from tui_agent.system.text import Json, counted
 from tui_agent.tools import specs
+from tui_agent.tools.files.left_out import left_out_note
 from tui_agent.tools.files.listing import Listing, walk
-from tui_agent.tools.files.patterns import expand_braces
-from tui_agent.tools.files.workspace import MAX_PATH_CHARACTERS, FileTool
+from tui_agent.tools.files.patterns import expand_braces, with_plain_brackets
+from tui_agent.tools.files.workspace import MAX_PATH_CHARACTERS, FileTool, unescaped
 
 MAX_RESULTS = 500
 
 
 class Glob(FileTool):
     spec = specs.GLOB
-    description = "List the files that match a pattern such as **/*.py or src/*.{ts,tsx}. Honours .gitignore."
+    description = "Find files by name. `**/*.py` looks in all folders; `src/*.{ts,tsx}` directly in src."
     schema = object_schema(
-        {"pattern": {"type": "string"}}, {"path": {"type": "string", "description": "Folder; default the project"}}
+        {"pattern": {"type": "string"}},
+        {"path": {"type": "string", "description": "A folder. Omit it to start at the top"}},
     )
     side_by_side = True
+
+    def adapt(self, arguments: Json, called_as: str) -> Json:
+        return {"pattern": "**/*", **arguments} if called_as.upper() == "LS" else arguments
 
     def action(self, call: Call) -> Action:
         return Action(self.name, "read", os.path.commonpath(list(self._searches(call))))
 
     async def run(self, call: Call) -> ToolResult:
+        folder = self.workspace.resolve(call.arguments.get("path") or ".")
+        if not os.path.isdir(folder):
+            exists = os.path.lexists(folder)
+            problem = (
+                f"{self.workspace.name(folder)} is not a folder." if exists else self.workspace.describe_missing(folder)
+            )
+            raise ToolError(f"{problem} Omit `path` to search the whole project.")
         names: set[str] = set()
-        note = ""
+        ignored: list[Path] = []
+        hidden, note = 0, ""
         for root, patterns in self._searches(call).items():
             listing = await _matching(root, patterns)
-            names.update(await asyncio.to_thread(self._visible, root, listing))
-            note = note or listing.note
-        if not names:
-            if not os.path.isdir(folder := self.workspace.resolve(call.arguments.get("path") or ".")):
-                raise ToolError(f"{self.workspace.name(folder)} is not a folder.")
-            hint = "" if "**" in call.arguments["pattern"] else " To look in subfolders too, begin with **/."
-            return ToolResult(f"No files match; ignored files are not listed.{hint} {note}".strip(), summary="no files")
-        summary = counted(len(names), "file")
+            visible, count = await asyncio.to_thread(self._visible, root, listing)
+            names.update(visible)
+            ignored += [root / path for path in listing.ignored]
+            hidden, note = hidden + count, note or listing.note
+        summary = counted(len(names), "file") if names else "no files"
         if len(names) > MAX_RESULTS:
             summary, note = f"over {MAX_RESULTS} files", f"[Only the first {MAX_RESULTS} files. Narrow the pattern.]"
-        return ToolResult("\n".join([*sorted(names)[:MAX_RESULTS], note]).rstrip("\n"), summary=summary)
+        hint = "" if "**" in call.arguments["pattern"] else " To look in subfolders too, begin with **/."
+        lines = sorted(names)[:MAX_RESULTS] or [f"No files match.{hint}"]
+        lines += [note, await asyncio.to_thread(left_out_note, self.workspace, hidden, ignored)]
+        return ToolResult("\n".join(filter(None, lines)), summary=summary)
 
     def _searches(self, call: Call) -> dict[Path, list[str]]:
         """The patterns by the real folder that each starts in. Nothing outside these folders is looked at."""
@@ -53,7 +66,7 @@ class Glob(FileTool):
         searches: dict[Path, list[str]] = {}
         for pattern in expand_braces(call.arguments["pattern"]):
             root = self.workspace.resolve(call.arguments.get("path") or ".")
-            pattern = os.path.expanduser(pattern.replace("\0", "?"))
+            pattern = os.path.expanduser(unescaped(pattern).replace("\0", "?"))
             *folders, last = pattern.split("/")
             if pattern.startswith("/"):
                 root = Path("/")
@@ -66,15 +79,18 @@ class Glob(FileTool):
         self.workspace.pin(call, Path(os.path.commonpath(list(searches))))
         return searches
 
-    def _visible(self, root: Path, listing: Listing) -> list[str]:
-        names = []
+    def _visible(self, root: Path, listing: Listing) -> tuple[list[str], int]:
+        """The names to show, and how many files are hidden."""
+        names, hidden = [], 0
         for file in listing.files:
             real = Path(os.path.realpath(root / file)) if file in listing.links else root / file
-            if real.is_relative_to(root) and not self.workspace.hidden(real):
+            if self.workspace.hidden(real):
+                hidden += 1
+            elif real.is_relative_to(root):
                 names.append(self.workspace.name(root / file))
                 if len(names) > MAX_RESULTS:
                     break
-        return names
+        return names, hidden
 
 
 def _is_bracketed(parent: Path, name: str) -> bool:
@@ -82,7 +98,7 @@ def _is_bracketed(parent: Path, name: str) -> bool:
 
 
 async def _matching(root: Path, texts: list[str]) -> Listing:
-    patterns = [PathPattern(text) for text in texts]
+    patterns = [PathPattern(text) for text in with_plain_brackets(texts)]
     depths = [pattern.depth or 0 for pattern in patterns]
     return await walk(
         root, lambda path: any(pattern.matches(path) for pattern in patterns), max(depths) if all(depths) else None

@@ -3,202 +3,140 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import os
-import shutil
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call, ToolError, ToolResult, object_schema
+from tui_agent.engine.tool import Call, ToolError, ToolResult, object_schema
 from tui_agent.system.gitignore import PathPattern
-from tui_agent.system.reading import read_regular
-from tui_agent.system.text import clean, one_line
+from tui_agent.system.text import Json, clean, one_line
 from tui_agent.tools import specs
-from tui_agent.tools.files.codec import SAMPLE_BYTES, Codec
-from tui_agent.tools.files.listing import walk
-from tui_agent.tools.files.patterns import expand_braces
-from tui_agent.tools.files.workspace import FileTool, Workspace
+from tui_agent.tools.files import search
+from tui_agent.tools.files.left_out import left_out_note
+from tui_agent.tools.files.listing import Listing, walk
+from tui_agent.tools.files.patterns import expand_braces, with_plain_brackets
+from tui_agent.tools.files.search import MAX_LINE_BYTES, MAX_MATCHES, Query, Search
+from tui_agent.tools.files.workspace import PATH_ALIASES, FileTool
 
-MAX_MATCHES = 200
-MAX_COLUMNS = 300
-MAX_SECONDS = 20
 MAX_PATTERN_CHARACTERS = 10_000
-MAX_LINE_BYTES = 8_000_000  # both searchers hold a whole line in memory
-_ARGUMENT_BYTES = 100_000  # file names for one process: well inside every system's limit
+MAX_CONTEXT = 100
+_FILE_TYPES = {
+    **{name: f"*.{name}" for name in ("go", "java", "json", "toml", "html", "css", "php", "sql", "swift")},
+    **dict.fromkeys(("py", "python"), "*.{py,pyi}"),
+    **dict.fromkeys(("md", "markdown"), "*.{md,markdown,mdx}"),
+    "js": "*.{js,jsx,mjs,cjs,vue}",
+    "ts": "*.{ts,tsx,mts,cts}",
+    "rust": "*.rs",
+    "ruby": "*.rb",
+    "c": "*.{c,h}",
+    "cpp": "*.{cpp,cc,cxx,hpp,hh,h}",
+    "yaml": "*.{yaml,yml}",
+    "sh": "*.{sh,bash,zsh}",
+}
+_INTEGER = {"type": "integer"}
 
 
 class Grep(FileTool):
     spec = specs.GREP
-    description = (
-        "Search file contents with a regex, line by line; begin it with (?i) to ignore case. "
-        "Gives path:line:text. Honours .gitignore."
-    )
+    description = "Search the text of files with a regex, line by line. Gives path:line:text."
     schema = object_schema(
         {"pattern": {"type": "string"}},
         {
-            "path": {"type": "string", "description": "File or folder; default the project"},
+            "path": {"type": "string", "description": "A file or folder. Omit it to search everywhere"},
             "glob": {"type": "string", "description": "Only these files, such as *.py"},
+            "ignore_case": {"type": "boolean"},
+            "context": {"type": "integer", "description": "Lines to show around each match"},
         },
     )
+    argument_aliases = PATH_ALIASES | {
+        "include": "glob",
+        "-i": "ignore_case",
+        "ignoreCase": "ignore_case",
+        "-C": "context",
+    }
+    unlisted_arguments = {
+        "output_mode": {"enum": ["content", "files_with_matches", "count"]},
+        "-A": _INTEGER,
+        "-B": _INTEGER,
+        "head_limit": _INTEGER,
+        "-n": {"type": "boolean"},
+    }
     side_by_side = True
 
+    def adapt(self, arguments: Json, called_as: str) -> Json:
+        if "glob" not in arguments and str(arguments.get("type")) in _FILE_TYPES:
+            arguments["glob"] = _FILE_TYPES[arguments.pop("type")]
+        return arguments
+
     async def run(self, call: Call) -> ToolResult:
-        pattern = clean(call.arguments["pattern"]).replace("\0", r"\x00")
-        if not 0 < len(pattern) <= MAX_PATTERN_CHARACTERS:
-            raise ToolError(f"pattern must have 1 to {MAX_PATTERN_CHARACTERS:,} characters.")
-        target = self.workspace.target(call)
+        query, target = _query(call.arguments), self.workspace.target(call)
+        hidden = self.workspace.hidden
         if os.path.isdir(target):
-            listing = await walk(target, self._filter(target, call.arguments.get("glob") or "*"))
-            search, note = _Search(self.workspace, target, self.workspace.hidden), listing.note
-            files = [file for file in listing.files if file not in listing.links]
+            root, listing = target, await walk(target, self._filter(target, call.arguments.get("glob") or "*"))
         elif os.path.isfile(target):  # asked for by name, so the gate has checked this file
-            search, note, files = _Search(self.workspace, target.parent, lambda path: False), "", [target.name]
+            root, listing, hidden = target.parent, Listing([target.name], set(), [], True), lambda path: False
+        elif os.path.lexists(target):
+            raise ToolError(f"{self.workspace.name(target)} is neither a regular file nor a folder. Give one of those.")
         else:
-            raise ToolError(f"{self.workspace.name(target)} is neither a regular file nor a folder. Check the path.")
+            raise ToolError(f"{self.workspace.describe_missing(target)} Omit `path` to search the whole project.")
+        found = Search(query, root, self.workspace.name, hidden)
+        files = [file for file in listing.files if file not in listing.links]
+        left_out = asyncio.get_running_loop().run_in_executor(None, self._left_out, target, files, listing.ignored)
         try:
-            async with asyncio.timeout(MAX_SECONDS):
-                await search.run(pattern, files)
+            async with asyncio.timeout(search.MAX_SECONDS):
+                await found.run(files)
         except TimeoutError:
-            note = f"[Stopped after {MAX_SECONDS} s. Simplify the pattern or give a narrower path.]"
-            return ToolResult("\n".join([*search.lines, note]), "timeout", "timed out")
+            note = f"[Stopped after {search.MAX_SECONDS} s. Simplify the pattern or give a narrower path.]"
+            return ToolResult("\n".join([*found.lines, note]), "timeout", "timed out")
         except asyncio.CancelledError:
-            call.partial = "\n".join(search.lines)
+            call.partial = "\n".join(found.lines)
             raise
         except OSError as error:
-            raise ToolError(f"The search could not be started: {error}") from None
-        count = len(search.lines)
-        if search.full:
-            note = f"[Only the first {count} matches. Narrow the pattern, the path or the glob.]"
-        lines = search.lines or ["No matches; ignored, secret and binary files are not searched."]
-        if search.skipped:
-            names = one_line(", ".join(sorted(search.skipped)))
-            lines = [*lines, f"[Not searched, because of lines over {MAX_LINE_BYTES // 10**6} MB: {names}]"]
-        summary = f"{'over ' if search.full else ''}{count or 'no'} match{'' if count == 1 else 'es'}"
-        return ToolResult("\n".join([*lines, note]).rstrip("\n"), summary=summary)
+            raise ToolError(f"The search could not be started: {error}. Try again, or use bash.") from None
+        notes = "".join(f"\n{note}" for note in (*_notes(found), listing.note, await left_out) if note)
+        count = f"{'over ' if found.full else ''}{found.matches or 'no'}"
+        summary = f"{count} match{'' if found.matches == 1 else 'es'}"
+        return ToolResult("\n".join(found.lines or ["No matches."]) + notes, summary=summary)
+
+    def _left_out(self, target: Path, files: list[str], ignored: list[str]) -> str:
+        if not target.is_dir():
+            return ""
+        hidden = self.workspace.count_hidden(f"{target}/{file}" for file in files)
+        return left_out_note(self.workspace, hidden, [target / path for path in ignored])
 
     def _filter(self, root: Path, glob: str) -> Callable[[str], bool]:
         """A glob with a slash may start at the searched folder or at the project."""
-        texts = expand_braces(glob[:MAX_PATTERN_CHARACTERS].removeprefix("!"))
+        texts = with_plain_brackets(expand_braces(glob[:MAX_PATTERN_CHARACTERS].removeprefix("!")))
         patterns = [PathPattern(text if "/" in text else f"**/{text}") for text in texts]
         prefix, exclude = self.workspace.name(root).strip("/") + "/", glob.startswith("!")
         prefixes = ["", prefix] if "/" in glob and prefix != "./" else [""]
         return lambda path: exclude != any(each.matches(start + path) for each in patterns for start in prefixes)
 
 
-class _Search:
-    def __init__(self, workspace: Workspace, root: Path, hidden: Callable[[Path], bool]) -> None:
-        self._workspace, self._root, self._hidden = workspace, root, hidden
-        self._shown: dict[bytes, bool] = {}
-        self._characters_left = MAX_RESULT_CHARACTERS - 500  # the rest is for the closing notes
-        self.lines: list[str] = []
-        self.skipped: set[str] = set()  # text files with a line that is too long
-        self.full = False
-
-    async def run(self, pattern: str, files: list[str]) -> None:
-        error = ""
-        for command in _commands(pattern):
-            error = await self._run_batches(command, files)
-            if not error or self.lines:
-                return
-        raise ToolError(f"pattern is not a valid regex: {error}. Put a backslash before a literal ( [ or {{.")
-
-    async def _run_batches(self, command: list[str], files: list[str]) -> str:
-        """Checks each batch for huge lines while the one before it is searched. Returns an error message, if any."""
-        loop = asyncio.get_running_loop()
-        checks = (loop.run_in_executor(None, _split_off_huge, self._root, batch) for batch in _batches(files))
-        check = next(checks, None)
-        while check and not self.full:
-            batch, huge = await check
-            check = next(checks, None)
-            self.skipped.update(self._workspace.name(path) for path in huge if self._may_show(path))
-            if batch and (error := await self._collect([*command, *batch])):
-                return error
-        return ""
-
-    async def _collect(self, command: list[str]) -> str:
-        """Runs one process, and returns its error message, if any."""
-        pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            *command, cwd=self._root, env={}, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, limit=2**20
-        )
-        assert process.stdout
-        try:
-            with contextlib.suppress(asyncio.IncompleteReadError, asyncio.LimitOverrunError):
-                while not self.full:
-                    file = await process.stdout.readuntil(b"\0")
-                    self._add(file[:-1], await process.stdout.readuntil(b"\n"))
-        finally:
-            if not process.stdout.at_eof():
-                with contextlib.suppress(ProcessLookupError):
-                    process.kill()
-            _, errors = await process.communicate()
-        return errors.decode(errors="replace").strip()[-300:]
-
-    def _may_show(self, path: Path) -> bool:
-        return not self._hidden(path) and _is_text(path)
-
-    def _add(self, file: bytes, match: bytes) -> None:
-        path = self._root / os.fsdecode(file)
-        if file not in self._shown:
-            self._shown[file] = self._may_show(path)
-        if not self._shown[file]:
-            return
-        number, _, text = match.decode(errors="replace").rstrip("\r\n").partition(":")
-        text = text.removeprefix("\ufeff")
-        line = f"{self._workspace.name(path)}:{number}:{text[:MAX_COLUMNS]}{'…' if len(text) > MAX_COLUMNS else ''}"
-        self._characters_left -= len(line) + 1
-        self.full = len(self.lines) == MAX_MATCHES or self._characters_left < 0
-        if not self.full:
-            self.lines.append(line)
+def _query(arguments: Json) -> Query:
+    pattern = clean(arguments["pattern"]).replace("\0", r"\x00")
+    if not 0 < len(pattern) <= MAX_PATTERN_CHARACTERS:
+        raise ToolError(f"pattern must have 1 to {MAX_PATTERN_CHARACTERS:,} characters.")
+    around = [arguments.get(name, 0) for name in ("context", "-A", "-B")]
+    if not all(0 <= lines <= MAX_CONTEXT for lines in around):
+        raise ToolError(f"context must be between 0 and {MAX_CONTEXT} lines. For more, use read_file.")
+    limit = arguments.get("head_limit", 0)
+    return Query(
+        pattern=pattern,
+        ignore_case=arguments.get("ignore_case", False),
+        context=max(around),
+        output=arguments.get("output_mode", "content"),
+        limit=limit if 0 < limit < MAX_MATCHES else MAX_MATCHES,
+    )
 
 
-def _commands(pattern: str) -> Iterator[list[str]]:
-    """ripgrep first. The fallback also takes what ripgrep refuses, such as look-ahead."""
-    count, columns = MAX_MATCHES + 1, 4 * MAX_COLUMNS + 4
-    if ripgrep := shutil.which("rg"):
-        options = (
-            "--no-config --no-messages --no-mmap --threads=1 --text --crlf --null --with-filename --line-number "
-            f"--no-heading --color=never --max-count={count} --max-columns={columns} --max-columns-preview"
-        )
-        yield [os.path.abspath(ripgrep), *options.split(), f"--regexp={pattern}", "--"]
-    script = str(Path(__file__).parent / "files" / "line_search.py")
-    yield [sys.executable, "-I", "-S", "-Xutf8", script, str(int(MAX_SECONDS) + 5), str(count), str(columns), pattern]
-
-
-def _batches(files: list[str]) -> Iterator[list[str]]:
-    batch: list[str] = []
-    size = 0
-    for file in files:
-        batch.append(f"./{file}")  # a file called - is not standard input
-        if (size := size + len(os.fsencode(file)) + 11) > _ARGUMENT_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-def _is_text(path: Path) -> bool:
-    sample = read_regular(path, SAMPLE_BYTES)
-    return sample is not None and not Codec.for_file(sample).is_binary(sample)
-
-
-def _split_off_huge(root: Path, files: list[str]) -> tuple[list[str], list[Path]]:
-    """The files that can be searched, and those with a huge line."""
-    prefix = os.path.join(root, "")
-    huge = {file for file in files if _has_huge_line(prefix + file)}
-    return [file for file in files if file not in huge], [root / file for file in huge]
-
-
-def _has_huge_line(path: str) -> bool:
-    """Reads one line at intervals, which finds every line of twice the limit, and none below the limit."""
-    try:
-        if (size := os.stat(path).st_size) > 2 * MAX_LINE_BYTES:
-            with open(path, "rb") as file:
-                for offset in range(0, size, MAX_LINE_BYTES):
-                    file.seek(offset)
-                    if len(file.readline(MAX_LINE_BYTES)) == MAX_LINE_BYTES:
-                        return True
-    except OSError:
-        pass  # the searcher skips it too
-    return False
+def _notes(found: Search) -> list[str]:
+    notes = []
+    if found.full:
+        notes.append(f"[Only the first {found.matches} matches. Narrow the pattern, the path or the glob.]")
+    if found.binary:
+        notes.append(f"[Binary files that match: {one_line(', '.join(found.binary))}]")
+    if found.too_long:
+        names = one_line(", ".join(sorted(found.too_long)))
+        notes.append(f"[Not searched, because of lines over {MAX_LINE_BYTES // 10**6} MB: {names}]")
+    return notes

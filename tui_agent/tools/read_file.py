@@ -19,20 +19,20 @@ DEFAULT_LINES = 2000
 MAX_LINE_CHARACTERS = 10_000
 MAX_IMAGE_BYTES = 64_000_000
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-_PAGE_CHARACTERS = MAX_RESULT_CHARACTERS - 500  # the rest is for the closing notes
+_PAGE_CHARACTERS = MAX_RESULT_CHARACTERS - 1000  # the rest is for the closing notes
 
 
 class ReadFile(FileTool):
     spec = specs.READ_FILE
     description = (
-        "Read a text file, as numbered lines, or see an image (PNG, JPEG, GIF, WebP). "
+        "Read a text file or notebook, as numbered lines, or see an image (PNG, JPEG, GIF, WebP). "
         "Paths are relative to the project, or absolute."
     )
     schema = object_schema(
         {"path": {"type": "string"}},
         {
             "offset": {"type": "integer", "description": "First line, from 1"},
-            "limit": {"type": "integer", "description": f"Lines; default {DEFAULT_LINES}"},
+            "limit": {"type": "integer", "description": f"How many lines; default {DEFAULT_LINES}"},
             "encoding": ENCODING_SCHEMA,
         },
     )
@@ -53,15 +53,25 @@ class ReadFile(FileTool):
             both = (range(max(a.start, b.start), min(a.stop, b.stop)) for a in earlier.unread for b in seen.unread)
             seen = Seen(seen.digest, tuple(filter(None, both)))
         self.workspace.mark_seen(call, path, seen)
+        if self.workspace.to_host(path) != path:
+            return result._replace(
+                text=f"{result.text}\n[This is in the user's /tmp, which confined commands do not see.]"
+            )
         return result
 
     def _read(self, path: Path, offset: int, limit: int, encoding: str | None) -> tuple[Seen, ToolResult]:
+        from tui_agent.tools.files.notebook import HOW_TO_EDIT, Notebook
+
         unread: list[range] = []
         name = self.workspace.name(path)
         stored = disk.load(path, name, MAX_IMAGE_BYTES if _has_image_suffix(path) else disk.MAX_FILE_BYTES)
         if not stored.status:
-            raise ToolError(f"{name} does not exist. Find the file with glob.")
-        if document := Document.parse(stored.data, Codec.for_file(stored.data, encoding)):
+            raise ToolError(self.workspace.describe_missing(path))
+        document = Document.parse(stored.data, Codec.for_file(stored.data, encoding))
+        if document and (notebook := Notebook.parse(name, document.text)):
+            result, unread = _page(Document.from_text(notebook.text(with_outputs=True), Codec()), offset, limit)
+            result = result._replace(text=f"{result.text}\n{HOW_TO_EDIT}")
+        elif document:
             result, unread = _page(document, offset, limit)
         elif images.image_format(stored.data):
             block, size = images.prepare(stored.data, f"The image {name}")
@@ -83,7 +93,9 @@ def _page(document: Document, offset: int, limit: int) -> tuple[ToolResult, list
         return ToolResult("[The file is empty.]", summary="empty"), []
     lines = document.text.removesuffix("\n").split("\n")
     if offset > len(lines):
-        raise ToolError(f"offset {offset} is past the end: the file has {counted(len(lines), 'line')}.")
+        raise ToolError(
+            f"offset {offset} is past the end: the file has {counted(len(lines), 'line')}. Give a lower one."
+        )
     shown: list[str] = []
     cut = []
     room = _PAGE_CHARACTERS

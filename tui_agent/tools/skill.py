@@ -12,6 +12,7 @@ class Skill(Tool):
     spec = specs.SKILL
     description = "Load the instructions of a listed skill."
     schema = object_schema({"name": {"type": "string"}})
+    argument_aliases = {"skill": "name"}
     side_by_side = True
 
     def __init__(self, load: Callable[[str], str]) -> None:

@@ -14,8 +14,9 @@ class Subagent(Tool):
         "It sees only `prompt` and returns its report. Several in one reply run side by side."
     )
     schema = object_schema(
-        {"description": {"type": "string", "description": "A few words"}, "prompt": {"type": "string"}}
+        {"description": {"type": "string", "description": "A title of a few words"}, "prompt": {"type": "string"}}
     )
+    unlisted_arguments = {"subagent_type": {"enum": ["general-purpose"]}}
     side_by_side = True
     may_change = True
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import re
 import warnings
+from collections.abc import Callable
 
 from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, object_schema
 from tui_agent.system.spawn import spawn
+from tui_agent.system.text import Json
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tasks.wording import for_the_model, state_of
 from tui_agent.tools import specs
@@ -26,14 +29,22 @@ class TaskOutput(Tool):
     schema = object_schema(
         {"task_id": {"type": "string"}},
         {
-            "wait": {"type": "number", "description": f"Seconds. Default {DEFAULT_WAIT}; 0 returns at once"},
+            "wait": {"type": "number", "description": f"Seconds; default {DEFAULT_WAIT}. 0 returns at once"},
             "until": {"type": "string", "description": "Regex to await in the unread output"},
         },
     )
+    argument_aliases = dict.fromkeys(("shell_id", "bash_id", "id"), "task_id")
+    unlisted_arguments = {"block": {"type": "boolean"}, "timeout": {"type": "number"}}
     side_by_side = True
 
-    def __init__(self, registry: TaskRegistry) -> None:
+    def __init__(self, registry: TaskRegistry, longest_wait: Callable[[], float] = lambda: math.inf) -> None:
         self._registry = registry
+        self._longest_wait = longest_wait
+
+    def adapt(self, arguments: Json, called_as: str) -> Json:
+        if "wait" not in arguments and isinstance(arguments.get("timeout"), int | float):
+            arguments["wait"] = arguments.pop("timeout") / (1000 if called_as in self.spec.aliases else 1)
+        return arguments | ({"wait": 0} if arguments.get("block") is False else {})
 
     def action(self, call: Call) -> Action:
         return Action(self.name, "internal", call.arguments["task_id"])
@@ -47,6 +58,7 @@ class TaskOutput(Tool):
         wait = DEFAULT_WAIT if wait is None else wait
         if not 0 <= wait <= MAX_WAIT:
             raise ToolError(f"wait is in seconds, and must be between 0 and {MAX_WAIT}.")
+        wait = min(wait, round(self._longest_wait() + 0.1, 1))
         if until:
             _check_pattern(until)
         waiting, listening = spawn(self._registry.wait(task_id, wait, until)), spawn(call.wait_for_user())
@@ -66,7 +78,8 @@ class TaskOutput(Tool):
             heading += "; the wait ended early, so that you can hear the user"
         elif wait and task.status == "running":
             heading += f" after {wait:g} s{'; `until` has not matched' if until else ''}"
-        return ToolResult(f"[{heading}]\n{self._registry.unread(task_id) or '(no new output)'}", summary=state_of(task))
+        output = await self._registry.unread(task_id)
+        return ToolResult(f"[{heading}]\n{output or '(no new output)'}", summary=state_of(task))
 
 
 def _check_pattern(pattern: str) -> None:

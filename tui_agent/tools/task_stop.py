@@ -12,6 +12,7 @@ class TaskStop(Tool):
     spec = specs.TASK_STOP
     description = "Stops a background task and every process that it started."
     schema = object_schema({"task_id": {"type": "string"}})
+    argument_aliases = dict.fromkeys(("shell_id", "bash_id", "id"), "task_id")
     may_change = True
 
     def __init__(self, registry: TaskRegistry) -> None:

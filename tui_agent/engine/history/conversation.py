@@ -40,7 +40,7 @@ class Knowledge:
     """What is in the model's history, noted so that nothing has to search it."""
 
     note_keys: frozenset[str] = frozenset()
-    planning: bool = False
+    facts: dict[str, str] = field(default_factory=dict)  # that notes have changed; a compaction restates them
     instructions_key: str = ""  # of the note that replaced the system prompt's instructions, if any
     pinned: tuple[tuple[str, str], ...] = ()  # by key, the texts that outlast a compaction
     unanswered: tuple[SentPrompt, ...] = ()
@@ -140,9 +140,9 @@ class Conversation:
     def _add_note(self, note: ev.Note) -> None:
         self.history.add_user([text_block(note.text)])
         self.known.note_keys |= {note.key}
-        if note.key.startswith("mode:"):
-            self.known.planning = note.key == "mode:plan"
-        elif note.key.startswith("instructions:"):
+        if note.facts:
+            self.known.facts = self.known.facts | note.facts
+        if note.key.startswith("instructions:"):
             self.known.instructions_key = note.key
 
     def _add_result(self, result: ev.ToolFinished) -> None:

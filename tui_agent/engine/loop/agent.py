@@ -10,11 +10,14 @@ from typing import NamedTuple, Protocol
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.conversation import Conversation
-from tui_agent.engine.history.messages import CHARACTERS_PER_TOKEN, CONTINUE, calls_of, encode, image_bytes
+from tui_agent.engine.history.messages import CHARACTERS_PER_TOKEN, CONTINUE, calls_of, image_bytes
+from tui_agent.engine.loop.arguments import normalized
 from tui_agent.engine.loop.compaction import COMPACT_AT, Compaction
 from tui_agent.engine.loop.gate import Gate, finished
 from tui_agent.engine.loop.hooks import StopTurn
 from tui_agent.engine.loop.instructions import add_folder_instructions
+from tui_agent.engine.loop.progress import LOOP, Progress, stall_in
+from tui_agent.engine.loop.repetition import RepetitionGuard, ReplyLooped
 from tui_agent.engine.loop.retry import request_reply
 from tui_agent.engine.loop.steering import Steering
 from tui_agent.engine.model import Model, ModelError, Reply, Request
@@ -23,8 +26,6 @@ from tui_agent.engine.state import SessionState, fixed_characters
 from tui_agent.engine.tool import Tool, ToolResult
 from tui_agent.system.text import Json, counted
 
-WARN_AFTER_REPEATS = 3
-STOP_AFTER_REPEATS = 6
 MAX_SIDE_BY_SIDE = 8
 MAX_REQUEST_BYTES = 30_000_000  # Anthropic takes 32 MB
 DIED_IN_CALL = "The agent's process ended while this call ran. It may have had effects: check before repeating it."
@@ -84,35 +85,35 @@ class Agent:
         self._prepared = prepared
         self._tools = tools
         self._fixed_characters = fixed_characters(prepared)
-        self._failures: Counter[bytes] = Counter()
+        self._progress = Progress(driver.emit)
 
     async def run(self) -> None:
         while True:
             await self._driver.before_request()
             for note in self._driver.steering.catch_up():
                 self._emit(note)
-            reply = await self._reply()
+            try:
+                reply = await self._reply()
+            except ReplyLooped:
+                self._progress.stalled(LOOP)
+                continue
             self._emit(ev.AssistantMessage(reply.message))
-            calls = calls_of(reply.message["content"])
+            calls = [normalized(call, self._tools) for call in calls_of(reply.message["content"])]
             await self._run_calls(calls, reply.broken)
             stop_reason = reply.message["stop_reason"]
             if stop_reason == "refusal":
                 raise ModelRefused
             if stop_reason == "model_context_window_exceeded":
-                self._count_failure(b"window")
+                self._progress.failed(b"window")
                 await self.compact()
             elif stop_reason == "pause_turn":
-                self._count_failure(b"pause")
-            elif not calls:
-                self._explain_ending(reply.message)
-                if not await self._driver.should_continue():
-                    return
-
-    def _explain_ending(self, message: Json) -> None:
-        if message["stop_reason"] == "max_tokens":
-            self._emit(ev.Notice("The reply reached the output limit. Ask the model to continue.", "warning"))
-        elif not any(block.get("text", "").strip() for block in message["content"]):
-            self._emit(ev.Notice("The model ended its turn without a word."))
+                self._progress.failed(b"pause")
+            elif calls:
+                continue
+            elif stall := stall_in(reply.message, self._tools):
+                self._progress.stalled(stall)
+            elif not await self._driver.should_continue():
+                return
 
     def _request(self) -> Request:
         state, prepared = self._state, self._prepared
@@ -130,7 +131,7 @@ class Agent:
             if self._conversation.history.awaits_user:
                 self._emit(ev.Note(CONTINUE))
             try:
-                return await request_reply(self._model, self._request(), self._emit)
+                return await request_reply(self._model, self._request(), RepetitionGuard(self._emit).emit)
             except ModelError as error:
                 if error.fault == "overflow" and self._halve_images(str(error)):
                     continue  # a gateway may take fewer bytes, or fewer images
@@ -233,34 +234,19 @@ class Agent:
     async def _run_call(self, call: Json, broken: dict[str, str]) -> None:
         if problem := broken.get(call["id"]):
             self._emit(finished(call, ToolResult(problem, "error", "incomplete, not run"), self._tools))
-            return self._count_failure(b"incomplete")
+            return self._progress.failed(b"incomplete")
         result, action = await self._gate.run(
             call, self._tools, self._emit, steering=self._driver.steering, asker=self._driver.name
         )
-        if result.outcome == "ok":
-            self._failures.clear()
-        elif result.outcome != "cancelled":
-            self._count_failure(encode([call["name"], call["input"]]))
+        self._progress.called(call, result)
         if action:
             add_folder_instructions(action, self._guidance, self._conversation, self._emit)
         return None
 
-    def _count_failure(self, what: bytes) -> None:
-        self._failures[what] += 1
-        if self._failures[what] >= STOP_AFTER_REPEATS:
-            raise StopTurn(
-                "limit", f"The model repeated one failing step {STOP_AFTER_REPEATS} times. Tell it another way."
-            )
-        if self._failures[what] == WARN_AFTER_REPEATS:
-            warning = (
-                "times in a row. Repeating it will end your turn: change your approach, or explain what blocks you"
-            )
-            self._emit(ev.Note(f"[The same call has failed {WARN_AFTER_REPEATS} {warning}.]"))
-
 
 def close_open_calls(conversation: Conversation, tools: Mapping[str, Tool], emit: ev.Emit, not_run: str) -> None:
     """Gives each call that has no result one that says whether it ran."""
-    for call in list(conversation.history.open_calls.values()):
+    for call in [normalized(call, tools) for call in conversation.history.open_calls.values()]:
         if call["id"] in conversation.started_calls:
             emit(finished(call, ToolResult(DIED_IN_CALL, "cancelled", "interrupted"), tools))
         else:

@@ -12,20 +12,19 @@ from pathlib import Path
 from tui_agent.engine import events as ev
 from tui_agent.engine.checkpointer import Checkpointer
 from tui_agent.engine.loop.approvals import Approvals
+from tui_agent.engine.loop.arguments import check_arguments
+from tui_agent.engine.loop.cards import approval_card
 from tui_agent.engine.loop.hooks import HookRunner, StopTurn, stop_if_asked
 from tui_agent.engine.loop.steering import Steering
-from tui_agent.engine.loop.validation import checked_arguments
 from tui_agent.engine.ports import Policy, Secrets, Verdict
 from tui_agent.engine.state import SessionState
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Action, Call, Tool, ToolError, ToolResult, subject_of
 from tui_agent.errors import UserError
-from tui_agent.protocol.status import Card
 from tui_agent.system.log import describe_bug
-from tui_agent.system.text import Json, clean, clip, one_line, visible_name
+from tui_agent.system.text import Json, clean, clip
 
 NOT_RUN = ToolResult("Cancelled before it ran. Nothing was changed.", "cancelled", "not run")
 _CHANGING = ("write", "command", "external")
-_TITLES = {"command": "Run command", "write": "Change file", "read": "Read", "fetch": "Fetch"}
 
 
 class Denied(ToolError):
@@ -73,6 +72,7 @@ class Gate:
     hooks: HookRunner
     checkpointer: Checkpointer
     emit: ev.Emit
+    sandbox_works: Callable[[], bool]  # blocks the first time
 
     async def run(
         self,
@@ -144,11 +144,17 @@ class Gate:
             emit(event)
         return event, action
 
+    def offered(self, tools: Mapping[str, Tool]) -> list[Tool]:
+        """Without those that could never run. A call of one still gets the reason."""
+        usable = (tool for tool in tools.values() if self.approvals.attended or not tool.needs_person)
+        return [tool for tool in usable if not self.policy.forbids(tool.name)]
+
     def _validate(self, call: Call, tools: Mapping[str, Tool]) -> Tool:
         if (tool := tools.get(call.name)) is None:
-            raise ToolError(f"There is no tool named {call.name}. The tools are: {', '.join(tools)}.")
+            offered = ", ".join(tool.name for tool in self.offered(tools))
+            raise ToolError(f"There is no tool named {call.name}. The tools are: {offered}.")
         if tool.spec.kind != "external":  # its server checks its own, richer schemas
-            call.arguments = checked_arguments(call.arguments, tool.schema)
+            check_arguments(call.arguments, tool)
         call.authorize = functools.partial(self._authorize_follow_up, call_id=call.id, asker=call.asker)
         return tool
 
@@ -161,13 +167,17 @@ class Gate:
                 )
 
     def _checkpointed(self, action: Action, call: Call) -> contextlib.AbstractAsyncContextManager[None]:
-        if call.by_user or action.kind not in _CHANGING:
+        writes = action.kind == "write"
+        if call.by_user or action.kind not in _CHANGING or (writes and self.policy.is_temporary(action.target)):
             return contextlib.nullcontext()
-        return self.checkpointer.changing(action.target if action.kind == "write" else "")
+        return self.checkpointer.changing([action.target] if writes else call.edits)
 
     def _would_change(self, tool: Tool, action: Action) -> bool:
-        """What plan mode would refuse."""
-        return tool.may_change or (action.kind in _CHANGING and self.policy.judge(action, "plan").decision == "deny")
+        """What plan mode would not let pass."""
+        if tool.may_change or action.kind not in _CHANGING:
+            return tool.may_change
+        verdict = self.policy.judge(action, "plan")
+        return verdict.decision == "deny" or verdict.once_only
 
     async def _authorize(self, tool: Tool, call: Call, action: Action, check_steering: Callable[[], None]) -> bool:
         """Raises Denied unless the call may run. True if the user has just said so on its card."""
@@ -187,6 +197,7 @@ class Gate:
         waived = call.by_user or (hooks.permission == "allow" and verdict.grants)
         if hooks.permission != "ask" and (verdict.decision != "ask" or waived):
             call.approved = bool(waived) or verdict.by_rule or self.state.mode == "bypassPermissions"
+            call.edits = verdict.edits
             return False
         async with self.approvals.prompt_lock:
             check_steering()
@@ -223,16 +234,16 @@ class Gate:
 
     async def _ask_unless_granted(self, action: Action, sandbox: bool, diff: str, call: Call) -> bool:
         verdict = self._judge(action, sandbox)  # the card before this one may have granted it
-        if verdict.decision == "ask":
-            await self._ask(action, verdict, diff, call)
-        return verdict.decision == "ask"
+        call.edits = verdict.edits
+        return verdict.decision == "ask" and await self._ask(action, verdict, diff, call)
 
-    async def _ask(self, action: Action, verdict: Verdict, diff: str, call: Call, by_hook: bool = False) -> None:
+    async def _ask(self, action: Action, verdict: Verdict, diff: str, call: Call, by_hook: bool = False) -> bool:
+        """False if the user chose the sandbox, which is no approval of the command itself."""
         if not self.approvals.attended:
             raise Denied(
                 f"this needs an approval ({verdict.reason}) and nobody is there to give one.",
                 advice="Go on without it.",
-                needs_rule=not (by_hook or (action.leaves_sandbox and self.state.sandbox)),
+                needs_rule=not (by_hook or verdict.once_only or (action.leaves_sandbox and self.state.sandbox)),
             )
 
         def passes_now() -> bool:
@@ -240,8 +251,15 @@ class Gate:
                 return action.kind == "write" and not by_hook and self._judge(action, False).decision == "allow"
             return False
 
-        answer = await self.approvals.ask(self._card(action, verdict, diff, call), passes_now)
-        if answer.choice == "no":
+        card = approval_card(action, verdict, diff, call, self.project)
+        if action.kind == "command" and not (by_hook or call.confined or action.leaves_sandbox):
+            card = card.replace(offers_sandbox=await asyncio.to_thread(self._would_pass_confined, action))
+        answer = await self.approvals.ask(card, passes_now)
+        if answer.choice == "sandbox" and card.offers_sandbox:
+            self.emit(ev.SettingsChanged(sandbox=True))
+            call.confined = True
+            return False
+        if answer.choice in ("no", "sandbox"):
             advice = f"Their reason: {answer.text}" if answer.text else "Do not try it another way; ask what they want."
             denied = Denied("the user said no.", advice=advice)
             denied.result = denied.result._replace(
@@ -251,30 +269,11 @@ class Gate:
         if answer.choice == "always":
             for rule in verdict.grants:
                 self.emit(ev.RuleGranted(rule))
+        return True
 
-    def _card(self, action: Action, verdict: Verdict, diff: str, call: Call) -> Card:
-        body = action.target
-        if action.kind in ("read", "write") and Path(body).is_relative_to(self.project):
-            body = str(Path(body).relative_to(self.project))
-        if action.kind in ("read", "write"):
-            body = visible_name(body)
-        title = _TITLES.get(action.kind, f"Use {action.tool}")
-        if call.arguments.get("run_in_background") is True:
-            title += " in the background"
-        if call.asker:
-            title += f" · {one_line(call.asker, 20)}"
-        return Card(
-            id="",
-            kind="approval",
-            title=title,
-            body=body,
-            diff=diff,
-            reason=action.cause or verdict.reason,
-            warning=verdict.warning,
-            grants=verdict.grants,
-            call_id=call.id,
-            language="bash" if action.kind == "command" else "",
-        )
+    def _would_pass_confined(self, action: Action) -> bool:
+        verdict = self.policy.judge(action, self.state.mode, self.state.grants, confined=True)
+        return verdict.decision == "allow" and self.sandbox_works()
 
     def _failure(self, error: Exception, action: Action | None) -> ToolResult:
         if isinstance(error, Denied):

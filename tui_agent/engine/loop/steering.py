@@ -24,7 +24,7 @@ class Steering:
         self._approvals = approvals
         self._conversation = conversation
         self._heard = {prompt.id for prompt in self._state.conversation.latest_prompts}
-        self._heard_refusals = len(approvals.refusals)
+        self._heard_refusals = self._earlier_refusals = len(approvals.refusals)
         self._block_reason = ""  # why the rest of this reply may change nothing
 
     def catch_up(self) -> list[ev.Note]:
@@ -43,6 +43,11 @@ class Steering:
 
     def note_answer(self) -> None:
         self._block_reason = self._block_reason or _AFTER_ANSWER
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether the user has said no to anything since this agent began."""
+        return len(self._approvals.refusals) > self._earlier_refusals
 
     @property
     def blocks_changes(self) -> bool:

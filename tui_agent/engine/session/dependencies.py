@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tui_agent.engine.model import Model
-from tui_agent.engine.ports import Checkpoints, Guidance, Hooks, Policy, Secrets, Tasks, ToolServers
+from tui_agent.engine.ports import Checkpoints, Guidance, Hooks, Policy, Secrets, Surroundings, Tasks, ToolServers
 from tui_agent.engine.recorder import Journal
 from tui_agent.protocol.values import RunOptions
 
@@ -23,7 +23,9 @@ class Dependencies:
     tasks: Tasks
     checkpoints: Checkpoints
     guidance: Guidance
+    surroundings: Surroundings
     check_sandbox: Callable[[], None]  # raises UserError where there is none
+    sandbox_works: Callable[[], bool]
     recover_writes: Callable[[], list[Path]]  # those that a crash cut short
     prune: Callable[[], Coroutine[Any, Any, None]]  # old logs and checkpoints, if that is due
     options: RunOptions

@@ -8,8 +8,11 @@ from pathlib import Path
 
 from tui_agent.engine import events as ev
 from tui_agent.engine import prompts
+from tui_agent.engine.loop.gate import Gate
+from tui_agent.engine.model import Model
 from tui_agent.engine.ports import Guidance, ToolServers
 from tui_agent.engine.recorder import Recorder
+from tui_agent.engine.session.briefing import Briefing
 from tui_agent.engine.tool import Tool
 from tui_agent.protocol.values import RunOptions
 from tui_agent.system.text import clean
@@ -23,18 +26,25 @@ class Preparation:
     guidance: Guidance
     servers: ToolServers | None
     tools: dict[str, Tool]
+    gate: Gate
+    model: Model
+    briefing: Briefing
     _reported: set[object] = field(default_factory=set)
 
     async def prepare(self) -> ev.SystemPrepared:
-        """Keeps the session's system prompt and tools wherever it can: a change costs the cache and all thinking."""
+        """Keeps the session's system prompt and tools wherever it can: a change costs the cache, and bound thinking."""
         if self.servers:
             await self._add_server_tools(self.servers)
-        emit, earlier = self.recorder.emit, self.recorder.state.prepared
-        prepared = ev.SystemPrepared(self._system_prompt(earlier), [tool.definition for tool in self.tools.values()])
+        emit, state = self.recorder.emit, self.recorder.state
+        earlier, offered = state.prepared, self.gate.offered(self.tools)
+        system, facts = await self._system_prompt(earlier)
+        prepared = ev.SystemPrepared(system, [tool.definition for tool in offered], facts)
         if earlier and prepared.system == earlier.system and all(tool in earlier.tools for tool in prepared.tools):
-            return earlier
+            withheld = self.tools.keys() - {tool.name for tool in offered}
+            if withheld.isdisjoint(tool["name"] for tool in earlier.tools):
+                return earlier
         emit(prepared)
-        if earlier:
+        if earlier and self.model.binds_thinking(state.model):
             emit(ev.BlocksStripped("thinking"))
         return prepared
 
@@ -53,14 +63,16 @@ class Preparation:
                 self._reported.add(server)
                 self.recorder.emit(ev.Notice(f"The MCP server {server.name} failed: {server.detail}", "warning"))
 
-    def _system_prompt(self, earlier: ev.SystemPrepared | None) -> str:
+    async def _system_prompt(self, earlier: ev.SystemPrepared | None) -> tuple[str, dict[str, str]]:
+        """With the facts that it states."""
         instructions = clean(self.guidance.system_text())
         wanted = (self.options.system_prompt, self.options.append_system_prompt)
         if not (earlier and all(text in earlier.system for text in wanted if text)):
-            return clean(prompts.system_prompt(self.project, instructions, *wanted))
+            briefing, facts = await self.briefing.opening() if self.options.system_prompt is None else ("", {})
+            return clean(prompts.system_prompt(self.project, briefing, instructions, *wanted)), facts
         key = f"instructions:{zlib.crc32(instructions.encode())}"
         known_key = self.recorder.state.conversation.known.instructions_key
         if key != known_key and (known_key or instructions not in earlier.system):
             note = f"[The project's instructions have changed. They are now:]\n{instructions}"
             self.recorder.emit(ev.Note(note, key))
-        return earlier.system
+        return earlier.system, earlier.facts

@@ -16,6 +16,7 @@ from tui_agent.engine.loop.hooks import HookRunner, StopTurn
 from tui_agent.engine.loop.steering import Steering
 from tui_agent.engine.model import ModelError
 from tui_agent.engine.recorder import Recorder
+from tui_agent.engine.session.briefing import Briefing
 from tui_agent.engine.session.delivery import Delivery
 from tui_agent.engine.session.dependencies import Dependencies
 from tui_agent.engine.session.limits import RunLimits
@@ -66,8 +67,9 @@ class Session:
         self.approvals = Approvals(emit, deps.options.attended, self.checkpointer.pause)
         self.queue = PromptQueue(state, emit, guidance, self._on_queued)
         self._hooks = HookRunner(deps.hooks, emit, self._hook_fields)
-        self._limits = RunLimits(deps.options, state)
-        gate = Gate(
+        self.limits = RunLimits(deps.options, state)
+        self._briefing = Briefing(state=state, options=deps.options, surroundings=deps.surroundings)
+        self.gate = gate = Gate(
             project=project,
             state=state,
             policy=deps.policy,
@@ -76,6 +78,7 @@ class Session:
             hooks=self._hooks,
             checkpointer=self.checkpointer,
             emit=emit,
+            sandbox_works=deps.sandbox_works,
         )
         self.commands = UserCommands(recorder, self.queue, gate, self.checkpointer, tools)
         self.scheduler = Scheduler(state, emit, self.queue, self.commands, deps.tasks)
@@ -86,21 +89,26 @@ class Session:
             guidance=guidance,
             servers=deps.servers,
             tools=tools,
+            gate=gate,
+            model=deps.model,
+            briefing=self._briefing,
         )
         self._services = AgentServices(deps.model, gate, guidance, state, deps.tasks.save_text)
         self._delivery = Delivery(
             project=project, state=state, emit=emit, hooks=self._hooks, gate=gate, tools=tools, guidance=guidance
         )
         self._task_reports = TaskReports(
-            state=state, emit=emit, tasks=deps.tasks, secrets=deps.secrets, wakes=deps.wake and self._starts_turns
+            state=state, tasks=deps.tasks, secrets=deps.secrets, wakes=deps.wake and self._starts_turns
         )
         self.subagents = Subagents(
             recorder=recorder,
             approvals=self.approvals,
             services=self._services,
             tools=tools,
-            limits=self._limits,
+            limits=self.limits,
             delivery=self._delivery,
+            briefing=self._briefing,
+            task_reports=self._task_reports,
         )
 
     def _new_turn(self) -> Turn:
@@ -111,11 +119,12 @@ class Session:
             services=self._services,
             tools=self.tools,
             preparation=self.preparation,
+            briefing=self._briefing,
             queue=self.queue,
             delivery=self._delivery,
             commands=self.commands,
             task_reports=self._task_reports,
-            limits=self._limits,
+            limits=self.limits,
             hooks=self._hooks,
             checkpointer=self.checkpointer,
             undo=self.undo,
@@ -173,7 +182,7 @@ class Session:
             await asyncio.to_thread(self.dependencies.check_sandbox)
         self.emit(ev.SettingsChanged(sandbox=on))
 
-    async def close(self, keep_tasks: bool = False) -> None:
+    async def close(self, keep_tasks: bool = False, keep_services: bool = False) -> None:
         """Queued messages stay in the journal, for the next resume."""
         if self._closing:
             return
@@ -185,7 +194,7 @@ class Session:
             await self.idle()
             await self.commands.wait_for_cancelled()
             self.queue.flush_notes()
-            await self.tasks.close(keep_tasks)
+            await self.tasks.close(keep_tasks, keep_services)
             await self.undo.close()
             if deps.servers:
                 await deps.servers.close()

@@ -17,8 +17,10 @@ from tui_agent.engine.loop.hooks import StopTurn
 from tui_agent.engine.loop.steering import Steering
 from tui_agent.engine.model import ModelError
 from tui_agent.engine.recorder import Recorder
+from tui_agent.engine.session.briefing import Briefing, changes
 from tui_agent.engine.session.delivery import Delivery
 from tui_agent.engine.session.limits import RunLimits
+from tui_agent.engine.session.task_reports import TaskReports
 from tui_agent.engine.tool import Call, Tool, ToolResult
 from tui_agent.system.text import counted
 
@@ -33,15 +35,16 @@ class Subagents:
     tools: Mapping[str, Tool]
     limits: RunLimits
     delivery: Delivery
+    briefing: Briefing
+    task_reports: TaskReports
 
     async def run(self, call: Call, name: str, task: str) -> ToolResult:
         state, run = self.recorder.state, SubagentRun(self, call.id, name)
         tools = {key: tool for key, tool in self.tools.items() if not tool.spec.main_agent_only}
         system = (state.prepared.system if state.prepared else "") + prompts.SUBAGENT
-        planning = [text_block("[Plan mode is on: change nothing.]")] if state.mode == "plan" else []
         run.emit(ev.TurnStarted(call.id))
-        run.emit(ev.UserMessage(call.id, task, [text_block(task), *planning]))
-        prepared = ev.SystemPrepared(system, [tool.definition for tool in tools.values()])
+        run.emit(ev.UserMessage(call.id, task, [text_block(task)]))
+        prepared = ev.SystemPrepared(system, [tool.definition for tool in self.services.gate.offered(tools)])
         try:
             await Agent(self.services, run, run.conversation, prepared, tools).run()
         except asyncio.CancelledError:
@@ -53,7 +56,9 @@ class Subagents:
             return ToolResult(f"The subagent stopped early: {error}\n{run.report}", "error", "stopped early")
         finally:
             close_open_calls(run.conversation, tools, run.emit, NOT_RUN.text)
-        return ToolResult(run.report or "The subagent gave no report.", summary=counted(run.steps, "step"))
+        left = [task.id for task in self.task_reports.running() if task.id in run.tasks]
+        note = f"\n[It left background tasks running: {', '.join(left)}.]" if left else ""
+        return ToolResult(run.report + note, summary=counted(run.steps, "step"))
 
 
 class SubagentRun:
@@ -65,6 +70,8 @@ class SubagentRun:
         self.steering = Steering(subagents.recorder, subagents.approvals, self.conversation)
         self.steps = 0
         self.report = ""
+        self.tasks: set[str] = set()  # those that it started
+        self._cut_off = False
         self._subagents = subagents
         self._call_id = call_id
 
@@ -72,7 +79,12 @@ class SubagentRun:
         if ev.is_record(event):
             self.conversation.apply(event)
         if isinstance(event, ev.AssistantMessage):
-            self.report = text_of(event.message["content"]) or self.report
+            text = text_of(event.message["content"])
+            self.report = self.report + text if self._cut_off else text or self.report
+            self._cut_off = event.message["stop_reason"] == "max_tokens"
+        elif isinstance(event, ev.ToolFinished):
+            self._cut_off = False
+            self.tasks.add(event.task)
         self._subagents.recorder.emit(ev.SubagentEvent(self._call_id, event))
 
     async def before_request(self) -> None:
@@ -81,9 +93,12 @@ class SubagentRun:
         if self.steps > MAX_STEPS:
             raise StopTurn("limit", f"It reached its limit of {MAX_STEPS} steps.")
         await self._subagents.delivery.deliver_waiting()
+        await self._subagents.briefing.update(self.conversation, self.emit)
+        await self._subagents.task_reports.send(self.emit, only=self.tasks)
+        self._subagents.limits.warn_of_deadline(self.conversation, self.emit)
 
     async def should_continue(self) -> bool:
         return False
 
     def compaction_context(self) -> str:
-        return ""
+        return changes(self.conversation.known.facts)

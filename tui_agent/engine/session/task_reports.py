@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Container
 from dataclasses import dataclass
 
 from tui_agent.engine import events as ev
@@ -16,7 +17,6 @@ from tui_agent.system.text import clean
 @dataclass(kw_only=True, eq=False, repr=False)
 class TaskReports:
     state: SessionState
-    emit: ev.Emit
     tasks: Tasks
     secrets: Secrets
     wakes: bool  # a task that ends starts a turn
@@ -27,13 +27,16 @@ class TaskReports:
     def should_wake(self) -> bool:
         return self.wakes and bool(self._unreported())
 
-    async def send(self) -> None:
+    async def send(self, emit: ev.Emit, only: Container[str] | None = None) -> None:
+        """A subagent hears `only` of the tasks that it started."""
         for task in self._unreported():
-            output = self.tasks.tail(task.id, 10 * prompts.SUMMARY_CHARACTERS)  # masked before it is cut
+            if only is not None and task.id not in only:
+                continue
+            output = self.tasks.unread_tail(task.id, 10 * prompts.SUMMARY_CHARACTERS)  # masked before it is cut
             if self.state.mode != "bypassPermissions":
                 await asyncio.to_thread(self.secrets.refresh)
                 output = self.secrets.mask(output)
-            self.emit(ev.Note(clean(prompts.task_notification(task, output)), f"task:{task.id}"))
+            emit(ev.Note(clean(prompts.task_notification(task, output)), f"task:{task.id}"))
 
     def _unreported(self) -> list[TaskInfo]:
         ended = (task for task in self.tasks.background() if task.status != "running")

@@ -14,6 +14,7 @@ from tui_agent.engine.checkpointer import Checkpointer
 from tui_agent.engine.loop.agent import Agent, AgentServices, ModelRefused
 from tui_agent.engine.loop.hooks import HookRunner, StopTurn, stop_if_asked
 from tui_agent.engine.loop.steering import Steering
+from tui_agent.engine.session.briefing import Briefing, changes
 from tui_agent.engine.session.delivery import Delivery
 from tui_agent.engine.session.limits import RunLimits
 from tui_agent.engine.session.preparation import Preparation
@@ -24,7 +25,7 @@ from tui_agent.engine.session.user_commands import UserCommands
 from tui_agent.engine.state import SessionState, notified_tasks
 from tui_agent.engine.tool import Tool
 from tui_agent.errors import UserError
-from tui_agent.system.text import clean, one_draft, one_line
+from tui_agent.system.text import clean, counted, one_draft, one_line
 
 MAX_STOP_BLOCKS = 8
 
@@ -37,6 +38,7 @@ class Turn:
     services: AgentServices
     tools: Mapping[str, Tool]
     preparation: Preparation
+    briefing: Briefing
     queue: PromptQueue
     delivery: Delivery
     commands: UserCommands
@@ -51,6 +53,8 @@ class Turn:
         self.reached_model = False
         self._requests = 0
         self._stop_blocks = 0
+        self._todos_before = self.state.conversation.todos
+        self._reminded = False
         self._agent: Agent | None = None
         self._began = time.monotonic()
         self._dollars_before = self.state.usage.dollars
@@ -86,12 +90,27 @@ class Turn:
         self._requests += 1
         await self._deliver_queue()
         self.queue.flush_notes()
-        planning = self.state.mode == "plan"
-        if planning != self.state.conversation.known.planning:
-            self.emit(ev.Note(prompts.PLAN_MODE if planning else prompts.PLAN_MODE_OVER, f"mode:{self.state.mode}"))
-        await self.task_reports.send()
+        await self.briefing.update(self.state.conversation, self.emit)
+        await self.task_reports.send(self.emit)
+        self.limits.warn_of_deadline(self.state.conversation, self.emit)
 
     async def should_continue(self) -> bool:
+        return self._remind_of_todos() or await self._run_stop_hooks()
+
+    def _remind_of_todos(self) -> bool:
+        """Once, for a list of this turn, and not when the model has a reason to wait."""
+        todos = self.state.conversation.todos
+        items = [f"- {todo['content']}" for todo in todos if todo["status"] != "completed"]
+        will_be_woken = self.task_reports.wakes and self.task_reports.running()
+        waits = self.state.mode == "plan" or self.steering.was_refused or will_be_woken
+        if not items or todos is self._todos_before or self._reminded or waits:
+            return False
+        self._reminded = True
+        self.emit(ev.Notice(f"The model stopped with {counted(len(items), 'open to-do')}, so it is reminded."))
+        self.emit(ev.Note(prompts.OPEN_TODOS.format(items="\n".join(items))))
+        return True
+
+    async def _run_stop_hooks(self) -> bool:
         if not self.hooks.wanted("Stop"):
             return False
         async with self.checkpointer.changing():  # it may be a formatter
@@ -111,9 +130,7 @@ class Turn:
         conversation, tasks = self.state.conversation, self.task_reports.running()
         lines = [f"Background task {task.id} is still running: {one_line(task.command)}" for task in tasks]
         lines += [f"To-do ({todo['status']}): {todo['content']}" for todo in conversation.todos]
-        if conversation.known.planning:
-            lines.append(prompts.PLAN_MODE)
-        return "\n".join(lines)
+        return "\n".join([*lines, changes(conversation.known.facts)])
 
     async def _prepared_agent(self) -> Agent:
         if self._agent is None:
@@ -128,6 +145,8 @@ class Turn:
             if queued.kind == "message":
                 await self.commands.before_message()
                 self.queue.flush_notes()
+                if self.state.prepared:  # what has changed came before the message
+                    await self.briefing.update(self.state.conversation, self.emit)
                 delivered |= await self.delivery.deliver(queued, first=not (delivered or self.reached_model))
             elif queued.kind == "shell":
                 self.commands.start(queued)

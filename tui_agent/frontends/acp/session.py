@@ -84,11 +84,11 @@ class EditorSession:
     def _reason(self, ending: ev.TurnEnded) -> schema.StopReason:
         match ending.outcome:
             case "completed":
-                return "max_tokens" if self._stop_reason == "max_tokens" else "end_turn"
+                return "end_turn"
             case "cancelled":
                 return "cancelled"
             case "limit":
-                return "max_turn_requests"
+                return "max_tokens" if self._stop_reason == "max_tokens" else "max_turn_requests"
             case "blocked":
                 return "end_turn"
         if self._stop_reason == "refusal":

@@ -38,6 +38,7 @@ class Messages:
         self._open_calls: dict[str, ev.ToolCall] = {}
         self._denials: list[Json] = []
         self._stop_reason: str | None = None
+        self._cut_off = False  # so the next reply goes on with the answer
         self._asked_at: dict[str | None, float] = {}
         self._api_seconds = 0.0
 
@@ -80,7 +81,9 @@ class Messages:
                 self._open_calls.update((call.id, call) for call in event.calls)
                 if not parent:
                     self.replies += 1
-                    self.answer, self._stop_reason = event.text, event.stop_reason
+                    self.answer = self.answer + event.text if self._cut_off else event.text
+                    self._stop_reason = event.stop_reason
+                    self._cut_off = event.stop_reason == "max_tokens" and not event.calls
             case ev.CallFinished() if (call := self._open_calls.pop(event.id, None)) and event.outcome == "denied":
                 self._denials.append({"tool_name": call.name, "tool_use_id": call.id, "tool_input": call.arguments})
                 self._system("permission_denied", tool_name=call.name, tool_use_id=call.id, message=event.text)
@@ -132,7 +135,7 @@ class Messages:
 
     def _task(self, task: TaskInfo) -> None:
         if task.status == "running":
-            self._system("task_started", task_id=task.id, description=task.command, task_type="local_bash")
+            self._system("task_started", task_id=task.id, description=task.name or task.command, task_type="local_bash")
         else:
             details = {"output_file": task.log, "summary": task.command, "exit_code": task.exit_code}
             self._system("task_notification", task_id=task.id, status=task.status, **details)

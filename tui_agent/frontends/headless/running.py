@@ -19,6 +19,7 @@ from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.values import Preferences
 from tui_agent.system.signals import on_signals
 from tui_agent.system.spawn import spawn
+from tui_agent.system.text import one_line
 
 ATTACHMENT_WAIT = 3.0  # seconds for stdin's first byte, when there is a prompt without it
 READER_GRACE = 2.0  # seconds that a stopped run waits for its output to be read
@@ -61,9 +62,20 @@ class _HeadlessRun:
                 self._printer.tell(ending.problem)
             await self._messages.end(ending, time.monotonic() - self._started)
         finally:
-            await self._client.request(rq.CloseSession(self._keep_tasks))
+            await self._close()
             delivered = await self._deliver_output()
         return ending.status if delivered else self._stopped.result().status
+
+    async def _close(self) -> None:
+        keep_services = not (self._stopped.done() and self._stopped.result().reason == "interrupted")
+        for task in self._client.status.running_tasks:
+            name = f"{task.id} ({one_line(task.command, 80)})"
+            if self._keep_tasks or (task.keep_running and keep_services):
+                reference = f"{self._client.status.session_id}/{task.id}"
+                self._printer.tell(f"Left running: {name}. `tui-agent tasks stop {reference}` ends it.")
+            else:
+                self._printer.tell(f"Stopped at the end of the run: {name}. --keep-tasks leaves tasks running.")
+        await self._client.request(rq.CloseSession(self._keep_tasks, keep_services))
 
     def _watch_for_stops(self) -> None:
         on_signals(self._signalled)

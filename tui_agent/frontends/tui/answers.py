@@ -7,7 +7,7 @@ from typing import Literal
 from tui_agent.protocol.status import Card
 from tui_agent.protocol.values import Answer
 
-Verdict = Literal["once", "always", "project", "no"]
+Verdict = Literal["once", "always", "project", "sandbox", "no"]
 _WORDS: dict[str, Verdict] = {"y": "once", "yes": "once", "a": "always", "always": "always", "n": "no", "no": "no"}
 _CHORDS: dict[str, Verdict] = {"once": "once", "always": "always", "project": "project", "no": "no"}
 
@@ -22,6 +22,8 @@ def answer_in(text: str, card: Card, typed_for_it: bool = True) -> Answer | None
         return Answer(card.id, "once", reply) if typed_for_it else None
     if text.lower() == "p" and card.grants:
         return Answer(card.id, "project") if typed_for_it else None
+    if text.lower() == "s" and card.offers_sandbox:
+        return Answer(card.id, "sandbox") if typed_for_it else None
     if verdict := _WORDS.get(text.lower()):
         return _chosen(verdict, card) if typed_for_it else None
     if typed_for_it and text[:2].lower() in ("n ", "n\n"):

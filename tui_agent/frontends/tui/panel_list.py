@@ -110,7 +110,14 @@ class PanelList:
     def _task_panel(self, task: TaskInfo) -> Panel:
         facts = _facts(task, "stopping" if task.id in self._stopping and task.status == "running" else task.reason)
         tail = functools.partial(self.session.lookups.get, rq.ReadTail(task.id, _TAIL_CHARACTERS), "")
-        return Panel("task", task.id, task.status, text=task.command, facts=facts, tail=tail)
+        return Panel(
+            "task",
+            task.id,
+            task.status,
+            text=f"{task.name} · {task.command}" if task.name else task.command,
+            facts=facts,
+            tail=tail,
+        )
 
     def focus(self) -> None:
         if panels := self.panels():

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from tui_agent.permissions.effects import Argument, Part
+from tui_agent.permissions.programs.editors import edited_by_sed
 from tui_agent.permissions.programs.options import Options, ask_for_unknown, flagged, read_options
 
 
@@ -53,7 +54,7 @@ def sed(part: Part, arguments: Sequence[Argument]) -> None:
     scripts = options.values("-e --expression")
     files = options.operands if scripts or options.has("-f --file") else options.operands[1:]
     if in_place := list(flagged(arguments, "-i -I --in-place", "-e -f")):
-        part.ask("edits files in place", in_place[0].raw, only_writes=True)
+        part.ask_to_edit("edits files in place", in_place[0].raw, edits=edited_by_sed(part, arguments, files))
         part.record_access("write", files)
     else:
         _check_options(part, arguments, options, _SED_PLAIN)

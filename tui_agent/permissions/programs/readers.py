@@ -37,6 +37,10 @@ def asks_for_version(name: str, arguments: Arguments) -> bool:
     return bool(_VERSIONED.fullmatch(name)) and (words == ["--version"] or (words == ["-V"] and "python" in name))
 
 
+def may_pass_unasked(name: str) -> bool:
+    return name in (*READERS, "go", "tar", "unzip") or bool(_VERSIONED.fullmatch(name))
+
+
 def lists_archive(name: str, arguments: Arguments) -> bool:
     """Only in the plainest spellings: both programs have options that run commands, and tar reads `host:file`."""
     flags = {"tar": r"-?[vzjJ]*t[vzjJ]*f", "unzip": "-l"}.get(name)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from tui_agent.permissions.effects import Argument, Part, Scan, literal
 from tui_agent.permissions.files import ProjectPaths, resolve, within
+from tui_agent.permissions.programs.editors import edited_by
 from tui_agent.permissions.programs.options import ask_for_unknown, flagged, possible_paths, read_options
 
 _DELETE = {"rm", "rmdir", "unlink", "shred", "truncate"}
@@ -34,7 +36,7 @@ def write_files(part: Part, program: Argument, name: str, arguments: Sequence[Ar
     elif name.startswith("ch") and (recursive := list(flagged(arguments, "-R --recursive"))):
         part.ask("changes permissions", recursive[0].raw, warning="Changes every file under the folder.")
     else:
-        part.ask("writes files", only_writes=True)
+        part.ask_to_edit("writes files", edits=edited_by(part, name, arguments))
     if name == "shred":
         refuse_devices(part, operands)
     if name in _COPY and operands:
@@ -71,7 +73,11 @@ def refuse_catastrophic(part: Part, name: str, arguments: Sequence[Argument], pl
     if words in ({"--help"}, {"--version"}):
         return
     if name in ("mkfs", "mke2fs", "newfs", "wipefs") or name.startswith(("mkfs.", "newfs_")):
-        part.refusal = "formats a disk"
+        if _names_only_files(part, arguments):
+            part.ask("formats a disk image", name, warning="Erases what the file holds.")
+            part.record_access("write", [each for each in arguments if not each.text.startswith("-")])
+        else:
+            part.refusal = "formats a disk"
     elif (
         name in ("shutdown", "reboot", "halt", "poweroff")
         or (name == "systemctl" and words & {"poweroff", "reboot", "halt", "kexec"})
@@ -80,6 +86,17 @@ def refuse_catastrophic(part: Part, name: str, arguments: Sequence[Argument], pl
         part.refusal = "shuts the machine down"
     elif name == "rm" and any(flagged(arguments, "-r -R --recursive")):
         refuse_wiping(part, read_options(arguments, "").operands, places)
+
+
+def _names_only_files(part: Part, arguments: Sequence[Argument]) -> bool:
+    """Whether it is certain that none of them is a device. A missing file may be made earlier on the line."""
+    if None in part.folders or not all(each.known and not each.scan for each in arguments):
+        return False
+    names = [piece for path in possible_paths(arguments) for piece in re.split("[=,]", path.text) if piece]
+    paths = [resolve(os.path.join(str(folder), name)) for folder in part.folders for name in names]
+    is_device = any(path.startswith(("/dev/", "/proc/")) or Path(path).is_block_device() for path in paths)
+    by_label = any(re.search(r"(?:UUID|LABEL)=", each.text) for each in arguments)
+    return not (is_device or by_label) and any(not each.text.startswith("-") for each in arguments)
 
 
 def refuse_wiping(part: Part, targets: Sequence[Argument], places: ProjectPaths) -> None:

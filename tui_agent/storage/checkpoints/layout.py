@@ -11,12 +11,14 @@ import os
 import stat
 from typing import NamedTuple
 
+from tui_agent.system.generated import LARGEST_SOURCE_BYTES
+
 IGNORED, GENERATED, LARGE, UNREADABLE, SECRET = LEFT_OUT = ("ignored", "generated", "large", "unreadable", "secret")
 LINK = "link"
 HEAD, INODE = "head", "inode"  # metadata entries: the project's HEAD, and the inode of a hard-linked file
 _OUTSIDE = "outside-"
 EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
-MAX_FILE_BYTES = 50_000_000
+MAX_FILE_BYTES = LARGEST_SOURCE_BYTES
 
 
 class PathState(NamedTuple):

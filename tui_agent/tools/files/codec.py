@@ -11,7 +11,7 @@ from tui_agent.system.decoding import unicode_encoding
 from tui_agent.system.text import one_line
 
 SAMPLE_BYTES = 8192
-ENCODING_SCHEMA = {"type": "string", "description": "Python codec, if not UTF-8"}
+ENCODING_SCHEMA = {"type": "string", "description": "A Python codec. Omit it for UTF-8"}
 # The codecs that drop a byte order mark would write it back in this machine's byte order, so edits use these.
 _EXACT_CODECS = {"utf-8-sig": ["utf-8"], "utf-16": ["utf-16-le", "utf-16-be"], "utf-32": ["utf-32-le", "utf-32-be"]}
 

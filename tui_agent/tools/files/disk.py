@@ -49,7 +49,7 @@ def load(path: Path, name: str, limit: int = MAX_FILE_BYTES) -> FileContent:
     except FileNotFoundError:
         return FileContent()
     except OSError as error:
-        raise ToolError(f"Cannot open {name}: {error.strerror}.") from None
+        raise ToolError(f"Cannot open {name}: {error.strerror}. Check the path and its permissions.") from None
 
 
 def _require_regular(status: os.stat_result, name: str, limit: int) -> None:

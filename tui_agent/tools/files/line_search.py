@@ -1,5 +1,6 @@
-"""grep's fallback for ripgrep, with the same output: `python line_search.py SECONDS COUNT COLUMNS PATTERN FILE...`.
+"""grep's fallback for ripgrep, with the same output: `python line_search.py SECONDS COUNT CONTEXT PATTERN FILE...`.
 
+With a COUNT of 0 it gives the number of matching lines in each file.
 It is a program of its own because a running regex can be stopped only by killing its process.
 """
 
@@ -8,6 +9,8 @@ import re
 import signal
 import sys
 import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 _CLASSES = {
     "alnum": "a-zA-Z0-9",
@@ -23,19 +26,40 @@ _CLASSES = {
 }
 
 
-def _search(regex: re.Pattern[str], path: str, count: int, columns: int) -> None:
+def _rows(regex: re.Pattern[str], lines: Iterable[str], count: int, context: int) -> Iterator[str]:
+    before: deque[str] = deque(maxlen=context)
+    after = 0
+    for number, line in enumerate(lines, 1):
+        if found := regex.search(line):
+            yield from before
+            before.clear()
+            yield f"{number}:{len(line[: found.start()].encode()) + 1}:{line}"
+            after, count = context, count - 1
+            if not count:
+                return
+        elif after:
+            yield f"{number}-{line}"
+            after -= 1
+        elif context:
+            before.append(f"{number}-{line}")
+
+
+def _search(regex: re.Pattern[str], path: str, count: int, context: int) -> None:
     with open(path, "rb") as probe:
         encoding = json.detect_encoding(probe.read(4))  # as in system/decoding.py, which this program cannot import
     with open(path, encoding=encoding, errors="replace", newline="\n") as file:
-        for number, line in enumerate(file, 1):
-            if regex.search(line := line.removesuffix("\n").removesuffix("\r")):
-                sys.stdout.buffer.write(f"{path}\0{number}:{line[:columns]}\n".encode(errors="surrogateescape"))
-                if not (count := count - 1):
-                    break
+        lines = (line.removesuffix("\n").removesuffix("\r") for line in file)
+        rows = (
+            _rows(regex, lines, count, context)
+            if count
+            else filter(None, [sum(1 for line in lines if regex.search(line))])
+        )
+        for row in rows:
+            sys.stdout.buffer.write(f"{path}\0{row}\n".encode(errors="surrogateescape"))
     sys.stdout.buffer.flush()
 
 
-def main(seconds: str, count: str, columns: str, pattern: str, *paths: str) -> None:
+def main(seconds: str, count: str, context: str, pattern: str, *paths: str) -> None:
     signal.alarm(int(seconds))  # ends it even if the app has been killed
     warnings.simplefilter("ignore")
     try:
@@ -44,7 +68,7 @@ def main(seconds: str, count: str, columns: str, pattern: str, *paths: str) -> N
         sys.exit(str(error))
     for path in paths:
         try:
-            _search(regex, path, int(count), int(columns))
+            _search(regex, path, int(count), int(context))
         except (OSError, UnicodeError):
             continue
 

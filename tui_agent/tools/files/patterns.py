@@ -1,4 +1,4 @@
-"""Brace expansion for globs, as in *.{ts,tsx}."""
+"""The plain patterns that one glob stands for."""
 
 from __future__ import annotations
 
@@ -10,7 +10,14 @@ MAX_ALTERNATIVES = 256
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
 
 
+def with_plain_brackets(patterns: list[str]) -> list[str]:
+    """`[id]` may be a set of letters, or the very name of a folder, as in Next.js."""
+    plain = [re.sub(r"(?<!\\)\[", r"\\[", pattern) for pattern in patterns]
+    return list(dict.fromkeys([*patterns, *plain]))
+
+
 def expand_braces(pattern: str) -> list[str]:
+    """As in *.{ts,tsx}."""
     done, pending = [], [pattern]
     while pending:
         current = pending.pop()

@@ -18,8 +18,10 @@ from tui_agent.tools.files.workspace import UNREAD, FileTool, Seen
 class Original(NamedTuple):
     """The file before the change."""
 
+    path: Path
     name: str
     exists: bool
+    stale: bool  # it has changed since the model saw it, or since the user saw the diff
     codec: Codec
     document: Document | None  # None if the file is absent or binary
 
@@ -27,6 +29,8 @@ class Original(NamedTuple):
 class Revision(NamedTuple):
     document: Document
     verb: str  # begins the result: "Edited"
+    remark: str = ""
+    shown: tuple[str, str] | None = None  # the texts to compare in the diff, if not the file's own
 
 
 class _Prepared(NamedTuple):
@@ -46,18 +50,23 @@ class WritingTool(FileTool):
     def action(self, call: Call) -> Action:
         if call.arguments["path"].endswith("/") or not call.arguments["path"]:
             raise ToolError("path must name a file, not a folder.")
-        return Action(self.name, "write", str(self.workspace.target(call)))
+        return Action(self.name, "write", str(self._target(call)))
+
+    def _target(self, call: Call) -> Path:
+        return self.workspace.target(call, creating=self.replaces_whole_file)
 
     async def preview(self, call: Call) -> str:
-        path = self.workspace.target(call)
+        path = self._target(call)
         call.notes["prepared"] = prepared = await asyncio.to_thread(self._prepare, path, call)
         return prepared.result.diff
 
     async def run(self, call: Call) -> ToolResult:
         prepared: _Prepared = call.notes["prepared"]
-        path = self.workspace.target(call)
+        path = self._target(call)
         name = self.workspace.name(path)
         current = await asyncio.to_thread(disk.load, path, name)
+        if current.digest != prepared.old_digest:
+            prepared = await asyncio.to_thread(self._prepare, path, call, changed=True)
         if current.digest != prepared.old_digest:
             raise disk.stale_error(name)
         if prepared.seen.digest != prepared.old_digest:
@@ -65,7 +74,8 @@ class WritingTool(FileTool):
         self.workspace.mark_seen(call, path, prepared.seen)
         return prepared.result
 
-    def _prepare(self, path: Path, call: Call) -> _Prepared:
+    def _prepare(self, path: Path, call: Call, changed: bool = False) -> _Prepared:
+        from tui_agent.tools.files.checks import syntax_warning
         from tui_agent.tools.files.diffs import unified_diff
 
         name = self.workspace.name(path)
@@ -73,11 +83,11 @@ class WritingTool(FileTool):
         exists, old_digest = old.status is not None, old.digest
         # A file that was deleted since it was read has no content to lose, so it may be written.
         seen = self.workspace.last_seen(call, path) or Seen(old_digest, UNREAD)
-        if exists and seen.digest != old_digest:
-            raise disk.stale_error(name)
+        stale = changed or (exists and seen.digest != old_digest)
         codec = Codec.for_file(old.data, call.arguments.get("encoding"))
         before = Document.parse(old.data, codec) if exists else None
-        after, verb = self.revise(clean_json(call.arguments), Original(name, exists, codec, before))
+        original = Original(path=path, name=name, exists=exists, stale=stale, codec=codec, document=before)
+        after, verb, remark, shown = self.revise(clean_json(call.arguments), original)
         if before and not self.replaces_whole_file and not codec.assumed and before.to_bytes() != old.data:
             raise ToolError(
                 f"Saving {name} as {codec.name} would change bytes outside the match, so nothing was written. "
@@ -86,16 +96,23 @@ class WritingTool(FileTool):
         data = after.to_bytes()
         if before and not self.replaces_whole_file and not codec.assumed and _mixes_encodings(old.data, data):
             raise ToolError(f"{name} is UTF-8, and this would mix {codec.name} into it. Leave `encoding` out.")
-        unread = seen.unread if old.data else ()
+        unread = UNREAD if stale else seen.unread if old.data else ()
         if self.replaces_whole_file and unread and data != old.data:
             raise _unread_error(name, unread)
         binary = f"(binary content, {len(old.data):,} bytes)\n" if exists else None
-        diff, size = unified_diff(name, before.text if before else binary, after.text)
-        text = f"{verb} {name} ({size})."
+        diff, size = unified_diff(name, *(shown or (before.text if before else binary, after.text)))
+        warning = syntax_warning(name, before.text if before else "", after.text)
+        notes = [remark, warning, after.note]
+        if stale:
+            notes.append(
+                "Something else has changed the file since you saw it; read it again before you rely on the rest."
+            )
         if old.status and not old.status.st_mode & 0o200:
-            text += " The file is marked read-only, and stays so."
-        if after.note:
-            text += f" {after.note}"
+            notes.append("The file is marked read-only, and stays so.")
+        if self.workspace.from_host(path) != path:
+            notes.append("This /tmp is the sandbox's own: the user does not see it, and it ends with the session.")
+        text = " ".join(filter(None, [f"{verb} {name} ({size}).", *notes]))
+        size += ", syntax error" if warning else ""
         # An edit moves lines, so which of them are unread is no longer known.
         now_seen = Seen(disk.digest(data), UNREAD if unread and not self.replaces_whole_file else ())
         return _Prepared(old_digest, now_seen, data, ToolResult(text, summary=size, diff=diff))

@@ -19,12 +19,13 @@ from tui_agent.protocol.values import Answer
 from tui_agent.system.text import one_line, visible
 
 _LONGEST_RULE_AMONG_KEYS = 120
-_LETTERS: dict[Verdict, str] = {"once": "y", "always": "a", "project": "p", "no": "n"}
+_LETTERS: dict[Verdict, str] = {"once": "y", "always": "a", "project": "p", "sandbox": "s", "no": "n"}
 _ENTER_DOES = {
     "approval": {
         "once": "allows it once",
         "always": "allows it, and from now on unasked",
         "project": "allows it, and saves the rule for this project",
+        "sandbox": "turns the sandbox on: commands run unasked, but confined",
         "no": "says no",
     },
     "plan": {"once": "accepts the plan", "always": "accepts the plan, and lets it edit", "no": "says no"},
@@ -97,6 +98,8 @@ class CardView:
             words["no"] = ("no", [Segment(" (or n REASON)", palette.muted)])
             if self.card.grants:
                 words["project"] = ("save" if brief else "always, and save for this project", [])
+            if self.card.offers_sandbox:
+                words["sandbox"] = ("sandbox" if brief else "use the sandbox from now on", [])
         choices = {}
         for verdict, (meaning, more) in words.items():
             mark = palette.selected if self._marked and self._marked.choice == verdict else None
@@ -109,10 +112,14 @@ class CardView:
 
     def _footer(self, width: int) -> list[tuple[Line, list[tuple[range, Verdict]]]]:
         """Each line, with the columns of its choices."""
-        rows: list[tuple[list[Segment], list[tuple[range, Verdict]]]] = []
         wordings = [self._choices(), self._choices(brief=True)]
-        in_one_row = (each for each in wordings if sum(width_of(choice) + 3 for choice in each.values()) - 3 <= width)
-        for verdict, choice in next(in_one_row, wordings[0]).items():
+        return min((self._rows(choices, width) for choices in wordings), key=len)
+
+    def _rows(
+        self, choices: dict[Verdict, list[Segment]], width: int
+    ) -> list[tuple[Line, list[tuple[range, Verdict]]]]:
+        rows: list[tuple[list[Segment], list[tuple[range, Verdict]]]] = []
+        for verdict, choice in choices.items():
             if not rows or width_of(rows[-1][0]) + 3 + width_of(choice) > width:
                 rows.append(([], []))
             segments, places = rows[-1]
@@ -139,7 +146,7 @@ class CardView:
             keys.append((label("no"), "skip"))
         else:
             opening = "Type a letter and Enter, or click."
-            keys = [(label(verdict), _LETTERS[verdict]) for verdict in self._choices()]
+            keys = [(label(verdict), _LETTERS[verdict]) for verdict in self._choices() if verdict != "sandbox"]
         start = [
             Segment("Enter sends a message; the card stays.", palette.warn)
             if drafting

@@ -1,0 +1,42 @@
+"""Stops a reply that has begun to say one thing over and over."""
+
+from __future__ import annotations
+
+from tui_agent.engine import events as ev
+
+SHORTEST_LOOP = 3000  # characters
+FEWEST_REPEATS = 10
+_UNIT = range(12, 2001)  # a shorter one is padding, a rule or plain data
+_CHECK_EVERY = 500
+_PROBE = 400
+
+
+class ReplyLooped(Exception):
+    pass
+
+
+class RepetitionGuard:
+    """Passes events on. Arguments of calls are not watched, since a file may well repeat itself."""
+
+    def __init__(self, emit: ev.Emit) -> None:
+        self._emit = emit
+        self._text = self._unchecked = ""
+
+    def emit(self, event: ev.Event) -> None:
+        self._emit(event)
+        if isinstance(event, ev.Retrying):
+            self._text = self._unchecked = ""
+        elif isinstance(event, ev.ReplyDelta) and event.kind != "call":
+            self._unchecked += event.text
+            if len(self._unchecked) >= _CHECK_EVERY:
+                self._text, self._unchecked = (self._text + self._unchecked)[-FEWEST_REPEATS * _UNIT.stop :], ""
+                if ends_in_a_loop(self._text):
+                    raise ReplyLooped
+
+
+def ends_in_a_loop(text: str) -> bool:
+    if (earlier := text.rfind(text[-_PROBE:], 0, -1)) < 0:
+        return False
+    unit = len(text) - _PROBE - earlier
+    span = max(SHORTEST_LOOP, FEWEST_REPEATS * unit)
+    return unit in _UNIT and len(text) >= span and text[-span:-unit] == text[-span + unit :]

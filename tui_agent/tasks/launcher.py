@@ -1,0 +1,89 @@
+"""Hands commands to supervisors, with their shell, environment and sandbox."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from tui_agent.engine.ports import CommandOutput
+from tui_agent.errors import UserError
+from tui_agent.tasks import shell
+from tui_agent.tasks.client import SupervisedCommand, SupervisorPool
+from tui_agent.tasks.shell import Launch
+from tui_agent.tasks.user_shell import UserShell
+
+UNATTENDED_SECONDS = 12 * 3600.0
+
+Confine = Callable[[list[str], Launch], list[str]]
+
+
+class Launcher:
+    def __init__(self, project: Path, env: Mapping[str, str], confine: Confine | None, user_shell: UserShell | None):
+        self.supervisors = SupervisorPool()
+        self.foreground: set[SupervisedCommand] = set()  # helpers too, and tasks that are still starting
+        self._project = project
+        self._env = shell.environment(env, project)
+        self._confine = confine
+        self._user_shell = user_shell
+
+    async def environment(self, launch: Launch, session_folder: Path) -> Mapping[str, str]:
+        env = shell.environment_for(launch.command, self._env)
+        if self._user_shell and (launch.approved or launch.confined):  # any other holds only commands that we know
+            added = await self._user_shell.environment(launch.command, launch.by_user, session_folder, self.capture)
+            return {**env, **added}
+        return env
+
+    def start(self, launch: Launch, env: Mapping[str, str], log_folder: str) -> SupervisedCommand:
+        return self.spawn(self._argv(launch), env, timeout=launch.timeout, folder=log_folder, cwd=launch.folder)
+
+    async def capture(
+        self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = ""
+    ) -> CommandOutput:
+        """`env` adds to the environment of commands."""
+        running = self.spawn(self._argv(Launch(command)), {**self._env, **env}, timeout=timeout, stdin=stdin, cwd=cwd)
+        await running.wait(running.ended)
+        assert running.ending
+        if running.ending.cause == "lost":
+            raise UserError("The command's supervisor died, so its result is unknown.")
+        code = None if running.ending.cause == "timeout" else running.ending.exit_code
+        return CommandOutput(code, running.stdout.decode(errors="replace"), running.stderr.decode(errors="replace"))
+
+    def spawn(
+        self,
+        argv: list[str],
+        env: Mapping[str, str],
+        *,
+        timeout: float | None,
+        stdin: bytes | None = None,
+        folder: str | None = None,
+        cwd: str | None = None,
+    ) -> SupervisedCommand:
+        request: dict[str, object] = {
+            "argv": [shell.encode(argument) for argument in argv],
+            "env": {shell.encode(name): shell.encode(value) for name, value in env.items()},
+            "cwd": os.fsencode(cwd or self._project),
+            "folder": folder and os.fsencode(folder),
+            "stdin": stdin,
+            "timeout": timeout,
+            "unattended": UNATTENDED_SECONDS,
+        }
+        running = SupervisedCommand.launch(self.supervisors, request)
+        self.foreground.add(running)
+        running.on_end = lambda ending: self.foreground.discard(running)
+        return running
+
+    @cached_property
+    def _bash(self) -> str:
+        return shell.find_program("bash", self._env)
+
+    def _argv(self, launch: Launch) -> list[str]:
+        shell.check_command(launch.command)
+        argv = [self._bash, "--norc", "-c", "--", launch.command]  # over SSH, some builds would read ~/.bashrc
+        if not launch.confined:
+            return argv
+        if not self._confine:
+            raise UserError("The command must run in the sandbox, and this session has none. Start with --sandbox.")
+        program, *arguments = self._confine(argv, launch)
+        return [shell.find_program(program, self._env), *arguments]

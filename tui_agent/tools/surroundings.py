@@ -1,0 +1,109 @@
+"""A short picture of the project for the model: its top folder, its git state and the programs at hand."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from tui_agent.permissions.files import repository
+from tui_agent.permissions.policy import RulePolicy
+from tui_agent.system.git import Git, GitError, current_branch
+from tui_agent.system.gitignore import HISTORY_FOLDERS
+from tui_agent.system.text import one_line
+
+_LIST_CHARACTERS = 350
+_STATUS_SECONDS = 1.0  # the first request waits for it
+_PROGRAMS = (
+    *("python", "python3", "uv", "poetry", "pytest", "node", "npm", "pnpm", "yarn", "bun", "cargo", "go", "java"),
+    *("mvn", "gradle", "ruby", "php", "dotnet", "gcc", "make", "cmake", "docker", "gh"),
+)
+
+
+class ProjectSurroundings:
+    def __init__(self, policy: RulePolicy, env: Mapping[str, str], describe_sandbox: Callable[[], str]) -> None:
+        self.describe_sandbox = describe_sandbox
+        self._policy, self._env = policy, env
+        self._project = Path(policy.places.project)
+        self._head_files: list[Path] = []
+        self._head_times: list[int] | None = None
+        self._branch = ""
+
+    async def branch(self) -> str:
+        """Asked before every request, so git runs only once one of the files that name the branch has changed."""
+        if (times := self._times()) != self._head_times:
+            self._head_files = _head_files(self._project)
+            times = self._times()
+            self._branch = await asyncio.to_thread(current_branch, self._project) if self._head_files else ""
+            self._head_times = times
+        return one_line(self._branch, 100)
+
+    def _times(self) -> list[int]:
+        times = []
+        for path in self._head_files or [self._project / ".git/HEAD"]:
+            with contextlib.suppress(OSError):
+                status = os.stat(path)
+                times += [status.st_ino, status.st_ctime_ns]
+        return times
+
+    def overview(self) -> list[str]:
+        path = self._env.get("PATH", os.defpath)
+        programs = [name for name in _PROGRAMS if shutil.which(name, path=path)]
+        lines = (
+            []
+            if self._policy.forbids("glob")
+            else [f"Top folder at the start: {self._top_folder()}", self._git_state()]
+        )
+        return [*filter(None, lines), f"On PATH: {', '.join(programs) or 'no usual toolchain'}"]
+
+    def _top_folder(self) -> str:
+        names = []
+        with contextlib.suppress(OSError), os.scandir(self._project) as entries:
+            for entry in entries:
+                if entry.name not in HISTORY_FOLDERS:
+                    is_venv = os.path.exists(os.path.join(entry, "pyvenv.cfg"))
+                    names.append((entry.name, "/ (virtualenv)" if is_venv else "/" if os.path.isdir(entry) else ""))
+        names.sort(key=lambda each: (each[0].startswith("."), not each[1], each[0]))
+        shown = [name + mark for name, mark in names[:100] if not self._policy.hidden(self._project / name)]
+        return _listed(shown, len(names[100:])) or "empty"
+
+    def _git_state(self) -> str:
+        from tui_agent.permissions.programs.git_settings import reason_to_ask
+
+        if not (top := repository(str(self._project))):
+            return "Git: not a repository"
+        if reason_to_ask(top, ""):  # `git status` could run a program that came with the project
+            return ""
+        try:
+            git = Git(self._project, timeout=_STATUS_SECONDS)
+            rows = git.run("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules", ".").stdout
+        except GitError:
+            return ""
+        changes = [(row[:2].strip(), Path(top, row[3:])) for row in os.fsdecode(rows).split("\0") if row]
+        shown = [
+            f"{code} {os.path.relpath(path, self._project)}"
+            for code, path in changes[:100]
+            if not self._policy.hidden(path)
+        ]
+        return f"Uncommitted at the start: {_listed(shown, len(changes[100:])) or 'nothing'}"
+
+
+def _head_files(project: Path) -> list[Path]:
+    if not (top := repository(str(project))):
+        return []
+    folder = Path(top, ".git")
+    with contextlib.suppress(OSError, ValueError):  # a linked worktree
+        folder = Path(top, folder.read_text().removeprefix("gitdir:").strip())
+    return [folder / "HEAD", folder / "reftable/tables.list"]
+
+
+def _listed(names: Sequence[str], more: int) -> str:
+    shown: list[str] = []
+    for name in names:
+        if sum(map(len, shown)) + 2 * len(shown) < _LIST_CHARACTERS:
+            shown.append(one_line(name, 80))
+    more += len(names) - len(shown)
+    return ", ".join(shown) + (f", and {more:,} more" if more else "")
