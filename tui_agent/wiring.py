@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Callable
 
 from tui_agent.confinement.sandbox import Confinement
@@ -132,15 +133,27 @@ def _assemble(
         servers=_servers(settings, journal.id),
     )
     session = Session(parts, state)
-    workspace = Workspace(project, policy.hidden)
-    workspace.count_hidden = policy.count_hidden
-    workspace.to_host = lambda path: sandbox.to_host(path) if state.sandbox else path
-    workspace.from_host = lambda path: sandbox.from_host(path) if state.sandbox else path
-    workspace.known = lambda path: state.conversation.files_seen.get(path)
-    workspace.on_seen = lambda *seen: session.emit(ev.FileSeen(*seen))
+    workspace = _workspace(session, policy, sandbox)
     tools = builtin_tools(session, workspace, tasks, guidance.load_skill if guidance.has_skills() else None)
     session.tools.update((tool.name, tool) for tool in tools)
     return session
+
+
+def _workspace(session: Session, policy: RulePolicy, sandbox: Confinement) -> Workspace:
+    state, workspace = session.state, Workspace(session.dependencies.project, policy.hidden)
+
+    @functools.cache
+    def keep_temp_folder() -> None:
+        sandbox.keep_temp_folder()
+        session.emit(ev.Notice(f"The model wrote to the sandbox's own /tmp. You find it in {sandbox.temp_folder}"))
+
+    workspace.count_hidden = policy.count_hidden
+    workspace.to_host = lambda path: sandbox.to_host(path) if state.sandbox else path
+    workspace.from_host = lambda path: sandbox.from_host(path) if state.sandbox else path
+    workspace.on_temp_write = keep_temp_folder
+    workspace.known = lambda path: state.conversation.files_seen.get(path)
+    workspace.on_seen = lambda *seen: session.emit(ev.FileSeen(*seen))
+    return workspace
 
 
 def _apply_choices(state: SessionState, settings: Settings, flags: Flags) -> list[ev.Event]:

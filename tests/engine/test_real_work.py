@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.model import call
 from tests.support.sessions import does, says
+from tui_agent.confinement import scratch
 from tui_agent.engine import events as ev
 from tui_agent.protocol.values import Answer
 from tui_agent.settings.values import Flags
@@ -140,10 +141,13 @@ async def test_commands_and_file_tools_share_a_private_tmp_and_the_logs(rig, rep
         bash("seq 100000"),
     )
     assert not cards and not Path(name).exists()
+    kept = Path(rig.drivers[-1].notices().partition("You find it in ")[2], name.removeprefix("/tmp/"), "a")
     assert results[1].text.startswith("one") and results[2].text == f"{name}/b:1:two"
     log = results[3].text.partition("The log is in ")[2].partition("]")[0]
     (read,), _ = await work(rig, rig.drivers[-1], bash(f"sed -n 50000p {log}; echo x >> {log}"))
     assert read.text.startswith("50000\n") and "Read-only" in read.text
+    scratch._remove_unless_held(kept.parents[2], os.open(kept.parents[3], os.O_RDONLY))
+    assert kept.read_text() == "one\n"
 
 
 @needs_sandbox

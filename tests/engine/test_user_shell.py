@@ -57,6 +57,13 @@ async def test_a_start_up_file_that_never_finishes_stops_no_command(rig, home, m
     assert works == "fine" and cause in missing
 
 
+async def test_a_command_gets_only_what_it_calls_and_a_lookup_shows_no_body(rig, home, monkeypatch):
+    monkeypatch.delenv("SHELL", raising=False)
+    (home / ".bashrc").write_text(f"{STARTUP}db() {{ mysql -pHush; }}")
+    named, looked_up = await outputs(rig, "echo tool db; declare -F; env | grep TOOL_", "type db")
+    assert named == "tool db" and "db is a function" in looked_up and "Hush" not in looked_up
+
+
 async def test_nothing_is_read_until_a_command_could_need_it(rig, home):
     (home / ".bashrc").write_text(STARTUP)
     rig.script(does(call("bash", command="ls")))

@@ -192,6 +192,11 @@ def test_an_answer_that_was_cut_off_is_printed_whole_or_fails(cli):
     assert (ran.status, ran.result["terminal_reason"], ran.result["is_error"]) == (3, "no_progress", True)
 
 
+def test_a_reminder_does_not_cost_the_answer(cli):
+    todo, answer = call("todo_write", todos=[{"content": "Test", "status": "pending"}]), "The cause is this. " * 9
+    assert cli("-p", "why", replies=[does(todo), says(answer), says("No more.")]).out == f"{answer}\n\nNo more.\n"
+
+
 def test_the_end_of_a_run_names_the_tasks_that_it_stops_and_keeps_a_service(cli):
     build = call("bash", command="sleep 100 # build", run_in_background=True)
     service = call("bash", command="sleep 100 # service", keep_running=True, description="Web server")

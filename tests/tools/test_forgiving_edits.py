@@ -37,13 +37,22 @@ def edit(project):
             "def f(self):\n    return 1\n\ndef g(self):\n    pass\n",
             "class A:\n    def f(self):\n        return 1\n\n    def g(self):\n        pass\n",
         ),
-        ("a:\n  b:\n    c: 1\n", "b:\n    c: 1 ", "b:\n    c:\n        d: 1", "a:\n  b:\n    c:\n      d: 1\n"),
+        ("a:\n  b:\n    c: 1\n", "b:\n    c: 1 ", "b:\n    c:\n      d: 1", "a:\n  b:\n    c:\n      d: 1\n"),
         ("if a:\n    b = 1\nc = 2\n", "if a:\nb = 1\nc = 2", "if a:\nb = 10\nc = 20", "if a:\n    b = 10\nc = 20\n"),
         ("one  \r\ntwo\r\nthree\r\n", "one\ntwo", "one\n2", "one  \r\n2\r\nthree\r\n"),
         ("  top\n    below\n", "top\nbelow", "xyz\nqqq", "  xyz\n  qqq\n"),
         ("a\n  b\n  c\nd\n", "b \nc\n", "", "a\nd\n"),
         ("a\n  b\n\n  c\n", "2\t  b\n3\t\n4\t  c", "2\t  b\n3\t  x", "a\n  b\n  x\n"),
         ("a\n  b\n", "     2→  b", "  c", "a\n  c\n"),
+        ("a\n  b\n  c\n", "2\t  b\n3\t  c", "  z\n3\t  c", "a\n  z\n  c\n"),
+        ("if x:\n    a()\nsave()\n", "if x:\na()\nsave()", "if x:\na()\ncommit(db)", "if x:\n    a()\ncommit(db)\n"),
+        ("A = a \\\n  b\nall: x\n", "all: x ", "t:\n\techo\nall: x", "A = a \\\n  b\nt:\n\techo\nall: x\n"),
+        (
+            "class A:\n  def f():\n    a\n",
+            "def f(): \n    a",
+            "def f():\n    a\ndef g():",
+            "class A:\n  def f():\n    a\ndef g():\n",
+        ),
     ],
 )
 async def test_a_quote_with_only_its_layout_wrong_is_applied(edit, content, old, new, expected):
@@ -60,6 +69,9 @@ async def test_a_quote_with_only_its_layout_wrong_is_applied(edit, content, old,
         ("  long_name = 1\n  b\n", "name = 1\nb"),
         ("2\tpears\n", "1\tpears"),
         ("a\n\n  b\n", "a\nb"),
+        ("a\nb\nslow\n", "2: slow"),
+        ("if x:\n    a()\nb()\n", "if x:\na()\nb()"),
+        ("new\n  twin\n", "\ttwin"),
     ],
 )
 async def test_content_is_never_matched_loosely_nor_one_place_of_two(edit, content, old):
@@ -96,6 +108,10 @@ async def test_an_edit_whose_text_is_still_there_once_is_not_stale(project):
     file.write_text("mine\none\ntwo\nmine too\n")
     assert "Something else has changed" in (await tool.run(waiting)).text
     assert file.read_text() == "mine\none\n2\nmine too\n"
+    file.write_text("timeout = 30\n")
+    with pytest.raises(ToolError, match="Read it again"):
+        await use(tool, path="f", old_text="timeout = 3", new_text="timeout = 5")
+    file.write_text("mine\none\n2\nmine too\n")
     with pytest.raises(ToolError, match="not read all"):
         await use(WriteFile(workspace), path="f", content="one\n2\n")
 
@@ -110,6 +126,10 @@ async def test_an_edit_whose_text_is_still_there_once_is_not_stale(project):
         "{/* ... rest of component ... */}",
         "... (remaining methods unchanged)",
         "# rest of the code here",
+        "# Everything else unchanged",
+        "# keep the rest of the file as is",
+        "# ...",
+        "pass  # ... rest unchanged ...",
     ],
 )
 async def test_a_placeholder_never_replaces_code(project, edit, line):
@@ -122,7 +142,9 @@ async def test_a_placeholder_never_replaces_code(project, edit, line):
     assert (project / "f").read_text() == code
 
 
-@pytest.mark.parametrize("line", ["    ...", "# Wait for it...", "const {a, ...rest} = props", "# The rest is sorted"])
+@pytest.mark.parametrize(
+    "line", ["    ...", "# Wait for it...", "const {a, ...rest} = props", "...existing.lines,", "# The rest is sorted"]
+)
 async def test_ordinary_lines_are_no_placeholders(edit, line):
     assert (await edit("a\nb\nc\n", "a\nb\nc", line))[0] == f"{line}\n"
 
@@ -171,6 +193,16 @@ async def test_a_cell_is_changed_and_every_other_byte_stays(edit, indent):
     expected["cells"][7]["source"] = ['plot("é")\n', "grid()\n", "show()"]
     revised, said = await edit(saved(notebook(), indent), 'plot("7")', 'plot("é")\ngrid()', "n.ipynb")
     assert revised == saved(expected, indent) and "(+2 -1)" in said
+
+
+async def test_an_edit_never_damages_a_heading(edit):
+    content = notebook()
+    content["cells"][0]["source"] = ["code = 3"]
+    revised, _ = await edit(saved(content), "code", "status", "n.ipynb")
+    assert revised == saved(content).replace("code = 3", "status = 3")
+    for heading in ("# %% [cell 2: code]", "# %% [cell 9: code]", "# %% [new cell: python]"):
+        with pytest.raises(ToolError, match="heading"):
+            await edit(saved(content), "code = 3", f"code = 3\n{heading}\nx", "n.ipynb")
 
 
 async def test_cells_are_added_and_deleted_and_the_json_can_still_be_quoted(edit):

@@ -93,9 +93,9 @@ class Bubblewrap:
 
     def wrap(self, argv: list[str], layout: SandboxLayout, scratch: Path, network: bool) -> list[str]:
         seccomp = scratch / "filter"
-        if not seccomp.exists():
+        if not (seccomp.exists() and (scratch / "placeholder/.gitignore").exists()):
             seccomp.write_bytes(socket_filter())
-            (scratch / "placeholder").mkdir()
+            (scratch / "placeholder").mkdir(exist_ok=True)
             (scratch / "placeholder/.gitignore").write_text("*\n")  # or `git stash -u` fails as it tries to remove them
         project = layout.project
         can_create = os.access(project, os.W_OK) or project.stat().st_uid == os.getuid()

@@ -24,7 +24,8 @@ _FILES = (
 )
 _NETWORK = (
     "network is unreachable|could not resolve|name resolution|name or service not known|nodename nor servname|"
-    "connection refused|(?:failed to|couldn't|could not|unable to) connect|dns error|ENOTFOUND|EAI_AGAIN|ENETUNREACH|"
+    "connection refused|(?:failed to|couldn't|could not|unable to) connect|dns error|"
+    "\\bENOTFOUND|EAI_AGAIN|ENETUNREACH|"
     "ECONNREFUSED"
 )
 _LIKE_AN_ERROR = r"^(?![^\s:]+:\d+[:-]|\s*\d+[:\t-]).*(?:error|errno|ERR!|warn|fatal|fail|cannot|unable)|^[\w./-]+: "
@@ -74,6 +75,11 @@ class Confinement:
     @property
     def temp_folder(self) -> Path | None:
         return self._scratch and self._scratch / "tmp"
+
+    def keep_temp_folder(self) -> None:
+        from tui_agent.confinement import scratch
+
+        scratch.keep(self._scratch_folder())
 
     def to_host(self, path: Path) -> Path:
         """Where the file is that a confined command knows as `path`."""

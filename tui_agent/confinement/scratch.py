@@ -16,6 +16,8 @@ from pathlib import Path
 from tui_agent.system.paths import make_private, state_dir
 
 ABANDONED_SECONDS = 24 * 3600
+KEPT_DAYS = 14
+_KEEP = "keep"  # the file that marks a folder whose `tmp` may hold results
 
 
 def create(owner: object, name: str) -> Path:
@@ -23,7 +25,9 @@ def create(owner: object, name: str) -> Path:
     parent = make_private(state_dir() / "sandbox").resolve()
     for old in parent.iterdir():
         with suppress(OSError):
-            if time.time() - old.stat().st_mtime > ABANDONED_SECONDS:
+            if (age := time.time() - old.stat().st_mtime) > ABANDONED_SECONDS and old.name != name:
+                if age > KEPT_DAYS * 24 * 3600:
+                    (old / _KEEP).unlink(missing_ok=True)
                 _remove_unless_held(old, os.open(old, os.O_RDONLY))
     folder = make_private(parent / name)  # a resume finds the one that its tasks still use
     lock = os.open(folder, os.O_RDONLY)
@@ -33,8 +37,14 @@ def create(owner: object, name: str) -> Path:
     return folder
 
 
+def keep(folder: Path) -> None:
+    (folder / _KEEP).touch()
+
+
 def _remove_unless_held(folder: Path, lock: int) -> None:
     with suppress(OSError, RecursionError):
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        shutil.rmtree(folder, ignore_errors=True)
+        caches = [path for path in folder.iterdir() if path.name != "tmp" and path.is_dir()]
+        for path in caches if (folder / _KEEP).exists() else [folder]:
+            shutil.rmtree(path, ignore_errors=True)
     os.close(lock)

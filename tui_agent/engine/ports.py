@@ -89,6 +89,8 @@ class Tasks(Protocol):
 
     def background(self) -> list[TaskInfo]: ...
 
+    def info(self, task_id: str) -> TaskInfo: ...
+
     async def stop(self, task_id: str, by_user: bool = False) -> TaskInfo:
         """Returns when it has ended. The user's second stop kills it."""
 

@@ -82,8 +82,9 @@ class SessionRequests:
                 return self._export(name)
             case rq.MoveToBackground():
                 return session.tasks.move_to_background()
-            case rq.StartTask(command):
-                return session.commands.start_task(command)
+            case rq.RerunTask(task_id):
+                task = session.tasks.info(task_id)
+                return session.commands.start_task(task.command, description=task.name, cwd=task.folder)
             case rq.StopTask(task_id):
                 return session.tasks.stop(task_id, by_user=True)
             case rq.ReadTaskLog(task_id):

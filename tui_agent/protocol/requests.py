@@ -170,10 +170,10 @@ class MoveToBackground(SessionRequest[bool]):
     """False if no command is running."""
 
 
-class StartTask(SessionRequest[str]):
-    """Replies with its id."""
+class RerunTask(SessionRequest[str]):
+    """Starts its command again, in the same folder, and replies with the new id."""
 
-    command: str
+    task_id: str
 
 
 class StopTask(SessionRequest[TaskInfo]):

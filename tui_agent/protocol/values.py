@@ -35,6 +35,7 @@ class TaskInfo(NamedTuple):
     log: str = ""  # path
     name: str = ""  # a few words from the model
     keep_running: bool = False  # it outlives a headless run
+    folder: str = ""  # where it runs, if not in the project's top folder
 
 
 class Span(NamedTuple):

@@ -15,6 +15,7 @@ from tui_agent.tasks.shell import Launch
 from tui_agent.tasks.user_shell import UserShell
 
 UNATTENDED_SECONDS = 12 * 3600.0
+_PIECE_CHARACTERS = 30_000
 
 Confine = Callable[[list[str], Launch], list[str]]
 
@@ -28,15 +29,19 @@ class Launcher:
         self._confine = confine
         self._user_shell = user_shell
 
-    async def environment(self, launch: Launch, session_folder: Path) -> Mapping[str, str]:
-        env = shell.environment_for(launch.command, self._env)
-        if self._user_shell and (launch.approved or launch.confined):  # any other holds only commands that we know
-            added = await self._user_shell.environment(launch.command, launch.by_user, session_folder, self.capture)
-            return {**env, **added}
-        return env
+    async def prelude(self, launch: Launch) -> str:
+        """The user's own functions that the command needs. Reading them takes a while, once."""
+        return await self._user_shell.prelude(launch, self.capture) if self._user_shell else ""
 
-    def start(self, launch: Launch, env: Mapping[str, str], log_folder: str) -> SupervisedCommand:
-        return self.spawn(self._argv(launch), env, timeout=launch.timeout, folder=log_folder, cwd=launch.folder)
+    def start(self, launch: Launch, prelude: str, log_folder: str) -> SupervisedCommand:
+        # In variables, since it may be longer than one argument can be, and other users can read those.
+        places = range(0, len(prelude), _PIECE_CHARACTERS)
+        pieces = {f"TUI_AGENT_SHELL_{place}": prelude[place : place + _PIECE_CHARACTERS] for place in places}
+        loader = f'eval "unset {" ".join(pieces)}; {"".join(f"${name}" for name in pieces)}"' if pieces else ""
+        if loader:  # an alias holds only from the next line on
+            loader += "\n" if launch.by_user else "; "
+        env = {**shell.environment_for(launch.command, self._env), **pieces}
+        return self.spawn(self._argv(launch, loader), env, timeout=launch.timeout, folder=log_folder, cwd=launch.folder)
 
     async def capture(
         self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = ""
@@ -78,9 +83,9 @@ class Launcher:
     def _bash(self) -> str:
         return shell.find_program("bash", self._env)
 
-    def _argv(self, launch: Launch) -> list[str]:
+    def _argv(self, launch: Launch, loader: str = "") -> list[str]:
         shell.check_command(launch.command)
-        argv = [self._bash, "--norc", "-c", "--", launch.command]  # over SSH, some builds would read ~/.bashrc
+        argv = [self._bash, "--norc", "-c", "--", loader + launch.command]  # over SSH, some builds would read ~/.bashrc
         if not launch.confined:
             return argv
         if not self._confine:

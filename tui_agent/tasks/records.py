@@ -30,6 +30,7 @@ class TaskRecord(NamedTuple):
     confined: bool = False
     name: str = ""
     keep_running: bool = False
+    folder: str = ""
 
 
 class Ending(NamedTuple):
@@ -109,7 +110,7 @@ def read_record(folder: Path) -> TaskRecord:
     match fields := _load(folder / wire.RECORD):
         case {"command": str(command), "project": str(project), "started": float(started), "confined": bool(confined)}:
             name, keep_running = str(fields.get("name", "")), fields.get("keep_running") is True
-            return TaskRecord(command, project, started, confined, name, keep_running)
+            return TaskRecord(command, project, started, confined, name, keep_running, str(fields.get("folder", "")))
     return TaskRecord("(unknown: its record is damaged)", "", last_written(folder))
 
 
@@ -139,7 +140,7 @@ def last_written(folder: Path) -> float:
 
 def describe(folder: Path, record: TaskRecord, ending: Ending | None) -> TaskInfo:
     info = TaskInfo(folder.name, record.command, "running", record.started, log=str(folder / wire.LOG))
-    info = info._replace(name=record.name, keep_running=record.keep_running)
+    info = info._replace(name=record.name, keep_running=record.keep_running, folder=record.folder)
     if ending is None:
         return info
     ended = max(ending.ended, record.started)

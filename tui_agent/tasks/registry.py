@@ -98,10 +98,10 @@ class TaskRegistry:
         return records.describe(entry.folder, entry.record, entry.ending)
 
     async def start(self, launch: Launch) -> TaskInfo:
-        env = await self._launcher.environment(launch, self._folder)
+        prelude = await self._launcher.prelude(launch)
         with self._new_entry(launch) as entry:
             self._save(entry)  # first, so that a task which cannot be recorded never runs
-            running = self._watch(entry, self._launcher.start(launch, env, entry.log.folder))
+            running = self._watch(entry, self._launcher.start(launch, prelude, entry.log.folder))
             try:
                 await running.wait(running.started)
                 return self._promote(entry, running)
@@ -111,9 +111,9 @@ class TaskRegistry:
 
     async def run(self, call: Call, launch: Launch) -> ForegroundResult:
         """Runs a command in the foreground. If cancelled, kills its tree and leaves its output in `call.partial`."""
-        env = await self._launcher.environment(launch, self._folder)
+        prelude = await self._launcher.prelude(launch)
         with self._new_entry(launch, call.id) as entry:
-            running = self._watch(entry, self._launcher.start(launch, env, entry.log.folder))
+            running = self._watch(entry, self._launcher.start(launch, prelude, entry.log.folder))
             self._calls[call.id] = entry
             try:
                 await running.wait(running.started)
@@ -266,7 +266,13 @@ class TaskRegistry:
         if not call_id or folder.exists():
             folder = self._folder / f"fg_{os.urandom(4).hex()}"
         record = TaskRecord(
-            launch.command, str(self._project), time.time(), launch.confined, launch.name, launch.keep_running
+            launch.command,
+            str(self._project),
+            time.time(),
+            launch.confined,
+            launch.name,
+            launch.keep_running,
+            launch.folder,
         )
         entry = _TaskEntry(record, Log(folder))
         with suppress(OSError):  # the supervisor then holds the output in memory

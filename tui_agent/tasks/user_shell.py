@@ -1,27 +1,28 @@
 """The functions and aliases of the user's own shell, such as nvm.
 
-They are read once, when a command first may need them. A command that names none of them runs in a plain bash.
+They are read once, when a command first may need them. A command that calls none of them runs in a plain bash.
 """
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import os
 import re
 import shlex
 from collections.abc import Awaitable, Callable, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.engine.ports import CommandOutput
 from tui_agent.errors import UserError
-from tui_agent.system.paths import write_private
+from tui_agent.permissions.credentials import SECRET_VARIABLE
 from tui_agent.system.spawn import spawn
 from tui_agent.tasks.log_writer import MEMORY_BYTES
+from tui_agent.tasks.shell import Launch
 
 MAX_SECONDS = 10
 _WORD = r"[\w.:+-]+"
+_CALL = rf"(?:^|[;&|(){{}}`!\n]|\b(?:if|then|else|elif|while|until|do|time|eval)\b)\s*(?:\w+=\S*\s+)*(?=({_WORD}))"
+_LOOKUP = rf"\b(?:type|command -[vV]|declare -F)(?: -\w+)* ({_WORD})"
 _START, _END = "\0definitions\0", "end\0"
 # Each prints a kind, a name and a text for all that it has defined. What comes before the start is a banner.
 _LIST = {
@@ -49,7 +50,7 @@ Capture = Callable[[str, bytes, float, dict[str, str], str], Awaitable[CommandOu
 class _Definitions(NamedTuple):
     functions: dict[str, str]
     aliases: dict[str, str]
-    variables: list[str]  # as commands
+    variables: dict[str, str]  # by name, the command that sets it
 
 
 class UserShell:
@@ -58,44 +59,36 @@ class UserShell:
         self.problem = ""  # why nothing could be read
         self._env, self._is_reserved, self._is_secret = env, is_reserved, is_secret
         self._reading: asyncio.Task[_Definitions] | None = None
-        self._files: set[Path] = set()
 
-    async def environment(self, command: str, with_aliases: bool, folder: Path, capture: Capture) -> dict[str, str]:
-        """What makes bash load the definitions, from a file in `folder`; nothing if `command` names none."""
+    async def prelude(self, launch: Launch, capture: Capture) -> str:
+        """Shell text that defines what the command calls, and no more: a definition may hold a password."""
+        may_call = launch.approved or launch.confined  # any other holds only commands that we know
+        looked_up = set(re.findall(_LOOKUP, launch.command))
+        if not (may_call or looked_up):
+            return ""
         self._reading = self._reading or spawn(self._read(capture))
         functions, aliases, variables = await asyncio.shield(self._reading)
-        aliases = aliases if with_aliases else {}
-        if not any(word in functions or word in aliases for word in re.findall(_WORD, command)):
-            return {}
-        earlier = shlex.quote(self._env.get("BASH_ENV", ""))
-        lines = ["shopt -s extglob", *variables, *functions.values(), "shopt -u extglob"]
-        lines += [
-            f"BASH_ENV={earlier}; [ ! -f {earlier} ] || . {earlier}" if "BASH_ENV" in self._env else "unset BASH_ENV"
-        ]
-        lines += ["shopt -s expand_aliases", *aliases.values()] if aliases else []
-        if (path := folder / f"shell{'-aliases' if aliases else ''}.sh") not in self._files or not path.exists():
-            try:
-                write_private(path, "\n".join([*lines, ""]).encode(errors="replace"))
-            except OSError as error:
-                self.problem = f"{path} cannot be written ({error.strerror})"
-                return {}
-            self._files.add(path)
-        return {"BASH_ENV": re.sub(r"[\\$`]", r"\\\g<0>", str(path))}  # bash expands it
+        called = set(re.findall(_CALL, launch.command)) if may_call else set()
+        used_aliases = _with_all_that_they_use(called, aliases) if launch.by_user else {}
+        words = called | set(re.findall(_WORD, " ".join(used_aliases.values())))
+        used = _with_all_that_they_use(words, functions)
+        stubs = [f"{name}() {{ :; }}" for name in looked_up & functions.keys() - used.keys()]
+        names = set(re.findall(r"\$\{?(\w+)", "\n".join([*used.values(), *used_aliases.values()])))
+        lines = [*(variables[name] for name in names & variables.keys()), *stubs, *used.values()]
+        lines += ["shopt -s expand_aliases", *used_aliases.values()] if used_aliases else []
+        return "\n".join(["shopt -s extglob", *lines, "shopt -u extglob"]) if lines else ""
 
     def close(self) -> None:
         if self._reading:
             self._reading.cancel()
-        for path in self._files:
-            with contextlib.suppress(OSError):
-                path.unlink()
 
     async def _read(self, capture: Capture) -> _Definitions:
         try:
             listed = await self._listing(capture)
-            return await self._usable(listed, capture) if listed else _Definitions({}, {}, [])
+            return await self._usable(listed, capture) if listed else _Definitions({}, {}, {})
         except UserError as error:
             self.problem = str(error)
-            return _Definitions({}, {}, [])
+            return _Definitions({}, {}, {})
 
     @property
     def _shell(self) -> str:
@@ -142,15 +135,29 @@ class UserShell:
             if not (name in left_out or self._is_reserved(name) or self._is_secret(text))
         }
         aliases = {name: text for name, text in listed["alias"].items() if not self._is_secret(text)}
-        used = set(re.findall(r"\$\{?(\w+)", "\n".join([*functions.values(), *aliases.values()])))
-        variables = [
-            f'[ -n "${{{name}+set}}" ] || {"export " if name in listed["export"] else ""}{name}={shlex.quote(value)}'
+        variables = {
+            name: f'[ -n "${{{name}+set}}" ] || {"export " if name in listed["export"] else ""}'
+            f"{name}={shlex.quote(value)}"
             for name, value in (listed["variable"] | listed["export"]).items()
-            if name in used and name not in self._env and _is_setting(name) and not self._is_secret(f"{name}={value}")
-        ]
+            if name not in self._env and _is_plain_setting(name, value)
+        }
         return _Definitions(functions, aliases, variables)
 
 
-def _is_setting(name: str) -> bool:
-    """And not what tells a function which shell it is in, or that the shell is interactive."""
-    return name.isidentifier() and not re.match(r"n$|BASH|ZSH|COMP|HIST|PS\d|PROMPT|ANTHROPIC_|E2B_", name)
+def _with_all_that_they_use(names: set[str], definitions: dict[str, str]) -> dict[str, str]:
+    """A name that is put together, as in `__sdk_$1`, may be any that begins so."""
+    used: dict[str, str] = {}
+    while new := names & definitions.keys() - used.keys():
+        used |= {name: definitions[name] for name in new}
+        text = "\n".join(definitions[name] for name in new)
+        starts = tuple(re.findall(r"(\w+[_-])[\"']?\$", text))
+        names = {*re.findall(_WORD, text), *(name for name in definitions if name.startswith(starts))}
+    return used
+
+
+def _is_plain_setting(name: str, value: str) -> bool:
+    """A path, a word or a small number; and not what tells a function which shell it is in."""
+    if not name.isidentifier() or re.match(r"n$|BASH|ZSH|COMP|HIST|PS\d|PROMPT", name):
+        return False
+    may_be_secret = SECRET_VARIABLE.search(name) or re.search(r"(?:PW|PAT)$", name)
+    return not may_be_secret and bool(re.fullmatch(r"/.*|[A-Za-z._ -]{0,20}|\d{1,4}", value))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 
 from tui_agent.engine.tool import ToolError, object_schema
@@ -46,21 +47,23 @@ class EditFile(WritingTool):
         if not old and document.text:
             raise ToolError("old_text is empty. Quote the text to replace, or use write_file for the whole file.")
         replace_all = arguments.get("replace_all") is True
-        notebook = Notebook.parse(name, document.text)
-        if notebook and (old in (text := notebook.text()) or old not in document.text):  # else it quotes the JSON
-            cells = _edited(original._replace(document=Document.from_text(text, original.codec)), old, new, replace_all)
-            revised = document.replaced([0], document.text, notebook.with_text(cells.document.text))
-            return cells._replace(document=revised, shown=(text, cells.document.text))
-        return _edited(original, old, new, replace_all)
+        if notebook := Notebook.parse(name, document.text):
+            text = notebook.text()
+            if (starts := notebook.places_in_cells(_find(text, old, replace_all), old)) or old not in document.text:
+                cells = _edited(
+                    original._replace(document=Document.from_text(text, original.codec)), old, new, starts, replace_all
+                )
+                revised = document.replaced([0], document.text, notebook.with_text(cells.document.text))
+                return cells._replace(document=revised, shown=(text, cells.document.text))
+        return _edited(original, old, new, _find(document.text, old, replace_all) if old else [0], replace_all)
 
 
-def _edited(original: Original, old: str, new: str, replace_all: bool) -> Revision:
+def _edited(original: Original, old: str, new: str, starts: list[int], replace_all: bool) -> Revision:
     from tui_agent.tools.files.checks import refuse_placeholder
 
     name, document, remark = original.name, original.document, ""
     assert document
-    starts = _find(document.text, old, replace_all) if old else [0]
-    if original.stale and len(starts) != 1:
+    if original.stale and (len(starts) != 1 or _splits_a_word(document.text, starts[0], starts[0] + len(old))):
         raise stale_error(name)
     if not starts:
         start, old, new, ignored = _find_loosely(document, name, old, new)
@@ -72,6 +75,11 @@ def _edited(original: Original, old: str, new: str, replace_all: bool) -> Revisi
     refuse_placeholder(old, new)
     verb = "Edited" if len(starts) == 1 else f"Edited {len(starts):,} places in"
     return Revision(document.replaced(starts, old, new), verb, remark)
+
+
+def _splits_a_word(text: str, *places: int) -> bool:
+    """`timeout = 3` is still there once the user has made it 30, but not as the model saw it."""
+    return any(re.fullmatch(r"\w\w|\d\.", text[max(0, place - 1) : place + 1]) for place in places)
 
 
 def _find(text: str, old: str, replace_all: bool) -> list[int]:

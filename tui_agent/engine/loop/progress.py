@@ -18,9 +18,12 @@ STOP_AFTER_FAILURES = 6
 WARN_AFTER_REPEATS = 4  # of one call and its result, among the latest few
 _LATEST_CALLS = 12
 _LONGEST_AFTERWORD = 600  # characters; with more after it, a call in a text is an example
-_CALL_AS_TEXT = re.compile(
-    r"""["'](?:name|tool|tool_name)["']\s*:\s*["']([\w-]+)["']\s*,\s*["'](?:arguments|parameters|input|args)["']\s*:"""
-    r"""|<function=([\w-]+)|<invoke name="([\w-]+)"|<tool_call>\s*([\w-]+)"""
+_NAME = r"""["'](?:name|tool|tool_name)["']\s*:\s*["']([\w-]+)["']"""
+_ARGUMENTS = r"""["'](?:arguments|parameters|input|args)["']\s*:"""
+# Where a group has a name, it must be a tool's. The other forms are calls whatever they name.
+_CALL_AS_TEXT = (
+    rf"{_NAME}\s*,\s*{_ARGUMENTS}|{_ARGUMENTS}\s*\{{.{{0,2000}}?\}}\s*,\s*{_NAME}\s*\}}"
+    r"|```tool_(?:code|call)\s|^\s*(?:<tool_call>|<function=|<invoke name=)|<tool_call>\s*\{|\[TOOL_CALLS\]\W*\w"
 )
 
 
@@ -56,7 +59,8 @@ CALL_AS_TEXT = Stall(
 )
 LOOP = Stall(
     "The reply kept repeating itself",
-    "[Your reply kept repeating itself, so it was stopped. Leave it: take the next step, or answer briefly.]",
+    "[Your reply kept repeating itself, so it was stopped. Leave it: take the next step, or answer briefly. "
+    "If the repetition is wanted, write it to a file.]",
     1,
     "Reword the request, or try another model.",
 )
@@ -66,9 +70,10 @@ def stall_in(message: Json, tools: Mapping[str, Tool]) -> Stall | None:
     """For a reply without calls."""
     if message["stop_reason"] == "max_tokens":
         return CUT_OFF
-    if not (text := text_of(message["content"]).strip()):
+    if not (text := re.sub(r"(?s)^\s*<think>.*?</think>", "", text_of(message["content"])).strip()):
         return EMPTY
-    calls = [found for found in _CALL_AS_TEXT.finditer(text) if find_tool(found[found.lastindex or 0], tools)]
+    forms = re.finditer(_CALL_AS_TEXT, text, re.DOTALL | re.MULTILINE)
+    calls = [found for found in forms if not found.lastindex or find_tool(found[found.lastindex], tools)]
     if calls and len(re.split(r"\}|</\w+>", text[calls[-1].end() :])[-1]) <= _LONGEST_AFTERWORD:
         return CALL_AS_TEXT
     return None

@@ -64,9 +64,9 @@ class UserCommands:
             except StopTurn as stop:
                 emit(ev.Notice(str(stop), "warning"))
 
-    async def start_task(self, command: str) -> str:
+    async def start_task(self, command: str, **more: object) -> str:
         """Runs a command in the background, and returns the task's id."""
-        call = _shell_call(command, run_in_background=True)
+        call = _shell_call(command, run_in_background=True, **more)
         try:
             result, _ = await self._gate.run(call, self._tools, lambda _: None, by_user=True)
         except StopTurn as stop:

@@ -15,6 +15,8 @@ from tui_agent.protocol.status import Usage
 from tui_agent.protocol.values import ServerState, TaskInfo
 from tui_agent.system.text import Json
 
+_SHORTEST_ANSWER = 100  # characters
+
 
 class RunResult(NamedTuple):
     status: int
@@ -38,6 +40,7 @@ class Messages:
         self._open_calls: dict[str, ev.ToolCall] = {}
         self._denials: list[Json] = []
         self._stop_reason: str | None = None
+        self._earlier_answer = ""
         self._cut_off = False  # so the next reply goes on with the answer
         self._asked_at: dict[str | None, float] = {}
         self._api_seconds = 0.0
@@ -81,9 +84,8 @@ class Messages:
                 self._open_calls.update((call.id, call) for call in event.calls)
                 if not parent:
                     self.replies += 1
-                    self.answer = self.answer + event.text if self._cut_off else event.text
                     self._stop_reason = event.stop_reason
-                    self._cut_off = event.stop_reason == "max_tokens" and not event.calls
+                    self._update_answer(event)
             case ev.CallFinished() if (call := self._open_calls.pop(event.id, None)) and event.outcome == "denied":
                 self._denials.append({"tool_name": call.name, "tool_use_id": call.id, "tool_input": call.arguments})
                 self._system("permission_denied", tool_name=call.name, tool_use_id=call.id, message=event.text)
@@ -117,6 +119,17 @@ class Messages:
             modelUsage={model: _model_usage(usage) for model, usage in self._usage_by_model.items()},
             permission_denials=self._denials,
         )
+
+    def _update_answer(self, reply: ev.Reply) -> None:
+        """A reminder must not cost the answer: a short remark that follows it, with no work between, is added to it."""
+        text = self.answer + reply.text if self._cut_off else reply.text
+        self._cut_off = reply.stop_reason == "max_tokens" and not reply.calls
+        if any(call.name != "todo_write" for call in reply.calls):
+            self._earlier_answer = ""
+        is_remark = not self._cut_off and len(self._earlier_answer) > max(_SHORTEST_ANSWER, 2 * len(text))
+        self.answer = f"{self._earlier_answer}\n\n{text}" if is_remark else text
+        if not (reply.calls or reply.interrupted or self._cut_off):
+            self._earlier_answer = self.answer
 
     def _add_usage(self, added: ev.UsageAdded, parent: str | None) -> None:
         self.usage += added.usage

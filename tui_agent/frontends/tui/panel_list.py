@@ -187,7 +187,7 @@ class PanelList:
             case "stop":
                 await self._stop_task(panel.id)
             case "rerun":
-                task_id = await self.client.request(rq.StartTask(panel.text))
+                task_id = await self.client.request(rq.RerunTask(panel.id))
                 self.selected = self.selected and task_id
             case "run_now":
                 await self.client.request(rq.RunSchedule(panel.id))

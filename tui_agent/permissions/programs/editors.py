@@ -28,6 +28,8 @@ def edited_by(part: Part, name: str, arguments: Sequence[Argument]) -> tuple[str
     options = read_options(arguments, "")
     if name not in _PLAIN_OPTIONS or any(option not in _PLAIN_OPTIONS[name].split() for option, _ in options.given):
         return ()
+    if name == "mkdir" and any(".." in each.text.split("/") for each in arguments):  # -p makes folders on the way
+        return ()
     if not (paths := _paths(part, options.operands)) or name in ("mkdir", "touch"):
         return paths
     *sources, target = paths

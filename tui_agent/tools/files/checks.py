@@ -11,34 +11,45 @@ import warnings
 from collections.abc import Callable
 
 from tui_agent.engine.tool import ToolError
+from tui_agent.system.line_diff import line_changes
 from tui_agent.system.text import one_line
 
 MAX_CHECKED_CHARACTERS = 1_000_000  # a parser holds up every thread while it runs
 _SOURCE_NAME = "<changed file>"
-_DOTS = r"(?:\.\.\.|…)"
-_STAYS = r"(?:unchanged|omitted|(?:remains?|stays?|is|are) the same|same as before|as before|for brevity)"
-_THE_REST = r"(?:rest of|remainder of|remaining|existing|previous|original|other)"
-_CODE = r"(?:code|file|class|module|content|implementation|logic|methods|functions|imports|tests|lines)"
-_PLACEHOLDER = (
-    rf"(?im)^[ \t]*(?:#|//|\{{?/\*|<!--|--|;|[\[(]|(?={_DOTS}))(?=.{{0,120}}$)"
-    rf"(?:(?=.*{_DOTS}).*\b(?:{_STAYS}|{_THE_REST}\b.*\b{_CODE}|rest of)\b"
-    rf"|\W*(?:the )?(?:{_THE_REST}\b.*\b{_STAYS}|rest of (?:the )?{_CODE}(?: (?:goes )?here)?)\W*$).*"
+_COMMENT = r"(?i)(?:#|//|/\*|<!--|^\s*(?:--|;|[\[(]|\"\"\"|(?=\.\.\.\s|…)))(.{0,120})$"
+_DOTS = r"\.\.\.|…"
+_LEFT_AS_IT_IS = (
+    r"\b(?:unchanged|omitted|the same|same as|as before|as is|for brevity|rest of|remainder of|(?:existing|remaining"
+    r"|previous|original|other) (?:\w+ )?(?:code|content|implementation|logic|methods|functions|imports|tests|lines))\b"
 )
+_FEWEST_LOST = 3  # lines; a comment that takes the place of fewer is only a comment
 
 warnings.filterwarnings("ignore", module=_SOURCE_NAME)  # the parser would print them over the screen
 
 
 def refuse_placeholder(old: str, new: str) -> None:
     """Raises if `new` stands for lines of `old` with a comment such as "... rest unchanged ..."."""
-    kept = set(map(str.strip, new.split("\n")))
-    if all(line.strip() in kept for line in old.split("\n")):
+    if not re.search(f"{_DOTS}|{_LEFT_AS_IT_IS}", new, re.IGNORECASE):
         return
-    for found in re.finditer(_PLACEHOLDER, new):
-        if (line := found[0].strip()) not in old and new.count("\n") <= old.count("\n") + 1:
+    before, after = old.split("\n"), new.split("\n")
+    for old_start, old_stop, new_start, new_stop in line_changes(before, after):
+        lost = sum(bool(line.strip()) for line in before[old_start:old_stop])
+        added = [line.strip() for line in after[new_start:new_stop] if line.strip()]
+        found = (line for line in added if _is_placeholder(line, shrinks=lost > 2 * len(added)) and line not in old)
+        if lost >= _FEWEST_LOST and (line := next(found, "")):
             raise ToolError(
                 f"Nothing was written: `{one_line(line)}` is a placeholder, and would erase the lines that it stands "
                 "for. Give the text in full, or change only the lines that differ with edit_file."
             )
+
+
+def _is_placeholder(line: str, shrinks: bool) -> bool:
+    """Where the text `shrinks` by much, either dots or the words are enough."""
+    if not (comment := re.search(_COMMENT, line[:300])):
+        return False
+    has_words = bool(re.search(_LEFT_AS_IT_IS, comment[1], re.IGNORECASE))
+    has_dots = bool(re.search(_DOTS, comment[1]))
+    return (has_words and (has_dots or shrinks)) or (has_dots and shrinks and not re.search(r"\w", comment[1]))
 
 
 def _parse_python(text: str) -> None:

@@ -9,15 +9,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tui_agent.system.line_diff import line_changes
+
 _BLANKS = " \t"
 _LINE_NUMBER = re.compile(r" *(\d+)(?:\t|→| ?[:|] ?|$)")
-_LOOK_AHEAD = 20  # lines of the quote among which a new line seeks the one that it replaces
+_MOST_COMPARED = 20  # lines of the quote among which a new line seeks the one that it rewords
 
 
 class LooseMatch(NamedTuple):
     start: int
     old: str  # as the file has it
-    new: str  # in the file's indentation
+    new: str  # in the file's indentation; the same as `old` if that cannot be told
     ignored: str  # what was wrong with the quote
 
 
@@ -25,23 +27,24 @@ def loose_matches(text: str, old: str, new: str) -> list[LooseMatch]:
     """At most two, which is enough to tell that there is no single place. Whole lines must match."""
     lines, quoted, wanted = text.split("\n"), old.split("\n"), new.split("\n")
     found = _matches(lines, quoted, wanted, "indentation and trailing space")
-    if not found and (first := _first_line_number(quoted)) is not None:
-        if (numbered := _LINE_NUMBER.match(wanted[0])) and int(numbered[1]) == first:
-            wanted = _without_numbers(wanted)
-        found = _matches(lines, _without_numbers(quoted), wanted, "line numbers")
-    return found
+    if found or not (numbers := _line_numbers(quoted)):
+        return found
+    near = range(numbers[0] - len(wanted), numbers[-1] + len(wanted) + 1)
+    found = _matches(lines, _without_numbers(quoted, near), _without_numbers(wanted, near), "line numbers")
+    # An earlier edit may have moved the lines. But one number alone could be content, so it must be the right one.
+    return [match for match in found if numbers[1:] or text.count("\n", 0, match.start) + 1 == numbers[0]]
 
 
-def _first_line_number(lines: Sequence[str]) -> int | None:
+def _line_numbers(lines: Sequence[str]) -> list[int]:
     """If every line is numbered, and they count up."""
     found = [_LINE_NUMBER.match(line[:40]) for line in (lines if lines[-1] else lines[:-1])]
     numbers = [int(each[1]) for each in found if each]
-    counts_up = numbers and numbers == list(range(numbers[0], numbers[0] + len(found)))
-    return numbers[0] if counts_up else None
+    return numbers if numbers and numbers == list(range(numbers[0], numbers[0] + len(found))) else []
 
 
-def _without_numbers(lines: Sequence[str]) -> list[str]:
-    return [line[found.end() :] if (found := _LINE_NUMBER.match(line)) else line for line in lines]
+def _without_numbers(lines: Sequence[str], numbers: range) -> list[str]:
+    found = [_LINE_NUMBER.match(line[:40]) for line in lines]
+    return [line[at.end() :] if at and int(at[1]) in numbers else line for line, at in zip(lines, found, strict=True)]
 
 
 def _matches(lines: list[str], quoted: list[str], wanted: list[str], ignored: str) -> list[LooseMatch]:
@@ -60,9 +63,10 @@ def _matches(lines: list[str], quoted: list[str], wanted: list[str], ignored: st
         first = haystack.count("\n", 0, at)
         actual = lines[first : first + len(quoted)]
         start, old = sum(map(len, lines[:first])) + first, "\n".join(actual)
+        revised = _reindented(wanted, quoted, actual, lines)
         if not wanted and first + len(actual) < len(lines):  # whole lines are deleted
             old += "\n"
-        matches.append(LooseMatch(start, old, "\n".join(_reindented(wanted, quoted, actual, _unit(lines))), ignored))
+        matches.append(LooseMatch(start, old, old if revised is None else "\n".join(revised), ignored))
     return matches
 
 
@@ -79,41 +83,55 @@ def _unit(*texts: Sequence[str]) -> str:
     return next((step for step, _ in steps.most_common() if step in ("\t", "  ", "    ")), "")
 
 
-def _reindented(wanted: list[str], quoted: list[str], actual: list[str], file_unit: str) -> list[str]:
+def _reindented(wanted: list[str], quoted: list[str], actual: list[str], lines: list[str]) -> list[str] | None:
     """A line that stays or is reworded keeps its place. Any other is indented as the model's lines of its level are."""
-    pairs = [(theirs, ours) for theirs, ours in zip(quoted, actual, strict=True) if theirs.strip()]
-    levels = {_indent(theirs): _indent(ours) for theirs, ours in reversed(pairs)}
-    model_unit = _unit(quoted, wanted)
+    pairs = [(_indent(theirs), _indent(ours)) for theirs, ours in zip(quoted, actual, strict=True) if theirs.strip()]
+    sources = _sources(wanted, quoted)
+    kept = {place: actual[source] for place, source in sources.items() if wanted[place] == quoted[source]}
+    if all(theirs == ours for theirs, ours in pairs):
+        return [kept.get(place, line) for place, line in enumerate(wanted)]
+    if "\n".join(["", *wanted, ""]) in "\n".join(["", *lines, ""]) and wanted:
+        return None  # the edit has been made already, and this is another place
+    if any(theirs for theirs, _ in pairs[1:]) and not pairs[0][0] and all(a == b for a, b in pairs[1:]):
+        start = [pairs[0][1] + line for line in wanted[:1]]  # the quote began after its first line's indentation
+        return [kept.get(place, line) for place, line in enumerate([*start, *wanted[1:]])]
+    levels = dict(reversed(pairs))
+    unclear = {theirs for theirs, ours in pairs if levels[theirs] != ours}
+    has_meaning = any(line.rstrip().endswith(":") for line in lines)  # as indentation has in Python and YAML
+    model_unit, file_unit = _unit(quoted, wanted), _unit(lines)
     result = []
-    for line in wanted:
-        indent, words = _indent(line), line.strip(_BLANKS)
-        if not words:
-            result.append("")
-            continue
-        if (place := _replaced_by(line, pairs[:_LOOK_AHEAD], wanted)) is not None:
-            ours, pairs = pairs[place][1], pairs[place + 1 :]
-            levels[indent] = _indent(ours)
-            if ours.strip(_BLANKS) == words:
-                result.append(ours)
-                continue
-        if indent not in levels:
+    for place, line in enumerate(wanted):
+        indent, source = _indent(line), sources.get(place)
+        if source is not None and line.strip() and _indent(quoted[source]) == indent:
+            levels[indent] = _indent(actual[source])
+        elif line.strip() and unclear and has_meaning:
+            return None
+        elif indent not in levels:
             nearest = min(levels, key=lambda known: (abs(_width(known) - _width(indent)), -_width(known)))
             levels[indent] = _shifted(levels[nearest], _width(indent) - _width(nearest), model_unit, file_unit)
-        result.append(levels[indent] + line.lstrip(_BLANKS))
+        result.append(kept.get(place, levels[indent] + line.lstrip(_BLANKS) if line.strip() else ""))
     return result
 
 
-def _replaced_by(line: str, pairs: list[tuple[str, str]], wanted: list[str]) -> int | None:
-    """The index of the quoted line that `line` repeats, or else rewords."""
-    level = [(place, theirs) for place, (theirs, _) in enumerate(pairs) if _indent(theirs) == _indent(line)]
-    for place, theirs in level:
-        if theirs.strip() == line.strip():
-            return place
-    for place, theirs in level[:1]:
-        alike = difflib.SequenceMatcher(None, theirs.strip()[:200], line.strip()[:200]).ratio() >= 0.5
-        if alike and theirs not in wanted:
-            return place
-    return None
+def _sources(wanted: list[str], quoted: list[str]) -> dict[int, int]:
+    """By the place of each new line, that of the quoted line which it repeats or rewords."""
+    old, new = ([line.strip(_BLANKS) for line in each] for each in (quoted, wanted))
+    sources: dict[int, int] = {}
+    old_end = new_end = 0
+    for old_start, old_stop, new_start, new_stop in [*line_changes(old, new), (len(old), len(old), len(new), len(new))]:
+        sources |= zip(range(new_end, new_start), range(old_end, old_start), strict=True)
+        old_end, new_end = old_stop, new_stop
+        one_for_one = old_stop - old_start == new_stop - new_start < len(new)
+        for place in range(new_start, new_stop):
+            candidates = range(old_start, min(old_stop, old_start + _MOST_COMPARED))
+            source = next((each for each in candidates if one_for_one or _alike(old[each], new[place])), None)
+            if source is not None:
+                sources[place], old_start = source, source + 1
+    return sources
+
+
+def _alike(one: str, other: str) -> bool:
+    return difflib.SequenceMatcher(None, one[:200], other[:200]).ratio() >= 0.5
 
 
 def _width(indent: str) -> int:

@@ -19,6 +19,7 @@ HOW_TO_EDIT = (
     "or `# %% [new cell: markdown]`; to delete one, remove it with its heading.]"
 )
 _HEADING = r"(?m)^# %% \[(?:cell (\d{1,9})|new cell): (code|markdown|raw)\](?:\n|\Z)"
+_LIKE_A_HEADING = r"(?m)^# %% \[(?:cell|new|output).*"
 _GAP = r"[\s,:]*"
 
 
@@ -47,11 +48,24 @@ class Notebook:
             for number, cell in enumerate(self.cells, 1)
         )
 
+    def places_in_cells(self, starts: list[int], old: str) -> list[int]:
+        """Of the matches in `text()`, those that do not cut into a heading."""
+        headings = [(found.start(), found.end() - 1) for found in re.finditer(_HEADING, self.text())]
+
+        def cuts(start: int, end: int) -> bool:
+            return any(start < b and a < end and not (start <= a and b <= end) for a, b in headings)
+
+        return [start for start in starts if not cuts(start, start + len(old))]
+
     def with_text(self, text: str) -> str:
         """The JSON of the notebook whose `text()` this is."""
         before, *parts = re.split(_HEADING, text)
         if before.strip():
             raise ToolError("Every cell needs its heading, so nothing was written. Keep the `# %% [cell …]` lines.")
+        numbers = [number for number in parts[::3] if number]
+        odd = [line for body in parts[2::3] for line in re.findall(_LIKE_A_HEADING, body) if line not in self.text()]
+        if odd or len(set(numbers)) < len(numbers) or not all(0 < int(each) <= len(self.cells) for each in numbers):
+            raise ToolError(f"Nothing was written: keep each cell's heading and number as they are. {HOW_TO_EDIT}")
         start, _ = dict(_members(self.raw, self.raw.index("{")))["cells"]
         spans = [span for _, span in _members(self.raw, start)]
         gap = self.raw[start + 1 : spans[0][0]]

@@ -50,6 +50,7 @@ class Workspace:
         # Between a path as commands see it, and where it is: the sandbox has a /tmp of its own.
         self.to_host: Callable[[Path], Path] = lambda path: path
         self.from_host: Callable[[Path], Path] = lambda path: path
+        self.on_temp_write: Callable[[], None] = lambda: None
         self.seen: dict[tuple[str, str], Seen] = {}  # by subagent, if any, and real path
         self.known: Callable[[str], FileSeen | None] | None = None  # asks the conversation, which undo can rewind
         self.on_seen: Callable[[str, str, bool], None] = lambda path, digest, whole: None

@@ -72,6 +72,8 @@ class WritingTool(FileTool):
         if prepared.seen.digest != prepared.old_digest:
             await disk.save(path, name, current, prepared.data)
         self.workspace.mark_seen(call, path, prepared.seen)
+        if self.workspace.from_host(path) != path:
+            self.workspace.on_temp_write()
         return prepared.result
 
     def _prepare(self, path: Path, call: Call, changed: bool = False) -> _Prepared:
@@ -110,7 +112,7 @@ class WritingTool(FileTool):
         if old.status and not old.status.st_mode & 0o200:
             notes.append("The file is marked read-only, and stays so.")
         if self.workspace.from_host(path) != path:
-            notes.append("This /tmp is the sandbox's own: the user does not see it, and it ends with the session.")
+            notes.append("This /tmp is the sandbox's own: neither the user nor a command outside the sandbox sees it.")
         text = " ".join(filter(None, [f"{verb} {name} ({size}).", *notes]))
         size += ", syntax error" if warning else ""
         # An edit moves lines, so which of them are unread is no longer known.
