@@ -124,7 +124,7 @@ def _assemble(
         guidance=guidance,
         surroundings=ProjectSurroundings(policy, settings.command_env, sandbox.describe),
         check_sandbox=sandbox.check,
-        sandbox_works=sandbox.works,
+        sandbox_fits=lambda: not tasks.runs_unconfined() and sandbox.works(),
         recover_writes=in_place.recover,
         prune=lambda: _prune(checkpoints),
         options=options,

@@ -116,6 +116,12 @@ async def test_the_sandbox_chosen_on_a_card_holds_for_that_command_and_the_next(
 
 
 @needs_sandbox
+async def test_no_card_offers_the_sandbox_while_it_would_cut_a_running_server_off(rig, repository):
+    _, cards = await work(rig, rig.open(), SERVER, bash("touch in"))
+    assert [card.offers_sandbox for card in cards] == [True, False]
+
+
+@needs_sandbox
 async def test_a_dev_server_is_reached_from_the_next_command_and_after_a_resume_but_from_no_other_session(
     rig, repository
 ):

@@ -69,3 +69,26 @@ async def test_nothing_is_read_until_a_command_could_need_it(rig, home):
     rig.script(does(call("bash", command="ls")))
     await rig.open().complete()
     assert not (home / "starts").exists()
+
+
+@pytest.mark.parametrize(
+    ("shell", "startup"),
+    [
+        ("zsh", "setopt extendedglob; typeset -A M=(k v); show() { print -r ${1:h} $LIST[1] $M[k] $URL ^*.txt }"),
+        ("bash", "shopt -s extglob; declare -A M=([k]=v)\nshow() { echo ${1%/*} $LIST ${M[k]} $URL !(*.txt); }"),
+    ],
+)
+async def test_a_function_answers_as_it_does_in_its_own_shell(rig, home, project, monkeypatch, shell, startup):
+    if not (shutil.which(shell) or os.environ.get("CI")):
+        pytest.skip(f"needs {shell}")
+    monkeypatch.setenv("SHELL", shutil.which(shell))
+    monkeypatch.setenv("GONE", "here")
+    (project / "sub").mkdir()
+    (project / "sub/a.py").touch()
+    (project / "sub/b.txt").touch()
+    (home / f".{shell}rc").write_text(
+        f"LIST=(one two) URL=http://localhost:8000/v1; export ROOT_PREFIX=/opt/envs\n{startup}\n"
+        """enter() { cd sub; export SEEN="$(printenv ROOT_PREFIX) it's"; unset GONE; cat; return 3; }"""
+    )
+    (shown,) = await outputs(rig, 'enter <<<in; echo "$? $SEEN ${GONE-gone}"; show x/y; shopt -q extglob || echo off')
+    assert shown == "in\n3 /opt/envs it's gone\nx one v http://localhost:8000/v1 a.py\noff"

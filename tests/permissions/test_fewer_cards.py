@@ -12,6 +12,7 @@ import pytest
         ("cp README.md src", "src/README.md"),
         ("cd src && mv app.py main.py", "src/main.py src/app.py"),
         ("mv tests spec", "spec tests spec/test_app.py tests/test_app.py"),
+        ("sed -i -e '1i # top; w x' -e '/a/a\\\n  more' run.sh", "run.sh"),
         ("sed -i.bak -e s/a/b/ src/*.py", "src/app.py src/util.py src/app.py.bak src/util.py.bak"),
     ],
 )
@@ -37,6 +38,7 @@ def test_accept_edits_lets_a_plain_edit_pass_and_names_its_files(judge, sample, 
         *("sed -i 's/a/b/w ../x' run.sh", "sed -i'../*' s/a/b/ run.sh", "sed -i s/a/b/ linked", "cp run.sh linked"),
         *("mv $(cat notes.txt) x", "find . -exec touch {} +", "sudo touch a", "./touch a", "touch a && rm a"),
         *("mv docs manual", "mv . ../moved", "touch a > b", "mv absent b"),
+        *("sed -i '1a x\nw ../x' run.sh", "sed -i '1a\\\\\\\nw ../x' run.sh"),
     ],
 )
 def test_it_asks_wherever_an_edit_would_or_undo_could_not_help(judge, sample, command):

@@ -195,6 +195,13 @@ async def test_a_cell_is_changed_and_every_other_byte_stays(edit, indent):
     assert revised == saved(expected, indent) and "(+2 -1)" in said
 
 
+@pytest.mark.parametrize(("new", "warns"), [('plot("7"', True), ('%time plot("7")', False)])
+async def test_an_edit_that_breaks_a_cell_says_so(edit, new, warns):
+    content = notebook() | {"metadata": {"language_info": {"name": "python"}}}
+    _, said = await edit(saved(content), 'plot("7")', new, "n.ipynb")
+    assert ("Cell 8 now has a syntax error" in said) == warns
+
+
 async def test_an_edit_never_damages_a_heading(edit):
     content = notebook()
     content["cells"][0]["source"] = ["code = 3"]

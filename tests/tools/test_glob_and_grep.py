@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import shutil
 import subprocess
@@ -243,8 +244,15 @@ async def test_case_context_and_the_shorter_outputs(project, grep):
     result = await use(grep, pattern="hit", ignore_case=True, context=1)
     assert result.text == "a-1-1\na:2:Hit\na-3-3\n--\na-5-5\na:6:hit\na:7:hit\na-8-8\n--\nb:1:hit"
     assert result.summary == "4 matches"
+    assert (await use(grep, pattern="Hit", **{"-A": 1})).text == "a:2:Hit\na-3-3"
     assert (await use(grep, pattern="hit", output_mode="files_with_matches")).text == "a\nb"
     assert (await use(grep, pattern="hit", output_mode="count")).text == "a:2\nb:1"
+
+
+async def test_a_notebook_is_searched_as_it_is_read(project, grep):
+    cell = {"cell_type": "code", "source": ["a = 1\n", 'print("hit")'], "metadata": {"hit": 1}}
+    fill(project, {"in/n.ipynb": json.dumps({"cells": [cell]}, indent=1), "broken.ipynb": '("hit")'})
+    assert (await use(grep, pattern=r'"hit"')).text == 'broken.ipynb:1:("hit")\nin/n.ipynb:3:print("hit")'
 
 
 async def test_brackets_in_a_glob_may_be_a_name(project, grep):

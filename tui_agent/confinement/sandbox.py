@@ -55,6 +55,7 @@ class Confinement:
         """Asked while the sandbox is off, so unlike `check` it leaves no trace in the project or the home."""
         if self._works is None:
             try:
+                self._check_owner()
                 self._works = self._bubblewrap.starts() if self._bubblewrap else os.path.exists("/usr/bin/sandbox-exec")
             except UserError:
                 self._works = False
@@ -67,7 +68,7 @@ class Confinement:
         if self._network:
             network = "The network works."
         elif bubblewrap and bubblewrap.loopback:
-            network = "No network, but they reach each other on localhost (web_fetch and the user's browser do not)."
+            network = "No network, but they reach each other on localhost, which nothing outside the sandbox shares."
         else:
             network = "No network, and no command reaches another's server."
         return f"on. Commands need no approval, and write only in {places} (private to this session). {network}"
@@ -98,6 +99,7 @@ class Confinement:
         """Runs a command in the sandbox, and raises UserError if that fails."""
         import subprocess
 
+        self._check_owner()
         argv = self.wrap(["/bin/sh", "-c", "echo confined"])
         try:
             done = subprocess.run(
@@ -110,6 +112,16 @@ class Confinement:
             cause = getattr(error, "strerror", None) or f"no answer in {CHECK_SECONDS} s"
         fix = "Let bubblewrap create user namespaces" if sys.platform == "linux" else "Start outside other sandboxes"
         raise UserError(f"The sandbox does not start here ({cause.rstrip('.')}). {fix}, or run without the sandbox.")
+
+    def _check_owner(self) -> None:
+        """Root has no special rights in the sandbox."""
+        if os.getuid() == 0 and self._bubblewrap and self._project.is_dir():
+            status = self._project.stat()
+            if status.st_uid != 0 and not status.st_mode & 0o002:
+                raise UserError(
+                    f"In the sandbox, root cannot write in {self._project}, which belongs to user {status.st_uid}. "
+                    "Run as that user, or without the sandbox."
+                )
 
     def wrap(self, argv: list[str], secrets: Sequence[Path] = (), folder: str = "") -> list[str]:
         """The command line that runs `argv` confined. Raises UserError rather than confine it less."""

@@ -93,6 +93,9 @@ class TaskRegistry:
     def background(self) -> list[TaskInfo]:
         return [entry.info for entry in self._tasks.values() if entry.info]
 
+    def runs_unconfined(self) -> bool:
+        return any(not (entry.ending or entry.record.confined) for entry in list(self._tasks.values()))
+
     def info(self, task_id: str) -> TaskInfo:
         entry = self._task(task_id)
         return records.describe(entry.folder, entry.record, entry.ending)

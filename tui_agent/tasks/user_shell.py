@@ -1,6 +1,7 @@
 """The functions and aliases of the user's own shell, such as nvm.
 
 They are read once, when a command first may need them. A command that calls none of them runs in a plain bash.
+A function of zsh runs in zsh, and what it does to the environment and the folder is then done in the command's bash.
 """
 
 from __future__ import annotations
@@ -23,34 +24,60 @@ MAX_SECONDS = 10
 _WORD = r"[\w.:+-]+"
 _CALL = rf"(?:^|[;&|(){{}}`!\n]|\b(?:if|then|else|elif|while|until|do|time|eval)\b)\s*(?:\w+=\S*\s+)*(?=({_WORD}))"
 _LOOKUP = rf"\b(?:type|command -[vV]|declare -F)(?: -\w+)* ({_WORD})"
+_PLAIN_VALUE = r"/.*|[A-Za-z._ -]{0,20}|\d{1,4}|https?://[\w.:-]+[A-Za-z/._-]*"
+_KEY = r"://[^/\s]*:[^/\s]*@|(?=[A-Za-z]*\d)[A-Za-z0-9]{20}"  # a password in an address, or a long random word
+_KINDS = ("function", "alias", "variable", "export", "option")
 _START, _END = "\0definitions\0", "end\0"
 # Each prints a kind, a name and a text for all that it has defined. What comes before the start is a banner.
 _LIST = {
     "bash": r"""
         for n in $(builtin compgen -A function); do p function "$n"; builtin declare -f -- "$n"; p; done
         for n in $(builtin compgen -a); do p alias "$n"; builtin alias -- "$n"; p; done
-        for n in $(builtin compgen -v); do p variable "$n" "${!n}"; done
-        for n in $(builtin compgen -e); do p export "$n" "${!n}"; done""",
+        for n in $(builtin compgen -v); do p variable "$n"; builtin declare -p -- "$n"; p; done
+        for n in $(builtin compgen -e); do p export "$n" "${!n}"; done
+        for n in extglob globstar nullglob dotglob nocaseglob nocasematch; do shopt -q $n && p option $n ""; done""",
     "zsh": r"""
         for n in ${(k)functions}; do [[ $n = _[^_]* || $n = prompt_* ]] || p function "$n" "$n () {
 $functions[$n]
 }"; done
         for n in ${(k)aliases}; do p alias "$n" "alias -- ${(qq)n}=${(qq)aliases[$n]}"; done
-        for n in ${(k)parameters[(R)scalar]}; do p variable "$n" "${(P)n}"; done
-        for n in ${(k)parameters[(R)scalar-export]}; do p export "$n" "${(P)n}"; done""",
+        for n in ${(k)parameters[(R)(scalar|array|association|integer)(|-export|-unique)]} FPATH; do
+            [[ $n = _[^_]* ]] || { p variable "$n"; builtin typeset -p -- "$n"; p; }; done
+        for n in ${(k)parameters[(R)scalar-export]}; do p export "$n" "${(P)n}"; done
+        for n in extendedglob kshglob nullglob globdots shwordsplit ksharrays rematchpcre nonomatch nocaseglob; do
+            [[ -o $n ]] && p option $n ""; done""",
 }
 _SCRIPT = r"""unset HISTFILE; set +eu; __print() {{ builtin printf '%s\0' "$@"; }}
 __print "" definitions; {listing}; __print end"""
-_PARSES = r"""while IFS= read -rd '' text; do "$BASH" -O extglob -n <<<"$text" 2>/dev/null; echo $?; done"""
+_WITH_OPTIONS = """{name}() {{
+    local __were=$(shopt -p {options}); shopt -s {options}
+    __own_{name} "$@"; set -- $?; eval "$__were"; return $1
+}}"""
+_IN_ZSH = """__in_zsh() {{
+    local __changes
+    {{ __changes=$({zsh} -f <(printf %s {script}) "$@" 9>&1 >&8 8>&-); }} 8>&1
+    set -- $?; eval "$__changes"; return $1
+}}"""
+_RUN_AND_REPORT = r"""typeset -A __were; for __n in ${(k)parameters[(R)*export*]}; do __were[$__n]=${(P)__n}; done
+{definitions}
+"$@" 9>&-; __status=$?; emulate -R zsh
+for __n in ${(k)parameters[(R)*export*]}; do
+    [[ $__n = (_|PWD|OLDPWD) || ${__were[$__n]-$'\0'} = "${(P)__n}" ]] || print -ru9 "export $__n=${(qq)${(P)__n}}"
+    unset "__were[$__n]"
+done
+for __n in ${(k)__were}; do print -ru9 "unset $__n"; done
+print -ru9 "[ . -ef ${(qq)PWD} ] || cd ${(qq)PWD}"; exit $__status"""
 _STARTUP_FILES = {"bash": (".bashrc", ".bash_profile"), "zsh": (".zshrc",)}
 
 Capture = Callable[[str, bytes, float, dict[str, str], str], Awaitable[CommandOutput]]
 
 
 class _Definitions(NamedTuple):
-    functions: dict[str, str]
-    aliases: dict[str, str]
-    variables: dict[str, str]  # by name, the command that sets it
+    functions: Mapping[str, str] = {}
+    aliases: Mapping[str, str] = {}
+    variables: Mapping[str, str] = {}  # by name, the command that sets it
+    settings: tuple[str, ...] = ()  # exported variables, which the programs that a function runs may need
+    options: tuple[str, ...] = ()
 
 
 class UserShell:
@@ -67,16 +94,25 @@ class UserShell:
         if not (may_call or looked_up):
             return ""
         self._reading = self._reading or spawn(self._read(capture))
-        functions, aliases, variables = await asyncio.shield(self._reading)
+        known = await asyncio.shield(self._reading)
         called = set(re.findall(_CALL, launch.command)) if may_call else set()
-        used_aliases = _with_all_that_they_use(called, aliases) if launch.by_user else {}
-        words = called | set(re.findall(_WORD, " ".join(used_aliases.values())))
-        used = _with_all_that_they_use(words, functions)
-        stubs = [f"{name}() {{ :; }}" for name in looked_up & functions.keys() - used.keys()]
-        names = set(re.findall(r"\$\{?(\w+)", "\n".join([*used.values(), *used_aliases.values()])))
-        lines = [*(variables[name] for name in names & variables.keys()), *stubs, *used.values()]
-        lines += ["shopt -s expand_aliases", *used_aliases.values()] if used_aliases else []
-        return "\n".join(["shopt -s extglob", *lines, "shopt -u extglob"]) if lines else ""
+        aliases = _with_all_that_they_use(called, known.aliases) if launch.by_user else {}
+        called |= set(re.findall(_WORD, " ".join(aliases.values())))
+        used = _with_all_that_they_use(called, known.functions)
+        called &= used.keys()
+        words = set(re.findall(r"\w+", "\n".join([*used.values(), *aliases.values()])))
+        names = words | ({*known.settings, "FPATH"} if used else set())
+        variables = [known.variables[name] for name in names & known.variables.keys()]
+        lines = [f"{name}() {{ : its text is not shown; }}" for name in looked_up & known.functions.keys() - called]
+        if self._shell == "bash":
+            lines += [*variables, *_for_bash(used, called, " ".join(known.options))]
+        elif used or aliases:
+            options = [f"setopt {name}" for name in known.options]
+            script = _RUN_AND_REPORT.replace("{definitions}", "\n".join([*variables, *options, *used.values()]))
+            lines += [_IN_ZSH.format(zsh=shlex.quote(self._env["SHELL"]), script=shlex.quote(script))]
+            lines += [f'{name}() {{ __in_zsh {name} "$@"; }}' for name in called]
+            lines += [each for each in variables if re.search(r"\|\| (?:export|typeset) \w+=(?!\()", each) and aliases]
+        return "\n".join([*lines, *(["shopt -s expand_aliases", *aliases.values()] if aliases else [])])
 
     def close(self) -> None:
         if self._reading:
@@ -85,10 +121,10 @@ class UserShell:
     async def _read(self, capture: Capture) -> _Definitions:
         try:
             listed = await self._listing(capture)
-            return await self._usable(listed, capture) if listed else _Definitions({}, {}, {})
+            return await self._usable(listed, capture) if listed else _Definitions()
         except UserError as error:
             self.problem = str(error)
-            return _Definitions({}, {}, {})
+            return _Definitions()
 
     @property
     def _shell(self) -> str:
@@ -102,7 +138,7 @@ class UserShell:
         if not found:
             return {}
         program = shlex.quote(self._env["SHELL"]) if shell == "zsh" else '"$BASH"'
-        script = _SCRIPT.format(listing=re.sub(r"\bp\b", "__print", _LIST[shell]).strip())
+        script = _SCRIPT.format(listing=re.sub(r"(?<=\s)p\b", "__print", _LIST[shell]).strip())
         options = "-lic" if found[0] == ".bash_profile" else "-ic"
         done = await capture(f"exec {program} {options} {shlex.quote(script)}", b"", MAX_SECONDS, {}, home)
         body, ended, _ = done.stdout.partition(_START)[2].rpartition(_END)
@@ -110,7 +146,7 @@ class UserShell:
             raise UserError(f"~/{found[0]} took over {MAX_SECONDS} s")
         if not ended or len(done.stdout.encode()) >= MEMORY_BYTES:
             raise UserError(f"~/{found[0]} {'defines over 1 MB' if ended else 'ends the shell, or starts another'}")
-        listed: dict[str, dict[str, str]] = {"function": {}, "alias": {}, "variable": {}, "export": {}}
+        listed: dict[str, dict[str, str]] = {kind: {} for kind in _KINDS}
         fields = iter(body.split("\0"))
         for kind, name, text in zip(fields, fields, fields, strict=False):
             if kind in listed and re.fullmatch(_WORD, name):
@@ -118,14 +154,10 @@ class UserShell:
         return listed
 
     async def _usable(self, listed: dict[str, dict[str, str]], capture: Capture) -> _Definitions:
-        functions = listed["function"]
-        foreign = list(functions) if self._shell != "bash" else []
-        texts = "".join(f"{functions[name]}\0" for name in foreign).encode()
-        answers = (await capture(f"{_PARSES}; compgen -bk", texts, MAX_SECONDS, {}, "/")).stdout.split()
-        if len(answers) <= len(foreign):
+        builtins = (await capture("compgen -bk", b"", MAX_SECONDS, {}, "/")).stdout.split()
+        if not builtins:
             raise UserError(f"checking them took over {MAX_SECONDS} s")
-        left_out = {name for name, status in zip(foreign, answers, strict=False) if status != "0"}
-        left_out |= {*answers[len(foreign) :], "command_not_found_handle"}
+        left_out = {*builtins, "command_not_found_handle"}
         return await asyncio.to_thread(self._without, listed, left_out)
 
     def _without(self, listed: dict[str, dict[str, str]], left_out: set[str]) -> _Definitions:
@@ -136,15 +168,23 @@ class UserShell:
         }
         aliases = {name: text for name, text in listed["alias"].items() if not self._is_secret(text)}
         variables = {
-            name: f'[ -n "${{{name}+set}}" ] || {"export " if name in listed["export"] else ""}'
-            f"{name}={shlex.quote(value)}"
-            for name, value in (listed["variable"] | listed["export"]).items()
-            if name not in self._env and _is_plain_setting(name, value)
+            name: text if name == "FPATH" else f'[ -n "${{{name}+set}}" ] || {text.strip()}'
+            for name, text in listed["variable"].items()
+            if name not in self._env and _may_be_shared(name, text) and not self._is_secret(text)
         }
-        return _Definitions(functions, aliases, variables)
+        settings = tuple(name for name, value in listed["export"].items() if re.fullmatch(_PLAIN_VALUE, value))
+        return _Definitions(functions, aliases, variables, settings, tuple(listed["option"]))
 
 
-def _with_all_that_they_use(names: set[str], definitions: dict[str, str]) -> dict[str, str]:
+def _for_bash(used: dict[str, str], called: set[str], options: str) -> list[str]:
+    """The user's `options` hold inside their functions, and not in the rest of the command."""
+    wrapped = called if options else set()
+    texts = [f"__own_{text}" if name in wrapped else text for name, text in used.items()]
+    texts += [_WITH_OPTIONS.format(name=name, options=options) for name in wrapped]
+    return ["shopt -s extglob", *texts, "shopt -u extglob"] if texts else []
+
+
+def _with_all_that_they_use(names: set[str], definitions: Mapping[str, str]) -> dict[str, str]:
     """A name that is put together, as in `__sdk_$1`, may be any that begins so."""
     used: dict[str, str] = {}
     while new := names & definitions.keys() - used.keys():
@@ -155,9 +195,8 @@ def _with_all_that_they_use(names: set[str], definitions: dict[str, str]) -> dic
     return used
 
 
-def _is_plain_setting(name: str, value: str) -> bool:
-    """A path, a word or a small number; and not what tells a function which shell it is in."""
-    if not name.isidentifier() or re.match(r"n$|BASH|ZSH|COMP|HIST|PS\d|PROMPT", name):
+def _may_be_shared(name: str, declaration: str) -> bool:
+    """Not what may be a secret, and not what tells a function which shell it is in."""
+    if not name.isidentifier() or re.match(r"[n_]$|BASH|ZSH|COMP|HIST|PS\d|PROMPT|FUNCNAME|PIPESTATUS|DIRSTACK", name):
         return False
-    may_be_secret = SECRET_VARIABLE.search(name) or re.search(r"(?:PW|PAT)$", name)
-    return not may_be_secret and bool(re.fullmatch(r"/.*|[A-Za-z._ -]{0,20}|\d{1,4}", value))
+    return not (SECRET_VARIABLE.search(name) or re.search(r"(?:PW|PAT)$", name) or re.search(_KEY, declaration))

@@ -54,7 +54,8 @@ class EditFile(WritingTool):
                     original._replace(document=Document.from_text(text, original.codec)), old, new, starts, replace_all
                 )
                 revised = document.replaced([0], document.text, notebook.with_text(cells.document.text))
-                return cells._replace(document=revised, shown=(text, cells.document.text))
+                remark = " ".join(filter(None, (cells.remark, notebook.syntax_warning(cells.document.text))))
+                return cells._replace(document=revised, remark=remark, shown=(text, cells.document.text))
         return _edited(original, old, new, _find(document.text, old, replace_all) if old else [0], replace_all)
 
 

@@ -124,7 +124,8 @@ def _query(arguments: Json) -> Query:
     return Query(
         pattern=pattern,
         ignore_case=arguments.get("ignore_case", False),
-        context=max(around),
+        before=arguments.get("-B", around[0]),
+        after=arguments.get("-A", around[0]),
         output=arguments.get("output_mode", "content"),
         limit=limit if 0 < limit < MAX_MATCHES else MAX_MATCHES,
     )

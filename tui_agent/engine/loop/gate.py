@@ -72,7 +72,7 @@ class Gate:
     hooks: HookRunner
     checkpointer: Checkpointer
     emit: ev.Emit
-    sandbox_works: Callable[[], bool]  # blocks the first time
+    sandbox_fits: Callable[[], bool]  # it works, and would cut no running server off; blocks the first time
 
     async def run(
         self,
@@ -273,7 +273,7 @@ class Gate:
 
     def _would_pass_confined(self, action: Action) -> bool:
         verdict = self.policy.judge(action, self.state.mode, self.state.grants, confined=True)
-        return verdict.decision == "allow" and self.sandbox_works()
+        return verdict.decision == "allow" and self.sandbox_fits()
 
     def _failure(self, error: Exception, action: Action | None) -> ToolResult:
         if isinstance(error, Denied):

@@ -25,7 +25,7 @@ class Dependencies:
     guidance: Guidance
     surroundings: Surroundings
     check_sandbox: Callable[[], None]  # raises UserError where there is none
-    sandbox_works: Callable[[], bool]
+    sandbox_fits: Callable[[], bool]
     recover_writes: Callable[[], list[Path]]  # those that a crash cut short
     prune: Callable[[], Coroutine[Any, Any, None]]  # old logs and checkpoints, if that is due
     options: RunOptions

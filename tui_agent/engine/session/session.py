@@ -78,7 +78,7 @@ class Session:
             hooks=self._hooks,
             checkpointer=self.checkpointer,
             emit=emit,
-            sandbox_works=deps.sandbox_works,
+            sandbox_fits=deps.sandbox_fits,
         )
         self.commands = UserCommands(recorder, self.queue, gate, self.checkpointer, tools)
         self.scheduler = Scheduler(state, emit, self.queue, self.commands, deps.tasks)

@@ -19,7 +19,8 @@ _ADDRESS = rf"(?:\d++(?:~\d++)?|\$|/{_regex('/')}/I?)"
 _SED_COMMAND = re.compile(
     rf"[\s;]*+(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|[+~]\d+))?)? *+!? *+"
     rf"(?:\{{|(?:[}}pdnNgGhHxlzPD=]|[qQ]\d*|[sy](?P<end>[/|#,:@!%~_]){_regex('(?P=end)')}(?P=end)"
-    r"(?:\\.|(?!(?P=end))[^\\\n])*+(?P=end)[gpiImM\d]*+) *+(?=[;\n}]|\Z))"
+    r"(?:\\.|(?!(?P=end))[^\\\n])*+(?P=end)[gpiImM\d]*+) *+(?=[;\n}]|\Z)"
+    r"|[aic](?:\\[^\\]|[^\\\n])++(?=\n|\Z))"  # text to add; versions disagree on where it ends after two backslashes
 )
 _SED_PLAIN = "-n -E -r -s -u -z -e --quiet --silent --regexp-extended --separate --null-data --expression --posix"
 

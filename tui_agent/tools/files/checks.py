@@ -63,12 +63,12 @@ _PARSERS: dict[str, tuple[str, Callable[[str], object]]] = {
 }
 
 
-def syntax_warning(name: str, before: str, after: str) -> str:
+def syntax_warning(name: str, before: str, after: str, subject: str = "The file") -> str:
     """Empty if the file had an error before: it may be in a dialect that our parser does not know."""
     language, parse = _PARSERS.get(name.rpartition(".")[2].lower(), ("", len))
     if max(len(before), len(after)) > MAX_CHECKED_CHARACTERS or not (error := _error(parse, after)):
         return ""
-    return "" if _error(parse, before) else f"The file now has a syntax error ({language}): {error}. Fix that next."
+    return "" if _error(parse, before) else f"{subject} now has a syntax error ({language}): {error}. Fix that next."
 
 
 def _error(parse: Callable[[str], object], text: str) -> str:

@@ -1,4 +1,4 @@
-"""grep's fallback for ripgrep, with the same output: `python line_search.py SECONDS COUNT CONTEXT PATTERN FILE...`.
+"""grep's fallback for ripgrep, with the same output: `line_search.py SECONDS COUNT BEFORE AFTER PATTERN FILE...`.
 
 With a COUNT of 0 it gives the number of matching lines in each file.
 It is a program of its own because a running regex can be stopped only by killing its process.
@@ -26,25 +26,25 @@ _CLASSES = {
 }
 
 
-def _rows(regex: re.Pattern[str], lines: Iterable[str], count: int, context: int) -> Iterator[str]:
-    before: deque[str] = deque(maxlen=context)
+def _rows(regex: re.Pattern[str], lines: Iterable[str], count: int, context: tuple[int, int]) -> Iterator[str]:
+    before: deque[str] = deque(maxlen=context[0])
     after = 0
     for number, line in enumerate(lines, 1):
         if found := regex.search(line):
             yield from before
             before.clear()
             yield f"{number}:{len(line[: found.start()].encode()) + 1}:{line}"
-            after, count = context, count - 1
+            after, count = context[1], count - 1
             if not count:
                 return
         elif after:
             yield f"{number}-{line}"
             after -= 1
-        elif context:
+        elif context[0]:
             before.append(f"{number}-{line}")
 
 
-def _search(regex: re.Pattern[str], path: str, count: int, context: int) -> None:
+def _search(regex: re.Pattern[str], path: str, count: int, context: tuple[int, int]) -> None:
     with open(path, "rb") as probe:
         encoding = json.detect_encoding(probe.read(4))  # as in system/decoding.py, which this program cannot import
     with open(path, encoding=encoding, errors="replace", newline="\n") as file:
@@ -59,7 +59,7 @@ def _search(regex: re.Pattern[str], path: str, count: int, context: int) -> None
     sys.stdout.buffer.flush()
 
 
-def main(seconds: str, count: str, context: str, pattern: str, *paths: str) -> None:
+def main(seconds: str, count: str, before: str, after: str, pattern: str, *paths: str) -> None:
     signal.alarm(int(seconds))  # ends it even if the app has been killed
     warnings.simplefilter("ignore")
     try:
@@ -68,7 +68,7 @@ def main(seconds: str, count: str, context: str, pattern: str, *paths: str) -> N
         sys.exit(str(error))
     for path in paths:
         try:
-            _search(regex, path, int(count), int(context))
+            _search(regex, path, int(count), (int(before), int(after)))
         except (OSError, UnicodeError):
             continue
 

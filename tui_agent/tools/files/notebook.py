@@ -11,6 +11,7 @@ from typing import Any
 
 from tui_agent.engine.tool import ToolError
 from tui_agent.system.text import Json, clean, clip, plain
+from tui_agent.tools.files.checks import syntax_warning
 from tui_agent.tools.files.document import split_lines, with_lf_endings
 
 MAX_OUTPUT_CHARACTERS = 2000  # of one cell
@@ -56,6 +57,18 @@ class Notebook:
             return any(start < b and a < end and not (start <= a and b <= end) for a, b in headings)
 
         return [start for start in starts if not cuts(start, start + len(old))]
+
+    def syntax_warning(self, text: str) -> str:
+        """About the first cell of Python that `text` would break. IPython's own lines have no parser here."""
+        if not re.search(r'"(?:language|name)": *"python', self.raw):
+            return ""
+        parts = re.split(_HEADING, text)[1:]
+        for place, (number, kind, body) in enumerate(zip(parts[::3], parts[1::3], parts[2::3], strict=True), 1):
+            before = _source(self.cells[int(number) - 1]) + "\n" if number else ""
+            is_python = kind == "code" and body != before and not re.search(r"(?m)(?:^|=)\s*[%!?]|\?$", body)
+            if is_python and (warning := syntax_warning(".py", before, body, f"Cell {place}")):
+                return warning
+        return ""
 
     def with_text(self, text: str) -> str:
         """The JSON of the notebook whose `text()` this is."""

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from typing import NamedTuple
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, ToolError
 from tui_agent.system.reading import read_regular
 from tui_agent.tools.files.codec import SAMPLE_BYTES, Codec
+from tui_agent.tools.files.disk import MAX_FILE_BYTES
 
 MAX_MATCHES = 200
 MAX_COLUMNS = 300
@@ -27,7 +29,8 @@ _POSITION = re.compile(rb"(\d+)(?:-|:(\d+):)")  # of a line of context, or of a 
 class Query(NamedTuple):
     pattern: str
     ignore_case: bool = False
-    context: int = 0  # lines
+    before: int = 0  # lines of context
+    after: int = 0
     output: str = "content"  # or "files_with_matches", or "count"
     limit: int = MAX_MATCHES
 
@@ -45,32 +48,43 @@ class Search:
         self.full = False
 
     async def run(self, files: list[str]) -> None:
-        error = ""
+        """A notebook is searched as read_file shows it, in a copy."""
+        notebooks = [file for file in files if file.lower().endswith(".ipynb") and not self._hidden(self._root / file)]
+        if not notebooks:
+            return await self._run_in(self._root, files)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            copied = [file for file in notebooks if await asyncio.to_thread(_copy_cells, self._root, file, folder)]
+            skipped = set(copied)
+            await self._run_in(self._root, [file for file in files if file not in skipped])
+            return await self._run_in(Path(folder), copied)
+
+    async def _run_in(self, folder: Path, files: list[str]) -> None:
+        error, found_before = "", len(self.lines)
         for command in _commands(self._query):
-            error = await self._run_batches(command, files)
-            if not error or self.lines:
+            error = await self._run_batches(command, folder, files)
+            if not error or len(self.lines) > found_before:
                 return
         raise ToolError(f"pattern is not a valid regex: {error}. Put a backslash before a literal ( [ or {{.")
 
-    async def _run_batches(self, command: list[str], files: list[str]) -> str:
+    async def _run_batches(self, command: list[str], folder: Path, files: list[str]) -> str:
         """Checks each batch for huge lines while the one before it is searched. Returns an error message, if any."""
         loop = asyncio.get_running_loop()
-        checks = (loop.run_in_executor(None, _split_off_huge, self._root, batch) for batch in _batches(files))
+        checks = (loop.run_in_executor(None, _split_off_huge, folder, batch) for batch in _batches(files))
         check = next(checks, None)
         while check and not self.full:
             batch, huge = await check
             check = next(checks, None)
             self.too_long.update(self._name(path) for path in huge if not self._hidden(path) and _is_text(path))
-            if batch and (error := await self._collect([*command, *batch])):
+            if batch and (error := await self._collect([*command, *batch], folder)):
                 return error
         return ""
 
-    async def _collect(self, command: list[str]) -> str:
+    async def _collect(self, command: list[str], folder: Path) -> str:
         """Runs one process, and returns its error message, if any."""
         pipe, null = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
         longest = 6 * MAX_LINE_BYTES  # a line that is searched, if each byte turns into U+FFFD
         process = await asyncio.create_subprocess_exec(
-            *command, cwd=self._root, env={}, stdin=null, stdout=pipe, stderr=pipe, limit=longest
+            *command, cwd=folder, env={}, stdin=null, stdout=pipe, stderr=pipe, limit=longest
         )
         assert process.stdout
         try:
@@ -105,7 +119,7 @@ class Search:
             number, is_match = int(position[1]), bool(position[2])
             mark = ":" if is_match else "-"
             line = f"{name}{mark}{number}{mark}{_around(row[position.end() :], int(position[2] or 1) - 1)}"
-            if self._query.context and self.lines and self._last_line != (file, number - 1):
+            if (self._query.before or self._query.after) and self.lines and self._last_line != (file, number - 1):
                 line = f"--\n{line}"
             self._last_line = file, number
         self._characters_left -= len(line) + 1
@@ -127,16 +141,17 @@ def _around(line: bytes, match: int) -> str:
 def _commands(query: Query) -> Iterator[list[str]]:
     """ripgrep first. The fallback also takes what ripgrep refuses, such as look-ahead."""
     count = {"content": query.limit + 1, "files_with_matches": 1}.get(query.output, 0)
-    context = query.context if query.output == "content" else 0
+    before, after = (query.before, query.after) if query.output == "content" else (0, 0)
     pattern = f"(?i){query.pattern}" if query.ignore_case else query.pattern
     if ripgrep := shutil.which("rg"):
         options = (
             "--no-config --no-messages --no-mmap --threads=1 --text --crlf --null --with-filename --no-heading "
             "--color=never --no-context-separator "
-        ) + (f"--line-number --column --max-count={count} --context={context}" if count else "--count")
+        ) + (f"--line-number --column --max-count={count} -B{before} -A{after}" if count else "--count")
         yield [os.path.abspath(ripgrep), *options.split(), f"--regexp={pattern}", "--"]
     script = str(Path(__file__).parent / "line_search.py")
-    yield [sys.executable, "-I", "-S", "-Xutf8", script, str(int(MAX_SECONDS) + 5), str(count), str(context), pattern]
+    numbers = (int(MAX_SECONDS) + 5, count, before, after)
+    yield [sys.executable, "-I", "-S", "-Xutf8", script, *map(str, numbers), pattern]
 
 
 def _batches(files: list[str]) -> Iterator[list[str]]:
@@ -149,6 +164,16 @@ def _batches(files: list[str]) -> Iterator[list[str]]:
             batch, size = [], 0
     if batch:
         yield batch
+
+
+def _copy_cells(root: Path, file: str, folder: str) -> bool:
+    from tui_agent.tools.files.notebook import Notebook
+
+    raw = (read_regular(root / file, MAX_FILE_BYTES) or b"").decode("utf-8-sig", "replace")
+    if notebook := Notebook.parse(file, raw):
+        (copy := Path(folder, file)).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(notebook.text(with_outputs=True).encode(errors="replace"))
+    return notebook is not None
 
 
 def _is_text(path: Path) -> bool:
