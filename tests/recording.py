@@ -10,7 +10,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from tests.support.app import ARMED, ENTER, ESCAPE, App
+from tests.support.app import ARMED, CTRL_T, ENTER, ESCAPE, App
 from tests.support.picture import picture
 
 SIZE = (116, 32)
@@ -52,8 +52,16 @@ def play(recorder):
     recorder.answer("always bash(sh lint", "y", 0.4)
     recorder.answer("always bash(python3", "a", 0.4)
     recorder.answer("Change file", "y", 2.4)
+    recorder.answer("in a terminal ─", "y", 0.4)
+    recorder.answer("Type into bg_0003", "y")
     recorder.until("Done in")
-    recorder.hold(2)
+    recorder.hold(1.2)
+    recorder.app.press(CTRL_T + ENTER)
+    recorder.until("ctrl-] leaves")
+    recorder.type("cart.total([80], discount=25)")
+    recorder.hold(1.2)
+    recorder.app.press("\x1d")
+    recorder.hold(0.8)
     recorder.type("/diff")
     recorder.until("hunk 1 of 1")
     recorder.hold(1.2)

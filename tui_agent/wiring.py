@@ -19,7 +19,7 @@ from tui_agent.extensions.guidance import ProjectGuidance
 from tui_agent.extensions.hook_scripts import scripts_of
 from tui_agent.permissions.policy import RulePolicy
 from tui_agent.permissions.secrets import ProjectSecrets
-from tui_agent.protocol.values import Rule, RunOptions
+from tui_agent.protocol.values import Rule, RunOptions, Wake
 from tui_agent.settings.endpoint import key_files
 from tui_agent.settings.values import Flags, Settings
 from tui_agent.settings.watch import RuleWatch
@@ -36,6 +36,7 @@ from tui_agent.tools.builtin import builtin_tools
 from tui_agent.tools.files.workspace import Workspace
 from tui_agent.tools.surroundings import ProjectSurroundings
 
+_WAKE: dict[bool | None, Wake] = {False: "never", None: "its own tasks", True: "any task"}
 _NARROWEST_FIRST = ("plan", "default", "acceptEdits", "bypassPermissions")
 
 
@@ -109,6 +110,7 @@ def _assemble(
     user_shell = UserShell(settings.command_env, policy.passes_unasked, secrets.found_in)
     tasks = TaskRegistry(journal.id, project, settings.command_env, confine, sandbox.explain_block, user_shell)
     sandbox.running_tasks = lambda: confined_processes(journal.id)
+    tasks.on_take_over = sandbox.forget_loopback
     if state.sandbox:
         sandbox.check()
     if options.max_budget_usd is not None and model.price(state.model, {}) is None:
@@ -128,7 +130,7 @@ def _assemble(
         recover_writes=in_place.recover,
         prune=lambda: _prune(checkpoints),
         options=options,
-        wake=settings.wake,
+        wake=_WAKE[settings.wake] if options.attended and options.starts_turns else "never",
         hooks=_hooks(settings, tasks),
         servers=_servers(settings, journal.id),
     )

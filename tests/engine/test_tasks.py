@@ -31,6 +31,11 @@ async def finish(rig, app):
     await app.task_ended("bg_0001")
 
 
+@pytest.fixture(autouse=True)
+def nothing_wakes(rig):
+    rig.configure("[tasks]\nwake = false")
+
+
 async def test_an_end_is_told_once_and_wakes_nobody(rig):
     app = await with_task(rig, r"printf '<a> & \033[31mred\001'; exit 3")
     await finish(rig, app)
@@ -103,14 +108,6 @@ async def test_live_tasks_are_restated_by_a_compaction_and_outlive_a_cancel(rig)
     await app.complete("/compact")
     await app.complete()
     assert "bg_0001 is still running" in rig.last.history()
-
-
-async def test_wake_starts_one_turn(rig):
-    rig.configure("[tasks]\nwake = true")
-    app = await with_task(rig)
-    await finish(rig, app)
-    await app.ended()
-    assert rig.last.blocks()[-1]["text"].startswith(TAG) and len(app.of(ev.TurnEnded)) == 2
 
 
 async def test_a_scheduled_prompt_runs_never_piles_up_and_is_kept(rig, monkeypatch):

@@ -2,8 +2,10 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 from tests.support.app import ARMED, CTRL_C, CTRL_D, EMPTY, ENTER, App
+from tests.terminal.steps import write_config
 
 RECORDING = "samples/streams/smollm3"  # below tests/
 _FILES = {
@@ -17,6 +19,7 @@ def play(project, env, patience):
     for name, content in _FILES.items():
         (project / name).write_text(content)
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    write_config(Path(env["HOME"]), "[tasks]\nwake = false")  # each reply answers a prompt
 
     def ask(prompt):
         app.wait(EMPTY)

@@ -82,7 +82,7 @@ async def test_the_first_request_is_small(rig):
     (folder := rig.project / ".agents/skills/deploy").mkdir(parents=True)
     (folder / "SKILL.md").write_text("---\nname: deploy\ndescription: Deploys\n---\nRun it.")
     await rig.open().complete()
-    assert len(rig.last.body["tools"]) == 14 and int(rig.last.headers["content-length"]) < 8000
+    assert len(rig.last.body["tools"]) == 15 and int(rig.last.headers["content-length"]) < 9000
 
 
 @pytest.mark.parametrize(

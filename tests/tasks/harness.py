@@ -1,6 +1,7 @@
 """Real registries and real processes, for the tests of commands."""
 
 import asyncio
+import math
 import os
 import sys
 from contextlib import suppress
@@ -15,6 +16,7 @@ from tui_agent.engine.tool import Call
 from tui_agent.protocol.values import RunOptions
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tools.bash import Bash
+from tui_agent.tools.task_output import TaskWaiter
 
 ENV = {"PATH": os.environ["PATH"]}
 FOREVER = "sleep 100"
@@ -43,8 +45,12 @@ def bash_call(command, **arguments):
     return Call("call", "bash", {"command": command, **arguments})
 
 
+def waiter(registry, attended=True):
+    return TaskWaiter(registry, lambda: math.inf, attended)
+
+
 def bash_tool(registry):
-    return Bash(registry, workspace_of(registry._project), RunOptions())
+    return Bash(waiter(registry), workspace_of(registry._project), RunOptions())
 
 
 async def bash(registry, command, **arguments):

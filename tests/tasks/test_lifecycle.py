@@ -111,7 +111,7 @@ async def test_a_task_is_stopped_only_after_a_time_with_no_app(registries, proje
     task = await process_in(project / "task")
     supervisor, second = task.parent(), registries()
     await first.close(keep=True)
-    await second.wait("bg_0001", 0.2)
+    await harness.waiter(second).report(harness.bash_call(""), "bg_0001", 0.2)
     assert alive(task)
     await second.close(keep=True)
     await eventually(lambda: not alive(task) and not alive(supervisor))

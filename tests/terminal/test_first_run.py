@@ -81,7 +81,13 @@ def test_the_tour_drives_the_real_tools_and_leaves_nothing(start, home, project,
     app.answer("│ sh lint.sh", "y" + ENTER)
     app.answer("[a] always bash(python3 -m unittest", "a" + ENTER)
     app.answer("Change file", "y" + ENTER)
+    app.answer("Run command in a terminal", "y" + ENTER)
+    app.answer("Type into bg_0003 (Python)", "y" + ENTER)
     app.see("For real work", "bg_0002 failed", "scripted demo")
+    app.press("\x14" + ENTER)
+    app.wait(r"discount=10\) *\n45.0")
+    app.press("\x1d")
+    app.miss("ctrl-] leaves")
     assert "discount / 100" in next(scratch.glob("*/shop/cart.py")).read_text()
     app.press(CTRL_D)
     assert app.process.wait(30) == 0

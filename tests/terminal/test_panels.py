@@ -3,10 +3,11 @@ import subprocess
 from tests.support.app import CTRL_B, CTRL_T, CTRL_U, DOWN, ENTER, ESCAPE
 from tests.support.model import Reply, call
 from tests.support.terminal import alive, until
-from tests.terminal.steps import BYPASS, DONE, held, pid_in, runs, says
+from tests.terminal.steps import BYPASS, DONE, held, pid_in, runs, says, write_config
 
 
-def test_two_tasks_one_completing_and_one_failing(start, model, project):
+def test_two_tasks_one_completing_and_one_failing(start, model, project, home):
+    write_config(home, "[tasks]\nwake = false")
     good = call("bash", command=f"seq 1000 1500; {held('good')}", run_in_background=True)
     bad = call("bash", command=f"echo '<oops> [red'; {held('bad')}; exit 3", run_in_background=True)
     app = start(Reply([good, bad]), says("STARTED"), says("CHATTING"), says("HEARD"), DONE, flags=BYPASS)
@@ -25,18 +26,18 @@ def test_two_tasks_one_completing_and_one_failing(start, model, project):
     history = model.requests[-1].history()
     assert history.count("<task_notification>") == 2 and "&lt;oops&gt;" in history
 
-    app.press(CTRL_T + ENTER)
+    app.press(CTRL_T + DOWN + ENTER)  # from the failure to the success, which had folded away
     app.see("── bg_0001", "1500")
     app.press("/1007")
     app.see("1006", "1008")
     app.press(ESCAPE)
     app.see("d dismiss")
     app.press(DOWN + "r" + ENTER)
-    app.see("bg_0003 failed")
+    app.see("bg_0003 failed ─")
     app.press("d" + ENTER)
-    app.miss("bg_0003")
+    app.miss("bg_0003 failed ─")
     app.resize(80, 24)
-    app.see("bg_0001 completed", "bg_0002 failed")
+    app.see("bg_0001 completed  seq", "bg_0002 failed  echo")
 
 
 def test_ctrl_b_moves_a_command_to_a_panel_where_it_can_be_stopped(start, model, project):
@@ -89,8 +90,8 @@ def test_a_job_is_a_panel_whose_diff_can_be_applied(start, project):
 
 
 def test_a_failure_shows_even_when_its_panel_has_no_room(start):
-    commands = ["exit 3", *["true"] * 11]
+    commands = ["exit 3", *(f"sleep 1{number:02}" for number in range(11))]
     tasks = Reply([call("bash", command=command, run_in_background=True) for command in commands])
     app = start(tasks, DONE, flags=BYPASS, size=(80, 24))
     app.send("go")
-    app.see("ALL-DONE", "bg_0012 completed", "more (1 failed)")
+    app.see("ALL-DONE", "bg_0012 running", "more (1 failed)")

@@ -100,7 +100,7 @@ async def test_commands_and_their_supervisor_get_nothing_of_the_app(registries, 
 @pytest.mark.parametrize(
     ("command", "hint"),
     [
-        ("read -p Password: word < /dev/tty", "nothing can answer a prompt"),
+        ("read -p Password: word < /dev/tty", "`tty: true`"),
         ("git init -q . && git -c user.name=a -c user.email=a@b commit --allow-empty", "No editor can open"),
         pytest.param(
             "true; vim notes", "No editor", marks=pytest.mark.skipif(not shutil.which("vim"), reason="no vim")
@@ -228,7 +228,7 @@ async def test_ctrl_b_lifts_the_timeout_even_during_the_start(registries):
     await asyncio.sleep(0)
     assert registry.move_to_background()
     assert (await running).summary == "started bg_0001"
-    await registry.wait("bg_0001", 1.6)
+    await harness.waiter(registry).report(harness.bash_call(""), "bg_0001", 1.6)
     assert registry.info("bg_0001").status == "running"
 
 

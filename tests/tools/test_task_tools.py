@@ -23,7 +23,7 @@ async def use(tool, task_id="bg_0001", **arguments):
 
 async def test_output_comes_once_and_waiting_ends_with_a_match_or_the_task(registries, project):
     registry = registries()
-    output = TaskOutput(registry)
+    output = TaskOutput(harness.waiter(registry))
     command = rf"seq 40000; printf '\033[32mready\033[0m on 80\n'; {GATE}; echo bye; exit 3"
     assert (await bash(registry, command, run_in_background=True)).text.startswith("[Background task bg_0001 started]")
     first = await use(output, until=r"^ready on \d+$")
@@ -40,9 +40,9 @@ async def test_a_character_is_not_split_between_reads(registries, project):
     registry = registries()
     await registry.start(Launch(rf"printf 'a\xe7\xba'; {GATE}; printf '\xa2'"))
     await eventually(lambda: registry.tail("bg_0001", 10))
-    assert (await use(TaskOutput(registry), wait=0)).endswith("\na")
+    assert (await use(TaskOutput(harness.waiter(registry)), wait=0)).endswith("\na")
     (project / "go").touch()
-    assert await use(TaskOutput(registry)) == "[Task bg_0001: completed (exit code 0)]\n红"
+    assert await use(TaskOutput(harness.waiter(registry))) == "[Task bg_0001: completed (exit code 0)]\n红"
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ async def test_bad_arguments(registries, arguments, complaint):
     registry = registries()
     await registry.start(Launch(f"echo {'a' * 80}; {FOREVER}"))
     with pytest.raises(ToolError, match=complaint):
-        await use(TaskOutput(registry), **arguments)
+        await use(TaskOutput(harness.waiter(registry)), **arguments)
 
 
 @pytest.mark.parametrize("until", [None, "never"])
@@ -70,13 +70,16 @@ async def test_cancelling_a_wait_touches_neither_the_task_nor_its_unread_output(
     registry = registries()
     await registry.start(Launch(f"echo hello; {FOREVER}"))
     before = asyncio.all_tasks()
-    waiting = asyncio.ensure_future(use(TaskOutput(registry), until=until))
+    waiting = asyncio.ensure_future(use(TaskOutput(harness.waiter(registry)), until=until))
     await asyncio.sleep(0)
     waiting.cancel()
     await asyncio.wait([waiting])
     assert waiting.cancelled()
     await eventually(lambda: asyncio.all_tasks() == before)
-    assert await use(TaskOutput(registry), until="hello") == "[Task bg_0001: running; `until` matched]\nhello"
+    assert (
+        await use(TaskOutput(harness.waiter(registry)), until="hello")
+        == "[Task bg_0001: running; `until` matched]\nhello"
+    )
 
 
 async def test_stop(registries, project):
@@ -95,4 +98,4 @@ def test_the_definitions_stay_small():
         {"name": t.spec.name, "description": t.description, "input_schema": t.schema}
         for t in (Bash, TaskOutput, TaskStop)
     ]
-    assert len(json.dumps(tools)) < 1700
+    assert len(json.dumps(tools)) < 1800

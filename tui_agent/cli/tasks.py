@@ -1,4 +1,4 @@
-"""`tui-agent tasks`: see and stop background tasks from any terminal."""
+"""`tui-agent tasks`: see, join and stop background tasks from any terminal."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from tui_agent.cli.arguments import current_project
 from tui_agent.errors import UserError
+from tui_agent.protocol.task_names import name_of
 from tui_agent.protocol.values import TaskInfo
 from tui_agent.settings.flags import Parser
 from tui_agent.system.text import one_line
@@ -47,9 +48,10 @@ def _parser() -> Parser:
     logs = actions.add_parser("logs", help="print a task's output")
     logs.add_argument("-f", "--follow", action="store_true", help="follow until the task ends")
     stop = actions.add_parser("stop", help="stop a task and every process that it started")
-    for action in (logs, stop):
+    attach = actions.add_parser("attach", help="see a task's terminal and type into it; Ctrl-] leaves")
+    for action in (logs, stop, attach):
         action.add_argument("id", metavar="ID", help="bg_0001, or SESSION/bg_0001")
-    for action in (listing, logs, stop):
+    for action in (listing, logs, stop, attach):
         action.add_argument("--session", help="a session's id, or the start of it")
     return parser
 
@@ -60,7 +62,9 @@ def main(argv: list[str]) -> int:
         if arguments.action == "logs":
             _print_log(_find_task(arguments.id, arguments.session), arguments.follow)
         elif arguments.action == "stop":
-            _stop(_find_task(arguments.id, arguments.session))
+            _stop(_find_task(arguments.id, arguments.session, needs_it_alive=True))
+        elif arguments.action == "attach":
+            _attach(_find_task(arguments.id, arguments.session, needs_it_alive=True))
         else:
             _list(arguments.session, arguments.all, arguments.json)
         sys.stdout.flush()
@@ -84,9 +88,7 @@ def _folders(session: str | None) -> list[Path]:
 
 
 def _read_task(folder: Path) -> _ListedTask:
-    record = records.read_record(folder)
-    ending = None if records.is_supervised(folder) else records.read_ending(folder)
-    return _ListedTask(folder, record.project, records.describe(folder, record, ending))
+    return _ListedTask(folder, records.read_record(folder).project, records.read_task(folder))
 
 
 def _read_tasks(folders: list[Path]) -> list[_ListedTask]:
@@ -100,24 +102,27 @@ def _read_tasks(folders: list[Path]) -> list[_ListedTask]:
     return sorted(found, key=lambda task: task.info.started)
 
 
-def _find_task(name: str, session: str | None) -> _ListedTask:
+def _find_task(name: str, session: str | None, needs_it_alive: bool = False) -> _ListedTask:
     prefix, _, task_id = name.rpartition("/")
     session = prefix or session
     folders = [folder for folder in _folders(session) if folder.name == task_id]
     found = [_read_task(folders[0])] if len(folders) == 1 else _read_tasks(folders)
     if not session:
-        here = [task for task in found if task.in_this_project]
-        found = here[-1:] or [task for task in found if task.info.status == "running"] or found
+        here, alive = [task for task in found if task.in_this_project], [task for task in found if task.info.is_alive]
+        alive_here = [task for task in here if task in alive]
+        found = (alive_here if needs_it_alive else alive_here[-1:]) or here[-1:] or alive or found
     if not found:
         raise UserError(f"There is no task {one_line(name, 80)!r}; `tui-agent tasks list --all` shows every task.")
     if len(found) > 1:
-        raise UserError(f"Several sessions have a {task_id}; name one, such as {found[-1].name}.")
+        raise UserError(
+            f"Several sessions have a {task_id}; name one of {', '.join(task.name for task in found[-5:])}."
+        )
     return found[0]
 
 
 def _list(session: str | None, everything: bool, as_json: bool) -> None:
     found = _read_tasks(_folders(session))
-    shown = [task for task in found if everything or session or task.in_this_project or task.info.status == "running"]
+    shown = [task for task in found if everything or session or task.in_this_project or task.info.is_alive]
     if as_json:
         fields = [
             {**task.info._asdict(), "session": task.folder.parent.name, "project": task.project} for task in shown
@@ -160,6 +165,14 @@ def _print_log(task: _ListedTask, follow: bool) -> None:
         time.sleep(FOLLOW_SECONDS)
 
 
+def _attach(task: _ListedTask) -> None:
+    from tui_agent.cli.attach import attach
+
+    if attach(task.folder, name_of(task.info)):
+        _print("\n".join(Log(task.folder).tail(4000).rstrip().split("\n")[-20:]))
+    _print(f"{task.name}: {state_of(records.read_task(task.folder))}")
+
+
 def _stop(task: _ListedTask) -> None:
     connection = records.connect(task.folder)
     if connection:
@@ -170,7 +183,9 @@ def _stop(task: _ListedTask) -> None:
             if not select.select([connection], [], [], records.STOP_SECONDS)[0]:
                 raise UserError(f"The supervisor of {task.name} does not answer. Try again later.")
     info = records.describe(task.folder, records.read_record(task.folder), records.finalize(task.folder))
-    if connection:
+    if connection and task.info.left_running:
+        _print(f"{task.name}: stopped what it left running")
+    elif connection:
         _print(f"{task.name}: {info.status if info.status == 'stopped' else state_of(info)}")
     else:
         _print(f"{task.name} had already ended: {state_of(info)}")

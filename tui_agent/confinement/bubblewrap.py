@@ -35,9 +35,10 @@ exit $status"""
 
 # Process 1 of the sandbox. Bubblewrap then returns only when every process in it is gone. Its exit kills them, so
 # it waits, as a supervisor does, for those that read the last of a pipe and, after a stop, for those that clean up.
+# If others are left, it gives the supervisor the exit code on descriptor 6, and stays for them if that is answered.
 _INIT = """\
 stopped=; trap stopped=1 INT TERM
-exec 3>&2 2>/dev/null; (exec "$@" 2>&3 3>&-); status=$?
+exec 3>&2 2>/dev/null; (exec "$@" 2>&3 3>&- 6>&-); status=$?
 reading() {
     for reader in /proc/[0-9]*; do
         [ -p $reader/fd/0 ] && ! [ $reader/fd/0 -ef /proc/1/fd/0 ] || continue
@@ -47,6 +48,7 @@ reading() {
     return 1
 }
 tries=600; while [ $((tries -= 1)) -gt 0 ] && reading; do sleep 0.05; done
+if kill -0 -1 && echo $status >&6 && read _ <&6; then while kill -0 -1; do sleep 0.3; done; fi
 while [ "$stopped" ] && kill -0 -1; do sleep 0.02; done
 exit $status"""
 

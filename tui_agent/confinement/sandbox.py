@@ -77,6 +77,11 @@ class Confinement:
     def temp_folder(self) -> Path | None:
         return self._scratch and self._scratch / "tmp"
 
+    def forget_loopback(self) -> None:
+        """So that the next command joins that of the running tasks."""
+        if bubblewrap := vars(self).get("_bubblewrap"):
+            vars(bubblewrap).pop("loopback", None)
+
     def keep_temp_folder(self) -> None:
         from tui_agent.confinement import scratch
 

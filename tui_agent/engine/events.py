@@ -7,7 +7,7 @@ from msgspec import field
 
 from tui_agent.protocol import events as shown
 from tui_agent.protocol.message import Message
-from tui_agent.protocol.values import Mode, Outcome, TurnOutcome
+from tui_agent.protocol.values import Mode, Outcome, TaskStatus, TurnOutcome
 from tui_agent.system.text import Json
 
 # These change no state and are not stored, so they reach front ends as they are.
@@ -230,6 +230,26 @@ class ScheduleDue(Message):
     id: str
 
 
+class TasksUpdated(Message):
+    """Something other than a start or an end, such as a terminal that now waits for input."""
+
+
+class TaskEnded(Message):
+    id: str
+    name: str
+    status: TaskStatus
+    exit_code: int | None
+    reason: str
+    seconds: float
+    left_running: bool = False
+
+
+class TaskSeen(Message):
+    """Its failure needs no more attention."""
+
+    id: str
+
+
 class JobStarted(Message):
     id: str
 
@@ -280,6 +300,8 @@ RECORDS: dict[str, type[Event]] = {
     "redone": Redone,
     "todos": TodosSet,
     "scheduled": ScheduleSet,
+    "task_ended": TaskEnded,
+    "task_seen": TaskSeen,
     "job_started": JobStarted,
     "dismissed": PanelDismissed,
 }

@@ -80,9 +80,13 @@ class Tasks(Protocol):
     """The supervised commands of one session."""
 
     on_change: Callable[[TaskInfo], None]  # a background task started or ended
+    on_update: Callable[[], None]  # something else about one has changed, or it has matching lines
 
     def attach(self) -> None:
         """Picks up the tasks that an earlier process left for this session. Needs a running event loop."""
+
+    def take_over(self, session_id: str) -> list[str]:
+        """Moves the running tasks of a closed session to this new one, and returns their ids. `attach` comes next."""
 
     def warm_up(self) -> None:
         """Starts the supervisor ahead of the first command, without waiting for it."""
@@ -103,7 +107,18 @@ class Tasks(Protocol):
         """Runs a helper command, such as a hook, with bounded output. Cancelling kills its tree."""
 
     def tail(self, key: str, characters: int) -> str:
-        """The end of the output of a task, or of a running foreground call, by task id or call id. Cheap."""
+        """The last lines of a task, or of a running foreground call, with their colours. Cheap."""
+
+    def error_lines(self, task_id: str) -> str:
+        """Those that say why it failed."""
+
+    def address(self, task_id: str) -> str:
+        """The first loopback address that it printed, if any. Cheap."""
+
+    def has_matching_lines(self, task_id: str) -> bool:
+        """For its `notify_on`, that the model has not read."""
+
+    async def take_matching_lines(self, task_id: str) -> str: ...
 
     def unread_tail(self, task_id: str, characters: int) -> str:
         """The end of what the model has not read of a task's output."""

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from tui_agent.protocol.values import TaskInfo
-from tui_agent.system.text import clip
+from tui_agent.system.text import clip, one_line
 
 SUMMARY_CHARACTERS = 500
 COMMAND_CHARACTERS = 2000
@@ -78,11 +78,25 @@ def task_notification(task: TaskInfo, output: str) -> str:
         "status": task.status,
         "exit_code": "" if task.exit_code is None else str(task.exit_code),
         **({"reason": task.reason} if task.reason else {}),
+        **({"left_running": "Processes that it started go on. task_stop ends them."} if task.left_running else {}),
         "command": clip(task.command, COMMAND_CHARACTERS),
         "summary": output[-SUMMARY_CHARACTERS:],
     }
+    return _notification(fields)
+
+
+def matching_lines(task: TaskInfo, lines: str) -> str:
+    return _notification({"task_id": task.id, "status": task.status, "matching_lines": lines})
+
+
+def _notification(fields: dict[str, str]) -> str:
     lines = "".join(f"  <{name}>{escaped(value)}</{name}>\n" for name, value in fields.items())
     return f"{TASK_NOTIFICATION}\n{lines}</task_notification>"
+
+
+def running_task(task: TaskInfo) -> str:
+    terminal = " in a terminal" if task.tty else ""
+    return f"Background task {task.id} is still running{terminal}: {one_line(task.command)}"
 
 
 def attachment(name: str, text: str) -> str:

@@ -50,6 +50,8 @@ class SessionState:
         self.usage = Usage()
         self.usage_by_model: dict[str, Usage] = {}
         self.notified: set[str] = set()  # tasks whose end the model has heard of
+        self.announced: set[str] = set()  # and those whose end the transcript has
+        self.seen_tasks: set[str] = set()
         self.dismissed: set[str] = set()
         self.schedules: dict[str, ev.ScheduleSet] = {}
         self.jobs: list[str] = []
@@ -97,6 +99,8 @@ class SessionState:
                 self.grants = [grant for grant in self.grants if grant != rule] + ([] if revoked else [rule])
             case ev.ScheduleSet():
                 self.schedules[event.id] = event
+            case ev.TaskSeen(task_id):
+                self.seen_tasks.add(task_id)
             case ev.JobStarted(job_id):
                 self.jobs.append(job_id)
             case ev.PanelDismissed(panel_id):
@@ -131,6 +135,8 @@ class SessionState:
                 self.queue.pop(prompt_id, None)
             case ev.Note():
                 self.notified |= notified_tasks([event])
+            case ev.TaskEnded(task_id):
+                self.announced.add(task_id)
             case ev.TurnStarted(turn_id):
                 self.in_turn, self.restoring = True, None
                 self._turn_numbers[turn_id] = len(self._turn_numbers)

@@ -12,10 +12,22 @@ from tui_agent.system.text import Json
 MAX_RESULT_CHARACTERS = 50_000
 
 
+class Input(NamedTuple):
+    """What a call would type into a task."""
+
+    lines: tuple[str, ...]  # that it enters or begins, with what is there already
+    shown: str  # on its card
+    task_name: str
+    confined: bool  # the task runs in the sandbox
+    to_shell: bool  # or it may be one
+    is_unclear: bool  # keys such as Up or Tab make a line that only the program knows
+
+
 class Action(NamedTuple):
     """What a call would do, as permissions judge it and a card shows it.
 
-    `target` is an absolute path with links resolved (read, write), a command, a URL (fetch), or a short description.
+    `target` is an absolute path with links resolved (read, write), a command, a URL (fetch), a task's id
+    (input), or a short description.
     """
 
     tool: str
@@ -26,6 +38,7 @@ class Action(NamedTuple):
     own_name: str = ""  # an MCP tool's, if the API made us change it
     options: tuple[str, ...] = ()  # the call's arguments, as "name:value"
     folder: str = ""  # where a command runs, if not in the project's top folder
+    input: Input | None = None
 
 
 class ToolResult(NamedTuple):

@@ -58,7 +58,9 @@ class CommandHooks:
         options = [f"{name}:{value}".lower() for name, value in arguments.items() if isinstance(value, int | float)]
         cwd = arguments.get("cwd") if spec.kind == "command" else None
         folder = os.path.join(self._project, os.path.expanduser(cwd)) if cwd else ""
-        action = Action(tool, spec.kind, target, options=tuple(options), folder=folder)
+        action = Action(
+            tool, "internal" if spec.kind == "input" else spec.kind, target, options=tuple(options), folder=folder
+        )
         policy = RulePolicy(self._project, [Rule("deny", hook.condition, "hook", base=hook.folder)])
         return bool(tool) and policy.judge(action, "bypassPermissions").decision == "deny"
 
@@ -76,7 +78,7 @@ class CommandHooks:
                 added["file_path"] = os.path.normpath(self._project / os.path.expanduser(path))
             fields["tool_input"] = arguments | added
             if hook.from_claude_code:
-                fields["tool_name"] = spec.aliases[0]
+                fields["tool_name"] = (*spec.aliases, spec.name)[0]
         return fields
 
     async def _run_one(self, hook: Hook, stdin: bytes) -> HookResult:

@@ -8,6 +8,7 @@ from tui_agent.engine import events as ev
 from tui_agent.engine.ports import Jobs
 from tui_agent.engine.session.session import Session
 from tui_agent.engine.state import SessionState
+from tui_agent.permissions.rules import names_a_task
 from tui_agent.protocol import requests as rq
 
 
@@ -35,7 +36,10 @@ async def handle_job_request(request: rq.JobRequest[Any], jobs: Jobs, session: S
 
 
 def _flags_of(state: SessionState) -> list[str]:
-    flags = [f"--model={state.model}", *(f"--allowedTools={grant}" for grant in state.grants)]
+    flags = [
+        f"--model={state.model}",
+        *(f"--allowedTools={grant}" for grant in state.grants if not names_a_task(grant)),
+    ]
     if state.mode != "default":
         flags.append(f"--permission-mode={state.mode}")
     if state.sandbox:

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tui_agent.bootstrap import Bootstrap
+from tui_agent.errors import UserError
+from tui_agent.permissions.rules import names_a_task
 from tui_agent.protocol import events as shown
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.status import Status
@@ -65,6 +67,8 @@ class LocalClient:
         """Returns the reply, or a coroutine that gives it."""
         if isinstance(request, rq.AnswerCard) and request.answer.choice == "project":
             request = self._save_grants(request)
+        if isinstance(request, rq.TerminalRequest):
+            return self._connection().use_terminal(request)
         if isinstance(request, rq.SessionRequest):
             return self._connection().requests.handle(request)
         if isinstance(request, rq.JobRequest):
@@ -146,8 +150,12 @@ class LocalClient:
 
         async def replace(previous: SessionConnection) -> None:
             previous.disconnect()
-            await previous.session.close(request.keep_tasks)
-            current.open()
+            self._current = previous  # the status is still its own, so it answers what is asked about that
+            try:
+                await previous.session.close(request.keep_tasks or request.takes_tasks)
+            finally:
+                self._current = current
+            current.open(previous.session.id if request.takes_tasks else "")
             if request.keep_settings:
                 current.restore_settings(status)
 
@@ -168,11 +176,13 @@ class LocalClient:
     def _save_grants(self, request: rq.AnswerCard) -> rq.AnswerCard:
         """If saving fails, the card stays."""
         if (card := self.status.card) and card.id == request.answer.card_id:
-            for grant in card.grants:
+            for grant in card.grants if card.grants_last else ():
                 self._change_rule(Rule("allow", grant, "session"), Rule("allow", grant, "project"))
         return rq.AnswerCard(request.answer._replace(choice="once"))
 
     def _change_rule(self, rule: Rule, saved: Rule | None) -> None:
+        if saved and names_a_task(saved.text):
+            raise UserError(f"{saved.text} is about one task of this session, so it cannot be saved.")
         if saved:
             self._bootstrap.save_rule(saved)
         elif rule.source != "session":

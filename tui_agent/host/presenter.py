@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from msgspec.structs import astuple
+
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import result_block
 from tui_agent.engine.loop.arguments import normalized
 from tui_agent.engine.session.session import Session
+from tui_agent.engine.session.task_endings import folded
 from tui_agent.engine.state import usage_of
 from tui_agent.engine.tool import Tool, spec_of, subject_of
 from tui_agent.protocol import events as shown
 from tui_agent.protocol.status import Schedule, Status, Todo
 from tui_agent.system.text import Json
+from tui_agent.tools.specs import TASK_OUTPUT
 
 
 def status_of(session: Session, edits_unasked: bool) -> Status:
-    state = session.state
+    state, tasks = session.state, session.tasks.background()
     return Status(
         mode=state.mode,
         model=state.model,
@@ -34,13 +38,14 @@ def status_of(session: Session, edits_unasked: bool) -> Status:
         card=session.approvals.card,
         queue=tuple(queued.text for queued in state.queue.values()),
         todos=_todos(state.conversation.todos),
-        tasks=tuple(session.tasks.background()),
+        tasks=tuple(tasks),
         jobs=tuple(state.jobs),
         schedules=tuple(
             Schedule(schedule.id, schedule.when, schedule.text, session.scheduler.due.get(schedule.id))
             for schedule in state.schedules.values()
         ),
         dismissed=frozenset(state.dismissed),
+        folded=folded(tasks, state),
     )
 
 
@@ -92,6 +97,7 @@ def _parts(blocks: Iterable[Json], tools: Mapping[str, Tool]) -> Iterator[shown.
         elif kind == "tool_use":
             block = normalized(block, tools)
             spec = spec_of(block["name"], tools)
+            typed = _typed(block["input"]) if spec.kind == "input" else ""
             yield shown.ToolCall(
                 id=block["id"],
                 name=block["name"],
@@ -99,9 +105,16 @@ def _parts(blocks: Iterable[Json], tools: Mapping[str, Tool]) -> Iterator[shown.
                 category=spec.category,
                 arguments=block["input"],
                 body=str(block["input"].get(spec.body, "")) if spec.body else "",
-                verbs=spec.verbs,
+                verbs=TASK_OUTPUT.verbs if spec.kind == "input" and not typed else spec.verbs,
                 external=spec.kind == "external",
+                typed=typed,
             )
+
+
+def _typed(arguments: Json) -> str:
+    keys = arguments.get("keys")
+    named = [f"[{key}]" for key in keys] if isinstance(keys, list) else []
+    return " ".join(filter(None, (str(arguments.get("text", "")).replace("\n", " ⏎ ").strip(), *named)))
 
 
 def _call_finished(event: ev.ToolFinished, tools: Mapping[str, Tool]) -> shown.CallFinished:
@@ -148,5 +161,6 @@ _PRESENTERS: dict[type[ev.Event], Callable[[Any, Mapping[str, Tool]], shown.Even
     ev.Compacted: lambda event, _: shown.Compacted(event.summary, event.tokens_before, event.manual),
     ev.Rewound: lambda event, _: shown.Restored(bool(event.files), event.conversation),
     ev.Reverted: lambda event, _: shown.Reverted(event.what) if event.files else None,
+    ev.TaskEnded: lambda event, _: shown.TaskEnded(*astuple(event)),
     ev.TodosSet: lambda event, _: shown.TodosChanged(_todos(event.todos)),
 }

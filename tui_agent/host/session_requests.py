@@ -40,11 +40,17 @@ class SessionRequests:
         match request:
             case rq.ReadTail(key, characters):
                 return session.tasks.tail(key, characters)
+            case rq.ReadTaskAddress(task_id):
+                return session.tasks.address(task_id)
             case rq.SendPrompt(text, attachments, dropped, typed):
                 names = [clean(attachment.name) for attachment in attachments if attachment.name]
                 session.queue.say(text, list(map(_block_of, attachments)), names, dropped=dropped, typed=typed)
             case rq.RunCommand(text):
                 session.queue.submit(text, "shell")
+            case rq.StartTerminal(command):
+                return session.commands.start_terminal(command)
+            case rq.HoldWakeUps(held):
+                session.hold_wake_ups(held)
             case rq.SendQueue():
                 session.send_queue()
             case rq.TakeBackPrompt():
@@ -84,11 +90,16 @@ class SessionRequests:
                 return session.tasks.move_to_background()
             case rq.RerunTask(task_id):
                 task = session.tasks.info(task_id)
-                return session.commands.start_task(task.command, description=task.name, cwd=task.folder)
+                return session.commands.start_task(task.command, description=task.name, cwd=task.folder, tty=task.tty)
             case rq.StopTask(task_id):
                 return session.tasks.stop(task_id, by_user=True)
             case rq.ReadTaskLog(task_id):
                 return asyncio.to_thread(session.tasks.read_log, task_id)
+            case rq.ReadTaskErrors(task_id):
+                return session.tasks.error_lines(task_id)
+            case rq.MarkTaskSeen(task_id):
+                if task_id not in state.seen_tasks:
+                    session.emit(ev.TaskSeen(task_id))
             case rq.AddSchedule(line, reserved):
                 return session.scheduler.add(line, reserved).id
             case rq.RunSchedule(schedule_id):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from tui_agent.engine.ports import Verdict
-from tui_agent.engine.tool import Action
+from tui_agent.engine.tool import Action, Input
 from tui_agent.errors import UserError
 from tui_agent.permissions.files import ProjectPaths, resolve, within
 from tui_agent.permissions.hard_links import has_links_outside
@@ -80,7 +80,8 @@ class RulePolicy:
         return sum(self.places.secret(path) or any(rule.matches(path) for rule in rules) for path in paths)
 
     def forbids(self, tool: str) -> bool:
-        return any(not entry.pattern for entry in self._rulebook(()).entries("deny", tool))
+        names = (tool, "bash") if tool == "task_input" else (tool,)
+        return any(not entry.pattern for name in names for entry in self._rulebook(()).entries("deny", name))
 
     def is_temporary(self, path: str) -> bool:
         return (folder := self._temp_folder()) is not None and within(path, str(folder))
@@ -108,7 +109,7 @@ class RulePolicy:
         if entry := rulebook.for_options("deny", action):
             return _denied(entry.text)
         verdict = self._judge_by_kind(action, mode, rulebook, confined)
-        if verdict.decision != "deny" and (rule := rulebook.unclear(action.tool)):
+        if verdict.decision != "deny" and (rule := rulebook.unclear("bash" if action.input else action.tool)):
             why = f"the rule {rule.text} in {rule.source} cannot be honoured"
             return Verdict("deny" if mode == "bypassPermissions" else "ask", why)
         if (
@@ -122,6 +123,8 @@ class RulePolicy:
     def _judge_by_kind(self, action: Action, mode: Mode, rulebook: Rulebook, confined: bool) -> Verdict:
         if action.kind == "command":
             return self._judge_command(action, mode, rulebook, confined)
+        if action.input:
+            return self._judge_input(action, action.input, mode, rulebook)
         if action.kind in ("read", "write"):
             return self._judge_file(action, mode, rulebook)
         return self._judge_other(action, mode, rulebook)
@@ -161,6 +164,39 @@ class RulePolicy:
             return ALLOW
         most_serious = max(concerns, key=lambda each: (each.always, each.secret, each.warning != "", each.words != ()))
         return Verdict("ask", most_serious.reason, warning, command.grants(patterns))
+
+    def _judge_input(self, action: Action, typed: Input, mode: Mode, rulebook: Rulebook) -> Verdict:
+        """Each line is held to the rules for commands, whatever reads it: a shell may be behind any program."""
+        from tui_agent.permissions.commands import ShellCommand
+
+        def rule(decision: str) -> str:
+            entries = rulebook.entries(decision, action.tool)
+            return next((each.text for each in entries if matches_text(each.pattern or "*", action.target)), "")
+
+        if text := rule("deny"):
+            return _denied(text)
+        texts = dict.fromkeys(["\n".join(typed.lines), *typed.lines] if typed.lines else ())
+        for text in texts:
+            line = Action("bash", "command", text, folder=action.folder)
+            if (verdict := self._judge_command(line, "bypassPermissions", rulebook, False)).decision == "deny":
+                return verdict
+        if typed.to_shell and typed.is_unclear and (entries := rulebook.entries("deny", "bash")):
+            why = f"the rule {entries[0].text} cannot be checked on a line that the shell completes or edits"
+            return Verdict("deny", f"{why}. Send Ctrl-C, and type the whole command")
+        if mode == "bypassPermissions":
+            return ALLOW
+        needed = typed.to_shell or any(rulebook.entries("ask", tool) for tool in ("bash", "read_file", "write_file"))
+        commands = [ShellCommand(text, self.places, rulebook, action.folder) for text in texts if needed]
+        concerns = (each for command in commands for _, found in command.unresolved([]) for each in found)
+        warning = next((each.warning for each in concerns if each.warning), "") if typed.to_shell else ""
+        if mode == "plan":
+            return Verdict("ask", "in plan mode: types into a program", warning, once_only=True)
+        if text := next(filter(None, (rule("ask"), *(command.matching_rule("ask") for command in commands))), ""):
+            return _asked(text)._replace(warning=warning)
+        if rule("allow") or any(not entry.pattern for entry in rulebook.entries("allow", "bash")):
+            return _BY_RULE
+        grant = f"{action.tool}({action.target})"
+        return ALLOW if typed.confined else Verdict("ask", "types into a program", warning, (grant,))
 
     def _hidden_file_that_git_needs(self, rulebook: Rulebook) -> str:
         from tui_agent.permissions.hidden_files import HiddenFiles

@@ -125,3 +125,8 @@ def split_rules(flag_value: str) -> list[str]:
         depth = max(0, depth + (token == "(") - (token == ")"))
         rules[-1] += token
     return [rule for rule in rules if rule]
+
+
+def names_a_task(rule: str) -> bool:
+    """Such a rule must stay in its session, since ids repeat in others."""
+    return bool(re.fullmatch(r"task_input\(bg_\d+\)", rule))

@@ -12,8 +12,10 @@ from tui_agent.protocol.values import (
     Outcome,
     Preferences,
     TaskInfo,
+    TaskStatus,
     TurnOutcome,
     Verbs,
+    Waiting,
 )
 from tui_agent.system.text import Json
 
@@ -79,6 +81,7 @@ class ToolCall(Message):
     body: str = ""  # Markdown that is shown in full
     verbs: Verbs = Verbs()
     external: bool = False  # a server's tool, or an unknown one: its name and arguments say what it is
+    typed: str = ""  # into a task: the text, then the keys
 
 
 class Reply(Message):
@@ -196,6 +199,25 @@ class TaskChanged(Message):
     task: TaskInfo
 
 
+class TaskEnded(Message):
+    """A line in the transcript."""
+
+    id: str
+    name: str
+    status: TaskStatus
+    exit_code: int | None
+    reason: str
+    seconds: float
+    left_running: bool = False
+
+
+class TerminalFrame(Message):
+    task_id: str
+    rows: tuple[str, ...]  # with codes for their colours
+    cursor: tuple[int, int] | None  # its column and row
+    waiting: Waiting
+
+
 class HookRan(Message):
     event: HookEvent
     tool: str
@@ -240,6 +262,8 @@ Event = (
     | CardClosed
     | DraftRestored
     | TaskChanged
+    | TaskEnded
+    | TerminalFrame
     | HookRan
     | WireEvent
     | SubagentEvent

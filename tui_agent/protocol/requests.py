@@ -40,6 +40,14 @@ class ProjectRequest(Request[R]):
     """About the project, or about which session is open."""
 
 
+class TerminalRequest(Request[None]):
+    """About a task's terminal. None of it is stored, or reaches the model."""
+
+    @classmethod
+    def reply_type(cls) -> Any:
+        return None
+
+
 class JobRequest(Request[R]):
     pass
 
@@ -66,6 +74,18 @@ class SendPrompt(SessionRequest[None]):
             raise UserError("The prompt is empty. Say what the agent should do.")
         if len(self.text) > MAX_PROMPT_CHARACTERS:
             raise UserError("The prompt is over 10 million characters. Put it in a file and name the file instead.")
+
+
+class StartTerminal(SessionRequest[str]):
+    """The user's own `!!command`. Replies with the task's id."""
+
+    command: str
+
+
+class HoldWakeUps(SessionRequest[None]):
+    """While the user types or reviews, no task starts a turn."""
+
+    held: bool
 
 
 class RunCommand(SessionRequest[None]):
@@ -181,13 +201,49 @@ class StopTask(SessionRequest[TaskInfo]):
 
 
 class ReadTail(SessionRequest[str]):
-    """The end of the output of a task or of a running call. Cheap enough for every frame."""
+    """The last lines of a task or of a running call, with their colours. Cheap enough for every frame."""
 
     id: str
     characters: int
 
 
 class ReadTaskLog(SessionRequest[str]):
+    """With its colours."""
+
+    task_id: str
+
+
+class ReadTaskErrors(SessionRequest[str]):
+    """The lines that say why it failed."""
+
+    task_id: str
+
+
+class ReadTaskAddress(SessionRequest[str]):
+    """The first loopback address that it printed, if any. Cheap enough for every frame."""
+
+    task_id: str
+
+
+class MarkTaskSeen(SessionRequest[None]):
+    task_id: str
+
+
+class ShowTerminal(TerminalRequest):
+    """Takes its keyboard, and has TerminalFrames sent. Send it again for a new size."""
+
+    task_id: str
+    columns: int
+    rows: int
+
+
+class TypeInTerminal(TerminalRequest):
+    task_id: str
+    kind: Literal["text", "key", "paste"]
+    text: str  # or the key's name, such as ctrl+c
+
+
+class LeaveTerminal(TerminalRequest):
     task_id: str
 
 
@@ -266,6 +322,7 @@ class OpenSession(ProjectRequest[None]):
     session_id: str | None = None  # or its start; "" is the latest, and None a new one
     keep_tasks: bool = True
     keep_settings: bool = False  # the mode, model, effort and sandbox
+    takes_tasks: bool = False  # a new session goes on with those that are running
 
 
 class ReopenSession(ProjectRequest[None]):

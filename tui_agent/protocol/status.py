@@ -47,6 +47,11 @@ class Card(Message):
     call_id: str = ""
     language: str = ""  # of the body
     offers_sandbox: bool = False  # the command would pass in the sandbox, which works here and is off
+    grants_last: bool = True  # false if they name a task, whose id means another in the next session
+
+    @property
+    def offers_saving(self) -> bool:
+        return bool(self.grants) and self.grants_last
 
 
 class Todo(Message):
@@ -81,7 +86,8 @@ class Status(Message):
     jobs: tuple[str, ...] = ()
     schedules: tuple[Schedule, ...] = ()
     dismissed: frozenset[str] = frozenset()  # tasks and jobs whose panels are hidden
+    folded: frozenset[str] = frozenset()  # ended tasks that need no more attention
 
     @property
     def running_tasks(self) -> list[TaskInfo]:
-        return [task for task in self.tasks if task.status == "running"]
+        return [task for task in self.tasks if task.is_alive]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-ActionKind = Literal["read", "write", "command", "fetch", "external", "internal"]
+ActionKind = Literal["read", "write", "command", "input", "fetch", "external", "internal"]
 Category = Literal["execute", "read", "edit", "search", "fetch", "think", "switch_mode", "other"]
 TurnOutcome = Literal["completed", "cancelled", "provider_timeout", "provider_error", "limit", "blocked", "crashed"]
 Outcome = Literal["ok", "error", "denied", "cancelled", "timeout", "signal"]
@@ -22,6 +22,8 @@ class Rule(NamedTuple):
 
 
 TaskStatus = Literal["running", "completed", "failed", "stopped"]
+Wake = Literal["never", "its own tasks", "any task"]  # when the end of a task starts a turn of the model
+Waiting = Literal["", "input", "password"]
 
 
 class TaskInfo(NamedTuple):
@@ -36,6 +38,15 @@ class TaskInfo(NamedTuple):
     name: str = ""  # a few words from the model
     keep_running: bool = False  # it outlives a headless run
     folder: str = ""  # where it runs, if not in the project's top folder
+    by_user: bool = False  # the user or a schedule started it, and not the model
+    confined: bool = False
+    tty: bool = False
+    waiting: Waiting = ""  # what its terminal waits for
+    left_running: bool = False  # its shell has exited, and processes that it started go on
+
+    @property
+    def is_alive(self) -> bool:
+        return self.status == "running" or self.left_running
 
 
 class Span(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import re
 import shlex
 import shutil
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from tui_agent.engine.history.messages import calls_of, text_block
 from tui_agent.engine.model import Request
+from tui_agent.engine.prompts import TASK_NOTIFICATION
 from tui_agent.providers.messages_stream import StreamedReply
 from tui_agent.system.text import Json
 
@@ -54,7 +56,7 @@ This model is a script, so it cannot act on what you type. Everything around it 
 | Press | To |
 |---|---|
 | `Ctrl-C` | stop a reply or a command at once; the app stays |
-| `Ctrl-T` | pick a task, read its log, stop it or run it again |
+| `Ctrl-T`, then `Enter` | type into Python yourself; or pick another task, to read or stop it |
 | `Ctrl-O` | show more or less of each step |
 | `!sleep 60`, then `Ctrl-B` | move a running command to the background |
 | `/diff` | review the change: revert a hunk, or comment on a line |
@@ -78,6 +80,11 @@ _STEPS: list[tuple[str, list[tuple[str, Json]]]] = [
         "`total` treats the discount as an **amount**, but it is a percentage.",
         [("edit_file", {"path": "cart.py", **_FIX})],
     ),
+    (
+        "I'll try it by hand, in a terminal that both of us can type into.",
+        [("bash", {"command": f"{_PYTHON} -q", "tty": True, "description": "Python"})],
+    ),
+    ("", [("task_input", {"text": "import cart; cart.total([20, 30], discount=10)\n"})]),
     ("", [("bash", {"command": _TESTS})]),
 ]
 _FIXED = "Both tests pass now.\n\n"
@@ -119,11 +126,17 @@ class TourModel:
         if not request.tools:
             return [text_block("The tour fixed the discount in cart.py.")]
         step, self._step = self._step, self._step + 1
+        last = request.history.messages[-1]["content"][0]
         if step < len(_STEPS):
             words, calls = _STEPS[step]
-            uses = [{"type": "tool_use", "id": "", "name": name, "input": arguments} for name, arguments in calls]
+            uses: list[Json] = [{"type": "tool_use", "id": "", "name": name, "input": given} for name, given in calls]
+            if calls[0][0] == "task_input":
+                if not (started := re.search(r"bg_\d+", str(last.get("content")))):  # it was refused
+                    return self._next(request)
+                uses[0]["input"] = {"task_id": started[0], **calls[0][1]}
             return [text_block(words), *uses]
-        last = request.history.messages[-1]["content"][0]
+        if last.get("text", "").startswith(TASK_NOTIFICATION):
+            return [text_block("A task has ended, and that woke me. A real model would now act on its output.")]
         passed = last["type"] == "tool_result" and not last.get("is_error")
         return [text_block(((_FIXED if passed else _UNFIXED) if step == len(_STEPS) else "") + _KEYS)]
 

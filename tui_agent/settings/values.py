@@ -88,7 +88,7 @@ class Settings:
     idle_timeout: float = 90
     mode: Mode = "default"
     rules: tuple[Rule, ...] = ()
-    wake: bool = False
+    wake: bool | None = None
     hooks: tuple[Hook, ...] = ()
     sandbox: bool = False
     sandbox_writable: tuple[Path, ...] = ()

@@ -13,6 +13,8 @@ _ESCAPE = re.compile(
     r"|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # OSC and other strings
     r"|[ -/]*[0-~])"
 )
+COLOUR_CODE = re.compile(r"\x1b\[([\d;:]{0,100})m", re.A)
+_KEPT_CODE = "\ufdd0"  # a noncharacter
 _CONTROL = "\x00-\x08\x0b-\x1f\x7f-\x9f"
 _BIDI = "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
 _UNPRINTABLE = re.compile(f"[{_CONTROL}{_BIDI}\u2028\u2029]")
@@ -42,6 +44,14 @@ def plain(text: str) -> str:
     if "\r" in text:
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
     return _UNPRINTABLE.sub("", text)
+
+
+def coloured(text: str) -> str:
+    """Like `plain`, but the codes for colours and styles stay."""
+    if "\x1b" not in text:
+        return plain(text)
+    marked = COLOUR_CODE.sub(rf"{_KEPT_CODE}[\1m", text.replace(_KEPT_CODE, ""))
+    return plain(marked).replace(_KEPT_CODE, "\x1b")
 
 
 def visible(text: str) -> str:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import marshal
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -13,9 +11,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Waiting
 from tui_agent.tasks import records, wire
 from tui_agent.tasks.records import Ending
 
@@ -34,11 +33,27 @@ def python_env() -> dict[str, str]:
     return {name: os.environ[name] for name in _LOADER_VARIABLES if name in os.environ}
 
 
-class SupervisorConnection:
-    """A connection to a supervisor, which is our child `process` unless an earlier app started it."""
+class TerminalState(NamedTuple):
+    input_id: str = ""  # of the model's latest input
+    refusal: str = ""  # why that was not typed
+    waiting: Waiting = ""
+    is_certain: bool = False  # an event loop may only seem to be waiting
+    quiet: bool = False
+    held: bool = False  # the user has the keyboard
+    line: str = ""  # typed since the last Enter
+    program: str = ""  # the latest that was seen to read, if the system tells
+    folder: str = ""  # likewise
+    is_alternate: bool = False
+    cursor: tuple[int, int] | None = None
 
-    def __init__(self, sock: socket.socket, process: subprocess.Popen[bytes] | None = None) -> None:
-        self.process = process
+    @property
+    def is_shell(self) -> bool:
+        """Or it may be one."""
+        return self.program in ("", "sh", "bash", "dash", "zsh", "fish", "ksh", "busybox", "ssh", "docker", "tmux")
+
+
+class SupervisorConnection:
+    def __init__(self, sock: socket.socket) -> None:
         self.closed = asyncio.Event()
         self.on_message: Callable[[dict[str, Any]], None] = lambda message: None
         self.on_hangup: Callable[[], None] = lambda: None
@@ -71,14 +86,21 @@ class SupervisorConnection:
             self._loop.remove_writer(self._socket)
             self._socket.close()
 
+    def close_when_sent(self) -> None:
+        if self._outgoing and not self.closed.is_set():
+            self._loop.call_later(0.01, self.close_when_sent)
+        else:
+            self.close()
+
     def destroy(self) -> None:
-        """Kills a supervisor that we started and that is idle, is exiting or does not answer."""
+        """For a supervisor that is idle, is exiting or does not answer."""
         self.close()
-        if self.process:
-            self.process.kill()
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(0.1)
         self.on_hangup()
+
+    def is_open(self) -> bool:
+        if not self.closed.is_set():
+            self._read()
+        return not self.closed.is_set()
 
     def _read(self) -> None:
         try:
@@ -90,16 +112,43 @@ class SupervisorConnection:
         if not data:
             self.destroy()
         self._incoming += data
-        while len(self._incoming) >= (end := wire.LENGTH_BYTES + int.from_bytes(self._incoming[: wire.LENGTH_BYTES])):
-            message = marshal.loads(self._incoming[wire.LENGTH_BYTES : end])
-            del self._incoming[:end]
+        while (message := wire.unpack(self._incoming)) is not None:
             self.on_message(message)
 
 
+class _Forker:
+    def __init__(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            null = subprocess.DEVNULL
+            self.process = subprocess.Popen(
+                python_argv("forker"),
+                stdin=theirs.fileno(),
+                stdout=null,
+                stderr=null,
+                cwd="/",
+                env=python_env(),
+                start_new_session=True,
+            )
+
+    def new_supervisor(self) -> socket.socket:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            socket.send_fds(self._socket, [b"."], [theirs.fileno()])
+            return socket.socket(fileno=ours.detach())
+
+    def close(self) -> None:
+        self._socket.close()
+        self.process.kill()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(0.1)
+
+
 class SupervisorPool:
-    """Keeps one idle supervisor, since starting an interpreter costs more than most commands do."""
+    """Keeps one idle supervisor, since even a fork costs as much as a quick command does."""
 
     def __init__(self) -> None:
+        self._forker: _Forker | None = None
         self._idle: SupervisorConnection | None = None
         self._closed = False
 
@@ -112,21 +161,14 @@ class SupervisorPool:
         if self._closed:
             raise UserError("The session is closing, so no command can start.")
         idle, self._idle = self._idle, None
-        if idle and idle.process and idle.process.poll() is None:
+        if idle and idle.is_open():
             return idle
         try:
-            ours, theirs = socket.socketpair()
-            with ours, theirs:
-                process = subprocess.Popen(
-                    python_argv("supervisor"),
-                    stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    cwd="/",
-                    env=python_env(),
-                    start_new_session=True,
-                )
-                return SupervisorConnection(socket.socket(fileno=ours.detach()), process)
+            if self._forker and self._forker.process.poll() is not None:
+                self._forker.close()
+                self._forker = None
+            self._forker = self._forker or _Forker()
+            return SupervisorConnection(self._forker.new_supervisor())
         except OSError as error:
             raise UserError(f"Cannot start a supervisor for the command: {error}.") from error
 
@@ -141,6 +183,8 @@ class SupervisorPool:
         if idle := self._idle:
             self._idle = None
             idle.destroy()
+        if self._forker:
+            self._forker.close()
 
 
 class SupervisedCommand:
@@ -150,18 +194,22 @@ class SupervisedCommand:
         """`find_ending` is used if the supervisor disconnects without reporting how the command ended."""
         self.started = asyncio.Event()  # or failed to
         self.ended = asyncio.Event()
-        self.on_end: Callable[[Ending], None] = lambda ending: None
-        self.ending: Ending | None = None
+        self.changed = asyncio.Event()  # set, and then replaced, at each change of the three below
+        self.on_change: Callable[[], None] = lambda: None
+        self.ending: Ending | None = None  # once all its processes are gone
+        self.early_ending: Ending | None = None  # its shell's, if that left processes which stay
+        self.terminal = TerminalState()
         self.error = ""  # why it did not start
         self.reachable = False  # from other processes, through its folder
         self.stopping = False
         self.stdout = self.stderr = b""  # output that is not in a log file
         self.connection = connection
+        self.find_ending = find_ending
         self._process_identity = (0, "")
         self._stop_timer: asyncio.TimerHandle | None = None
         self._release: Callable[[SupervisorConnection], None] = SupervisorConnection.destroy
         connection.on_message = self._on_message
-        connection.on_hangup = lambda: self._end((find_ending or self._ending_when_lost)())
+        connection.on_hangup = lambda: self._end((self.find_ending or self._ending_when_lost)())
 
     @classmethod
     def launch(cls, supervisors: SupervisorPool, request: dict[str, object]) -> SupervisedCommand:
@@ -179,8 +227,7 @@ class SupervisedCommand:
             return
         self.stopping = True
         self.send_order(wire.BY_USER + wire.STOP if by_user else wire.STOP)
-        if self.connection.process:
-            self.connection.process.send_signal(signal.SIGCONT)  # it may be suspended
+        records.wake_supervisor(*self._process_identity)
         self._stop_timer = asyncio.get_running_loop().call_later(records.STOP_SECONDS, self.connection.destroy)
 
     async def wait(self, event: asyncio.Event) -> None:
@@ -202,14 +249,27 @@ class SupervisedCommand:
         if "pid" in message:
             self._process_identity, self.reachable = (message["pid"], message["birth"]), message["reachable"]
             self.started.set()
-            return
+            return None
+        if "terminal" in message:
+            known = {name: value for name, value in message["terminal"].items() if name in TerminalState._fields}
+            self.terminal = TerminalState(**known)
+            return self._tell_of_change()
+        ending = Ending(message["cause"], message["code"], message["ended"], message["by_user"])
+        if "left_running" in message:
+            self.early_ending = ending
+            return self._tell_of_change()
         self.stdout, self.stderr, self.error = message["stdout"], message["stderr"], message["error"]
         self.connection.on_hangup = lambda: None
         if message["reusable"]:
             self._release(self.connection)
         else:
             self.connection.destroy()
-        self._end(Ending(message["cause"], message["code"], message["ended"], message["by_user"]))
+        return self._end(ending)
+
+    def _tell_of_change(self) -> None:
+        self.changed.set()
+        self.changed = asyncio.Event()
+        self.on_change()
 
     def _ending_when_lost(self) -> Ending:
         records.kill_unsupervised(*self._process_identity)
@@ -222,4 +282,4 @@ class SupervisedCommand:
             self._stop_timer.cancel()
         self.started.set()
         self.ended.set()
-        self.on_end(ending)
+        self._tell_of_change()

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS
-from tui_agent.system.text import counted
+from tui_agent.system.text import counted, plain
 from tui_agent.tasks.log_reader import Log, to_text
 
 WHOLE_CHARACTERS = MAX_RESULT_CHARACTERS - 2000  # the rest is for the status, the log's path and hints
@@ -19,6 +19,15 @@ _WORDS = (b"rror", b"RROR", b"ERR!", b"xception", b"fatal", b"FATAL", b"FAIL", b
 _ERROR = (
     r"(?<![\w./=-])(?:(?:[\w.]*(?:Error|Exception)|error|[Ff]atal|panic)(?: ?[\[(]?[A-Z]*\d+[\])]?)?:|ERROR|ERR!|FATAL"
     r"|FAIL(?:ED|URE)?|Error \d+|npm error|panicked at|Traceback \(most|undefined reference)(?!\w|(?<=[A-Z])[.=-]\w)"
+)
+_PANEL_BYTES, _PANEL_ROWS = 64 * 1024, 30
+# What package managers and make add to any failure.
+_BOILERPLATE = (
+    r"npm (?:error|ERR!)(?:$| +(?:A complete log|code (?:\d|ELIFE)|errno|path /|workspace |location |command "
+    r"|Lifecycle |Failed at|This is probably|Exit status|Log files|You can rerun|/.*\.log$|\S+@\S+ ))"
+    r"|npm notice|ELIFECYCLE|error Command failed with|info Visit https://yarnpkg"
+    r"|make(?:\[\d+\])?: (?:\*\*\* \[.*Error \d+|Leaving)"
+    r"|Node\.js v\d|at .*node:internal|error: script \".*\" exited"
 )
 
 
@@ -38,6 +47,18 @@ def excerpt(log: Log, start: int, end: int, find_errors: bool = True) -> tuple[s
     if find_errors and (errors := _errors(log, first, last)):
         gap += f"\n[The errors among them, with their line numbers in the log:]\n{errors}\n[…]"
     return "\n".join([to_text(head).removesuffix("\n"), gap, to_text(tail)]), True
+
+
+def why_it_failed(log: Log) -> str:
+    """For a panel: the last lines that name an error, each with those after it; or else the last lines."""
+    rows = [row for row in log.last_lines(_PANEL_BYTES).split("\n") if plain(row).strip()]
+    rows = [row for row in rows if not re.match(_BOILERPLATE, plain(row[:500]).strip())] or rows
+    errors = [place for place, row in enumerate(rows) if re.search(_ERROR, plain(row[:1000]))]
+    errors = [place for place in errors if not plain(rows[place]).startswith("Traceback")]
+    shown = errors[-_PANEL_ROWS:] or range(len(rows))[-_PANEL_ROWS:]
+    if 0 < len(errors) < _LINES_AFTER_ERROR + 1:
+        shown = sorted({*errors, *range(len(rows))[errors[-1] : errors[-1] + _LINES_AFTER_ERROR + 2 - len(errors)]})
+    return "\n".join(rows[place] for place in shown)
 
 
 def _errors(log: Log, start: int, end: int) -> str:

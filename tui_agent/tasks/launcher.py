@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -20,12 +21,19 @@ _PIECE_CHARACTERS = 30_000
 Confine = Callable[[list[str], Launch], list[str]]
 
 
+def _import_path() -> list[str]:
+    """Where a supervisor finds the emulator. Not all of ours, which may begin with the project's folder."""
+    found = (importlib.util.find_spec(name) for name in ("bittty", "wcwidth"))
+    return [str(Path(spec.origin).parents[1]) for spec in found if spec and spec.origin]
+
+
 class Launcher:
     def __init__(self, project: Path, env: Mapping[str, str], confine: Confine | None, user_shell: UserShell | None):
         self.supervisors = SupervisorPool()
         self.foreground: set[SupervisedCommand] = set()  # helpers too, and tasks that are still starting
         self._project = project
         self._env = shell.environment(env, project)
+        self._terminal_env = shell.terminal_environment(env, project)
         self._confine = confine
         self._user_shell = user_shell
 
@@ -33,15 +41,17 @@ class Launcher:
         """The user's own functions that the command needs. Reading them takes a while, once."""
         return await self._user_shell.prelude(launch, self.capture) if self._user_shell else ""
 
-    def start(self, launch: Launch, prelude: str, log_folder: str) -> SupervisedCommand:
+    def start(self, launch: Launch, prelude: str, log_folder: str, is_task: bool = False) -> SupervisedCommand:
         # In variables, since it may be longer than one argument can be, and other users can read those.
         places = range(0, len(prelude), _PIECE_CHARACTERS)
         pieces = {f"TUI_AGENT_SHELL_{place}": prelude[place : place + _PIECE_CHARACTERS] for place in places}
         loader = f'eval "unset {" ".join(pieces)}; {"".join(f"${name}" for name in pieces)}"' if pieces else ""
         if loader:  # an alias holds only from the next line on
             loader += "\n" if launch.by_user else "; "
-        env = {**shell.environment_for(launch.command, self._env), **pieces}
-        return self.spawn(self._argv(launch, loader), env, timeout=launch.timeout, folder=log_folder, cwd=launch.folder)
+        env = {**(self._terminal_env if launch.tty else shell.environment_for(launch.command, self._env)), **pieces}
+        more = {"task": is_task, "confined": launch.confined, "tty": _import_path() if launch.tty else None}
+        argv = self._argv(launch, loader)
+        return self.spawn(argv, env, timeout=launch.timeout, folder=log_folder, cwd=launch.folder, more=more)
 
     async def capture(
         self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = ""
@@ -64,6 +74,7 @@ class Launcher:
         stdin: bytes | None = None,
         folder: str | None = None,
         cwd: str | None = None,
+        more: Mapping[str, object] = {},
     ) -> SupervisedCommand:
         request: dict[str, object] = {
             "argv": [shell.encode(argument) for argument in argv],
@@ -73,10 +84,11 @@ class Launcher:
             "stdin": stdin,
             "timeout": timeout,
             "unattended": UNATTENDED_SECONDS,
+            **more,
         }
         running = SupervisedCommand.launch(self.supervisors, request)
         self.foreground.add(running)
-        running.on_end = lambda ending: self.foreground.discard(running)
+        running.on_change = lambda: self.foreground.discard(running)
         return running
 
     @cached_property

@@ -5,10 +5,11 @@ from __future__ import annotations
 import codecs
 import os
 
-from tui_agent.system.text import plain
-from tui_agent.tasks.wire import COUNT_BYTES, LOG, RING, RING_BYTES, RING_START, gap_marker, ring_pieces
+from tui_agent.system.text import coloured, plain
+from tui_agent.tasks.wire import COUNT_BYTES, LOG, RING, RING_BYTES, RING_START, SCREEN, gap_marker, ring_pieces
 
 _BYTES_PER_CHARACTER = 4
+_LARGEST_SCREEN = 1_000_000
 _RING_READABLE = RING_BYTES - 300_000  # the oldest part is where the next write lands
 
 
@@ -60,12 +61,25 @@ class Log:
             text = text.partition("\n")[2] or text
         return text[max(0, len(text) - characters) :]
 
-    def head_and_tail(self, each: int) -> str:
-        """All the output, or its first and last `each` bytes."""
+    def screen(self) -> str:
+        """Empty unless a full-screen program is in the command's terminal."""
+        return self._slice(SCREEN, 0, _LARGEST_SCREEN).decode(errors="replace")
+
+    def last_lines(self, characters: int) -> str:
+        """With their colours."""
         size = self.size()
-        if size <= 2 * each:
-            return to_text(self.read(0, size))
-        return to_text(self.read(0, each) + gap_marker(size - 2 * each) + self.read(size - each, size))
+        text = self.read(start := max(0, size - characters), size).decode(errors="replace")
+        return self.screen() or coloured((text.partition("\n")[2] or text) if start else text)
+
+    def head_and_tail(self, each: int) -> str:
+        """All the output, or its first and last `each` bytes, with its colours."""
+        size = self.size()
+        parts = (
+            [self.read(0, size)]
+            if size <= 2 * each
+            else [self.read(0, each), gap_marker(size - 2 * each), self.read(size - each, size)]
+        )
+        return coloured(b"".join(parts).decode(errors="replace")) + (f"\n{screen}" if (screen := self.screen()) else "")
 
     def head_size(self) -> int:
         """How much of the output is kept from its start, with no gap."""

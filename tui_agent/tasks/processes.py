@@ -1,21 +1,26 @@
 """Finding and signalling the processes of one command. Supervisors load this, so it does without psutil."""
 
+from __future__ import annotations
+
 import os
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 HAS_PROC = sys.platform == "linux"
 
 
-def become_subreaper() -> bool:
-    """Makes this process the parent of every descendant whose own parent dies, where the system allows it."""
-    if not HAS_PROC:
-        return False
+def subreaper_call() -> Callable[[], bool]:
+    """What makes a process the parent of every descendant whose own parent dies, where the system allows it."""
     try:
         import ctypes
-    except ImportError:
-        return False
-    set_child_subreaper = 36
-    return bool(ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0) == 0)
+
+        prctl, set_child_subreaper = ctypes.CDLL(None).prctl, 36
+    except (ImportError, AttributeError):
+        return lambda: False
+    return lambda: bool(prctl(set_child_subreaper, 1, 0, 0, 0) == 0)
 
 
 def _read(path: str, size: int = 4096) -> bytes:

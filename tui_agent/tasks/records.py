@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import TaskInfo, TaskStatus
-from tui_agent.system.paths import state_dir, write_private
+from tui_agent.system.paths import make_private, state_dir, write_private
 from tui_agent.tasks import processes, wire
 
 TASK_ID = re.compile(r"bg_([0-9]{4,})")
 STOP_SECONDS = 15.0  # a supervisor that has not ended its command by then is not working
 _MAX_ADDRESS_BYTES = 100
+_REASONS = {"timeout": "timeout", "lost": "lost", "abandoned": "no app attached", "moved": "moved to a new session"}
 
 
 class TaskRecord(NamedTuple):
@@ -31,10 +32,13 @@ class TaskRecord(NamedTuple):
     name: str = ""
     keep_running: bool = False
     folder: str = ""
+    by_user: bool = False
+    tty: bool = False
+    notify_on: str = ""
 
 
 class Ending(NamedTuple):
-    cause: str  # "exit", "timeout", "stopped", "abandoned" or "lost"
+    cause: str  # "exit", "timeout", "stopped", "abandoned", "moved" or "lost"
     code: int | None  # negative: the signal that ended it
     ended: float
     by_user: bool = False  # the user asked for the stop
@@ -46,7 +50,7 @@ class Ending(NamedTuple):
 
     @property
     def status(self) -> TaskStatus:
-        if self.cause in ("stopped", "abandoned"):
+        if self.cause in ("stopped", "abandoned", "moved"):
             return "stopped"
         return "completed" if (self.cause, self.code) == ("exit", 0) else "failed"
 
@@ -56,7 +60,7 @@ class Ending(NamedTuple):
             return next((known.name for known in signal.Signals if known == -self.code), f"signal {-self.code}")
         if self.by_user:
             return "by the user"
-        return {"timeout": "timeout", "lost": "lost", "abandoned": "no app attached"}.get(self.cause, "")
+        return _REASONS.get(self.cause, "")
 
 
 def tasks_dir() -> Path:
@@ -109,8 +113,9 @@ def write_record(folder: Path, record: TaskRecord) -> None:
 def read_record(folder: Path) -> TaskRecord:
     match fields := _load(folder / wire.RECORD):
         case {"command": str(command), "project": str(project), "started": float(started), "confined": bool(confined)}:
-            name, keep_running = str(fields.get("name", "")), fields.get("keep_running") is True
-            return TaskRecord(command, project, started, confined, name, keep_running, str(fields.get("folder", "")))
+            usual = TaskRecord._field_defaults
+            later = {name: fields[name] for name in usual if type(fields.get(name)) is type(usual[name])}
+            return TaskRecord(command, project, started, confined)._replace(**later)
     return TaskRecord("(unknown: its record is damaged)", "", last_written(folder))
 
 
@@ -123,12 +128,25 @@ def read_position(folder: Path) -> int:
     return found if isinstance(found := _load(folder / wire.POSITION).get("bytes"), int) else 0
 
 
-def read_ending(folder: Path) -> Ending:
-    """How a command ended that is no longer supervised."""
+def recorded_ending(folder: Path) -> Ending | None:
     match _load(folder / wire.MARKER):
         case {"cause": str(cause), "code": int() | None as code, "ended": float(ended)} as fields:
             return Ending(cause, code, ended, fields.get("by_user") is True)
-    return Ending("lost", None, last_written(folder))
+    return None
+
+
+def read_ending(folder: Path) -> Ending:
+    """How a command ended that is no longer supervised."""
+    return recorded_ending(folder) or Ending("lost", None, last_written(folder))
+
+
+def move(folder: Path, session: Path) -> None:
+    """Gives a task to another session. Its record stays too, so that its id is not given out again."""
+    make_private(session)
+    folder.rename(moved := session / folder.name)
+    write_record(folder, read_record(moved))
+    marker = {"version": wire.VERSION, "cause": "moved", "code": None, "ended": time.time()}
+    write_private(folder / wire.MARKER, json.dumps(marker).encode())
 
 
 def last_written(folder: Path) -> float:
@@ -138,13 +156,18 @@ def last_written(folder: Path) -> float:
     return time.time()
 
 
-def describe(folder: Path, record: TaskRecord, ending: Ending | None) -> TaskInfo:
-    info = TaskInfo(folder.name, record.command, "running", record.started, log=str(folder / wire.LOG))
-    info = info._replace(name=record.name, keep_running=record.keep_running, folder=record.folder)
+def describe(folder: Path, record: TaskRecord, ending: Ending | None, is_alive: bool = False) -> TaskInfo:
+    shared = {name: value for name, value in record._asdict().items() if name in TaskInfo._fields}
+    info = TaskInfo(id=folder.name, status="running", log=str(folder / wire.LOG), **shared)
     if ending is None:
         return info
-    ended = max(ending.ended, record.started)
-    return info._replace(status=ending.status, ended=ended, exit_code=ending.exit_code, reason=ending.reason)
+    info = info._replace(ended=max(ending.ended, record.started), left_running=is_alive)
+    return info._replace(status=ending.status, exit_code=ending.exit_code, reason=ending.reason)
+
+
+def read_task(folder: Path) -> TaskInfo:
+    record, is_alive = read_record(folder), is_supervised(folder)
+    return describe(folder, record, recorded_ending(folder) if is_alive else read_ending(folder), is_alive)
 
 
 @contextmanager
@@ -189,12 +212,11 @@ def is_supervised(folder: Path) -> bool:
 
 
 def tasks_of(session_id: str) -> list[TaskInfo]:
-    folders = task_folders(session_dir(session_id))
-    return [describe(each, read_record(each), None if is_supervised(each) else read_ending(each)) for each in folders]
+    return list(map(read_task, task_folders(session_dir(session_id))))
 
 
 def process_identity(folder: Path) -> tuple[int, str]:
-    """The pid and birth of a command that has not been seen to end."""
+    """The pid and birth of a command that has not been seen to end, or of a process that it left running."""
     match _load(folder / wire.MARKER):
         case {"pid": int(pid), "birth": str(birth)}:
             return pid, birth
@@ -223,9 +245,9 @@ def wake_supervisor(pid: int, birth: str) -> None:
 
 
 def kill_unsupervised(pid: int, birth: str) -> None:
-    """Kills the processes that a dead supervisor left behind."""
+    """Kills the processes that a dead supervisor left behind, or one that does not answer and then them."""
     if session := _session(pid, birth):
-        for member in processes.Tree(session).members():
+        for member in sorted(processes.Tree(session).members(), key=lambda member: member != session):
             processes.send(member, signal.SIGKILL)
 
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import json
+import functools
 import os
 import shutil
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,12 +18,13 @@ from tui_agent.engine.tool import Call
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import TaskInfo
 from tui_agent.system.paths import make_private, write_private
-from tui_agent.system.spawn import spawn
-from tui_agent.tasks import excerpt, records, shell, wire
-from tui_agent.tasks.client import SupervisedCommand, SupervisorConnection, python_argv, python_env
+from tui_agent.tasks import excerpt, matching, records, wire
+from tui_agent.tasks.client import SupervisedCommand, SupervisorConnection
+from tui_agent.tasks.entry import TaskEntry
 from tui_agent.tasks.launcher import Confine, Launcher
 from tui_agent.tasks.log_reader import Log
 from tui_agent.tasks.records import Ending, TaskRecord
+from tui_agent.tasks.results import Results
 from tui_agent.tasks.shell import Launch
 from tui_agent.tasks.user_shell import UserShell
 
@@ -38,23 +38,6 @@ class ForegroundResult(NamedTuple):
     result: Ending | TaskInfo
 
 
-@dataclass
-class _TaskEntry:
-    record: TaskRecord
-    log: Log
-    command: SupervisedCommand | None = None
-    ending: Ending | None = None
-    info: TaskInfo | None = None  # once it is a task
-    read_position: int = 0  # how far the model has read
-    wait_over: asyncio.Event = field(default_factory=asyncio.Event)  # it has ended, or is to move to the background
-    move_requested: bool = False
-    log_referenced: bool = False  # a result has named its log
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.log.folder)
-
-
 class TaskRegistry:
     def __init__(
         self,
@@ -66,13 +49,16 @@ class TaskRegistry:
         user_shell: UserShell | None = None,
     ) -> None:
         self.on_change: Callable[[TaskInfo], None] = lambda task: None
+        self.on_update: Callable[[], None] = lambda: None
+        self.on_take_over: Callable[[], None] = lambda: None
         self._folder = records.session_dir(session_id)
         self._project = project
         self._launcher = Launcher(project, env, confine, user_shell)
-        self._explain_block = explain_block
+        self._results = Results(explain_block, user_shell)
         self._user_shell = user_shell
-        self._tasks: dict[str, _TaskEntry] = {}
-        self._calls: dict[str, _TaskEntry] = {}
+        self._tasks: dict[str, TaskEntry] = {}
+        self._calls: dict[str, TaskEntry] = {}
+        self._watches: dict[str, matching.LineWatch] = {}
 
     def attach(self) -> None:
         for folder in records.task_folders(self._folder):
@@ -87,6 +73,17 @@ class TaskRegistry:
                 else:
                     records.finalize(folder)
 
+    def take_over(self, session_id: str) -> list[str]:
+        moved = []
+        for folder in records.task_folders(records.session_dir(session_id)):
+            with suppress(UserError, OSError):  # it then stays with that session, where `tui-agent tasks` finds it
+                if records.is_supervised(folder):
+                    records.move(folder, self._folder)
+                    moved.append(folder.name)
+        if moved:
+            self.on_take_over()
+        return moved
+
     def warm_up(self) -> None:
         self._launcher.supervisors.warm_up()
 
@@ -94,17 +91,16 @@ class TaskRegistry:
         return [entry.info for entry in self._tasks.values() if entry.info]
 
     def runs_unconfined(self) -> bool:
-        return any(not (entry.ending or entry.record.confined) for entry in list(self._tasks.values()))
+        return any(entry.is_alive and not entry.record.confined for entry in list(self._tasks.values()))
 
     def info(self, task_id: str) -> TaskInfo:
-        entry = self._task(task_id)
-        return records.describe(entry.folder, entry.record, entry.ending)
+        return self.entry(task_id).describe()
 
     async def start(self, launch: Launch) -> TaskInfo:
         prelude = await self._launcher.prelude(launch)
         with self._new_entry(launch) as entry:
             self._save(entry)  # first, so that a task which cannot be recorded never runs
-            running = self._watch(entry, self._launcher.start(launch, prelude, entry.log.folder))
+            running = self._watch(entry, self._launcher.start(launch, prelude, entry.log.folder, is_task=True))
             try:
                 await running.wait(running.started)
                 return self._promote(entry, running)
@@ -128,56 +124,36 @@ class TaskRegistry:
                         return ForegroundResult(await self.unread(task.id), task)
                 await running.wait(running.ended)
                 assert entry.ending
-                return ForegroundResult(await self._unread(entry), entry.ending)
+                return ForegroundResult(await self._results.unread(entry), entry.ending)
             except asyncio.CancelledError:
-                call.partial = self._with_notes(
-                    entry, *excerpt.excerpt(entry.log, 0, entry.log.size(), find_errors=False)
-                )
+                call.partial = self._results.so_far(entry)
                 raise
             finally:
                 self._calls.pop(call.id, None)
 
     async def stop(self, task_id: str, by_user: bool = False) -> TaskInfo:
-        entry = self._task(task_id)
+        entry = self.entry(task_id)
         if running := entry.command:
             records.wake_supervisor(*records.process_identity(entry.folder))
             if running.stopping and by_user:
                 running.send_order(wire.KILL)
             running.stop(by_user)
             await running.ended.wait()
-        return records.describe(entry.folder, entry.record, entry.ending)
+        return entry.describe()
 
     def remove(self, task_id: str) -> None:
-        if (entry := self._tasks.get(task_id)) and entry.ending:
+        if (entry := self._tasks.get(task_id)) and entry.ending and not entry.is_alive:
             del self._tasks[task_id]
             shutil.rmtree(entry.folder, ignore_errors=True)
 
-    async def wait(self, task_id: str, seconds: float, until: str | None = None) -> bool:
-        """Waits until the task ends, the time is up or its unread output matches `until`; true for the last."""
-        entry = self._task(task_id)
-        if entry.ending or not entry.command or not seconds:
-            return False
-        if until is None:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await entry.command.ended.wait()
-            return False
-        from tui_agent.tasks.matcher import TOO_SLOW
+    async def matches(self, task_id: str, pattern: str, typed: Sequence[str], follows: bool) -> bool:
+        return await matching.matches(self._launcher, self.entry(task_id), pattern, follows, typed)
 
-        request = json.dumps([entry.log.folder, entry.read_position, until]).encode()
-        matcher = self._launcher.spawn(python_argv("matcher"), python_env(), timeout=seconds, stdin=request, cwd="/")
-        watch = spawn(entry.command.ended.wait())
-        watch.add_done_callback(lambda _: matcher.stop())
-        try:
-            await matcher.wait(matcher.ended)
-        finally:
-            watch.cancel()
-        assert matcher.ending
-        if matcher.ending.exit_code == TOO_SLOW:
-            raise UserError(
-                "The regex in `until` takes too long on this output. Use a simpler one, with fewer repeats."
-            )
-        return matcher.ending.code == 0
+    def has_matching_lines(self, task_id: str) -> bool:
+        return task_id in self._watches and self._watches[task_id].has_news
+
+    async def take_matching_lines(self, task_id: str) -> str:
+        return await self._watches[task_id].take() if task_id in self._watches else ""
 
     async def capture(
         self, command: str, stdin: bytes, timeout: float, env: dict[str, str], cwd: str = ""
@@ -186,10 +162,16 @@ class TaskRegistry:
 
     def tail(self, key: str, characters: int) -> str:
         entry = self._tasks.get(key) or self._calls.get(key)
-        return entry.log.tail(characters) if entry else ""
+        return entry.log.last_lines(characters) if entry else ""
+
+    def error_lines(self, task_id: str) -> str:
+        return excerpt.why_it_failed(self.entry(task_id).log)
+
+    def address(self, task_id: str) -> str:
+        return self.entry(task_id).address()
 
     def unread_tail(self, task_id: str, characters: int) -> str:
-        entry = self._task(task_id)
+        entry = self.entry(task_id)
         return entry.log.tail(characters, after=entry.read_position)
 
     def orphaned_output(self, call_id: str, command: str) -> str:
@@ -209,12 +191,12 @@ class TaskRegistry:
         return str(path)
 
     def read_log(self, task_id: str) -> str:
-        return self._task(task_id).log.head_and_tail(LOG_END_BYTES)
+        return self.entry(task_id).log.head_and_tail(LOG_END_BYTES)
 
     async def unread(self, task_id: str) -> str:
         """The task's output since this was last called, bounded for the model."""
-        entry = self._task(task_id)
-        text = await self._unread(entry)
+        entry = self.entry(task_id)
+        text = await self._results.unread(entry)
         records.save_position(entry.folder, entry.read_position)
         return text
 
@@ -240,9 +222,11 @@ class TaskRegistry:
         if self._user_shell:
             self._user_shell.close()
         self._launcher.supervisors.close()
+        for watch in self._watches.values():
+            watch.following.cancel()
         to_stop = list(self._launcher.foreground)
         for entry in self._tasks.values():
-            if not entry.command or entry.ending:
+            if not (entry.command and entry.is_alive):
                 continue
             if keep or (keep_services and entry.record.keep_running):
                 entry.command.connection.close()
@@ -256,28 +240,21 @@ class TaskRegistry:
         with suppress(OSError):
             self._folder.rmdir()  # if nothing was worth keeping
 
-    def _task(self, task_id: str) -> _TaskEntry:
+    def entry(self, task_id: str) -> TaskEntry:
         if entry := self._tasks.get(task_id):
             return entry
         known = f"The latest are {', '.join(list(self._tasks)[-10:])}." if self._tasks else "None has been started."
         raise UserError(f"There is no task {task_id[:40]!r} in this session. {known}")
 
     @contextmanager
-    def _new_entry(self, launch: Launch, call_id: str = "") -> Iterator[_TaskEntry]:
+    def _new_entry(self, launch: Launch, call_id: str = "") -> Iterator[TaskEntry]:
         """Its folder stays only if it becomes a task, or if a result points to its log."""
         folder = self._call_folder(call_id, launch.command)
         if not call_id or folder.exists():
             folder = self._folder / f"fg_{os.urandom(4).hex()}"
-        record = TaskRecord(
-            launch.command,
-            str(self._project),
-            time.time(),
-            launch.confined,
-            launch.name,
-            launch.keep_running,
-            launch.folder,
-        )
-        entry = _TaskEntry(record, Log(folder))
+        shared = {name: value for name, value in launch._asdict().items() if name in TaskRecord._fields}
+        record = TaskRecord(project=str(self._project), started=time.time(), **shared)
+        entry = TaskEntry(record, Log(folder))
         with suppress(OSError):  # the supervisor then holds the output in memory
             make_private(folder)
         try:
@@ -286,18 +263,23 @@ class TaskRegistry:
             if not entry.info and not entry.log_referenced:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def _watch(self, entry: _TaskEntry, running: SupervisedCommand) -> SupervisedCommand:
-        def on_end(ending: Ending) -> None:
-            self._launcher.foreground.discard(running)
-            entry.ending, entry.log.unsaved = ending, running.stdout
-            entry.wait_over.set()
+    def _watch(self, entry: TaskEntry, running: SupervisedCommand) -> SupervisedCommand:
+        def on_change() -> None:
+            if running.ending:
+                self._launcher.foreground.discard(running)
+                entry.log.unsaved = running.stdout
+                if watch := self._watches.get(entry.folder.name):
+                    watch.following.cancel()
+            entry.ending = entry.ending or running.early_ending or running.ending
+            if entry.ending:
+                entry.wait_over.set()
             if entry.info:
-                self._publish(entry, ending)
+                self._publish(entry)
 
-        entry.command, running.on_end = running, on_end
+        entry.command, running.on_change = running, on_change
         return running
 
-    def _save(self, entry: _TaskEntry) -> None:
+    def _save(self, entry: TaskEntry) -> None:
         try:
             records.write_record(entry.folder, entry.record)
         except OSError as error:
@@ -308,7 +290,7 @@ class TaskRegistry:
             f"A background task cannot be recorded in {self._folder}: {cause}. Fix that, or run it in the foreground."
         )
 
-    def _promote(self, entry: _TaskEntry, running: SupervisedCommand, orders: bytes = b"") -> TaskInfo:
+    def _promote(self, entry: TaskEntry, running: SupervisedCommand, orders: bytes = b"") -> TaskInfo:
         """Makes a task of a command that has started. The rename is the one step that shows it to others."""
         if not running.reachable:
             raise self._cannot_record("its supervisor could not listen there")
@@ -320,50 +302,31 @@ class TaskRegistry:
         running.send_order(wire.DETACH + orders)
         entry.log.folder = str(folder)
         self._launcher.foreground.discard(running)
-        self._tasks[folder.name] = entry
-        started = self._publish(entry, None)
-        if entry.ending:
-            self._publish(entry, entry.ending)
+        running.find_ending = functools.partial(records.finalize, folder)
+        self._add(entry)
+        entry.info = started = records.describe(folder, entry.record, None)
+        self.on_change(started)
+        self._publish(entry)
         self.warm_up()
         return started
 
-    def _publish(self, entry: _TaskEntry, ending: Ending | None) -> TaskInfo:
-        entry.info = info = records.describe(entry.folder, entry.record, ending)
-        self.on_change(info)
-        return info
+    def _publish(self, entry: TaskEntry) -> None:
+        before, entry.info = entry.info, entry.describe()
+        if before and before.status != entry.info.status:
+            self.on_change(entry.info)
+        elif before != entry.info:
+            self.on_update()
 
     def _adopt(self, folder: Path) -> None:
-        entry = _TaskEntry(records.read_record(folder), Log(folder), read_position=records.read_position(folder))
+        entry = TaskEntry(records.read_record(folder), Log(folder), read_position=records.read_position(folder))
         if connection := records.connect(folder):
-            self._watch(
-                entry, SupervisedCommand(SupervisorConnection(connection), lambda: records.finalize(folder))
-            ).send_order(wire.ATTACH)
-        else:
-            entry.ending = records.finalize(folder)
-        entry.info = records.describe(folder, entry.record, entry.ending)
-        self._tasks[folder.name] = entry
+            running = SupervisedCommand(SupervisorConnection(connection), functools.partial(records.finalize, folder))
+            self._watch(entry, running).send_order(wire.ATTACH)
+        entry.ending = records.recorded_ending(folder) if connection else records.finalize(folder)
+        entry.info = entry.describe()
+        self._add(entry)
 
-    async def _unread(self, entry: _TaskEntry) -> str:
-        log, start = entry.log, entry.read_position
-        end = log.size() if entry.ending else log.size_in_whole_characters()
-        if excerpt.is_quick(start, end):
-            text, clipped = excerpt.excerpt(log, start, end)
-        else:
-            text, clipped = await asyncio.to_thread(excerpt.excerpt, log, start, end)
-        entry.read_position = end
-        return self._with_notes(entry, text, clipped)
-
-    def _with_notes(self, entry: _TaskEntry, text: str, clipped: bool) -> str:
-        notes = []
-        if clipped and entry.log.unsaved:
-            notes.append(f"The rest could not be saved: {self._folder} is full or cannot be written.")
-        elif clipped:
-            entry.log_referenced = True
-            notes.append(f"The log is in {entry.log.path}")
-        if failed := bool(entry.ending and entry.ending.status == "failed"):
-            notes.append(shell.non_interactive_hint(text))
-        if entry.record.confined and self._explain_block:
-            notes.append(self._explain_block(text, failed))
-        if self._user_shell and self._user_shell.problem and "command not found" in text:
-            notes.append(f"The functions of the user's shell are missing here: {self._user_shell.problem}.")
-        return "\n".join(filter(None, [text.rstrip("\n"), *(f"[{note}]" for note in notes if note)]))
+    def _add(self, entry: TaskEntry) -> None:
+        self._tasks[entry.folder.name] = entry
+        if entry.record.notify_on and (entry.is_alive or not entry.info):
+            self._watches[entry.folder.name] = matching.LineWatch(self._launcher, entry, lambda: self.on_update())

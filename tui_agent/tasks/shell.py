@@ -23,6 +23,7 @@ _NON_INTERACTIVE_ENV = {
     "TERM": "dumb",
 }
 _TERMINAL_VARIABLES = ("GPG_TTY", "SSH_TTY", "TTY")
+_ABOUT_THE_USERS_WINDOW = r"COLUMNS|LINES|TERMINFO|TERM_PROGRAM\w*|(?:KITTY|ITERM|WEZTERM|VTE|GHOSTTY)_\w+"
 
 _PLAIN_VIM = r"(?:^|[;&|(\n])[ \t]*vim?(?:[ \t]+[^-+\s<;&|()][^\s;&|()]*)*[ \t]*(?:$|[;&|)\n])"  # no flags, no script
 
@@ -30,7 +31,15 @@ _NEEDED_EDITOR = r"Vim: Warning|problem with the editor|editor.{0,20}\bfalse\b|\
 _NEEDED_TERMINAL = (
     r"/dev/tty|not a tty|no tty|not (?:a|to a|from a) terminal|terminal (?:is required|prompts disabled)"
     r"|inappropriate ioctl|EOFError|(?:password|passphrase)[^\n]{0,80}: *$|host key verification failed"
-    r"|error opening terminal|permission denied \(publickey"
+    r"|error opening terminal|permission denied \(publickey|EOF when reading|requires? an? (?:tty|terminal|interactive)"
+    r"|raw mode is not supported|must be run interactively|non-interactive (?:mode|shell|session)|^Aborted!$"
+)
+_UNANSWERED = (
+    r"(?:[\[(]y(?:es)?/no?[\])]\W{0,3}(?:Abort\.)?|^(?:\([Pp]db\)|\((?:gdb|lldb)\)|>>>)(?: quit)?|\w[?:] )\s*\Z"
+)
+_NEEDS_INPUT = (
+    r"(?:^|[;&]\s*)(?:\S*/)?(?:i?python[\d.]*|node|irb|ba?sh|zsh|sh|psql|mysql|redis-cli|sqlite3(?: [\w./-]+)?)"
+    r"(?: -[ilq])?\s*\Z|(?:^|[;&]\s*)read -\w*[ps]\b(?!.*<)"
 )
 
 
@@ -45,12 +54,21 @@ class Launch(NamedTuple):
     by_user: bool = False
     name: str = ""
     keep_running: bool = False
+    tty: bool = False
+    notify_on: str = ""
 
 
 def environment(base: Mapping[str, str], project: Path) -> dict[str, str]:
     kept = {name: value for name, value in base.items() if name not in _TERMINAL_VARIABLES}
     # Python holds back output that goes to a pipe, which would leave a live tail empty.
     return {"PYTHONUNBUFFERED": "1", **kept, **_NON_INTERACTIVE_ENV, "PWD": str(project)}
+
+
+def terminal_environment(base: Mapping[str, str], project: Path) -> dict[str, str]:
+    """The user's own editor and pager stay."""
+    dropped = "|".join([*_TERMINAL_VARIABLES, _ABOUT_THE_USERS_WINDOW])
+    kept = {name: value for name, value in base.items() if not re.fullmatch(dropped, name)}
+    return {**kept, "TERM": "xterm-256color", "SSH_ASKPASS_REQUIRE": "never", "PWD": str(project)}
 
 
 def environment_for(command: str, env: Mapping[str, str]) -> Mapping[str, str]:
@@ -85,14 +103,16 @@ def find_program(program: str, env: Mapping[str, str]) -> str:
     raise UserError(f"Commands need {program}, which is not on PATH. Install it.")
 
 
-def non_interactive_hint(output: str) -> str:
-    """Why a command may have failed for lack of a terminal, judged by the end of its output."""
-    end = output[-2000:]
-    if re.search(_NEEDED_EDITOR, end, re.IGNORECASE):
-        return "No editor can open here. Pass the text in a flag or a file, or accept it as it is with GIT_EDITOR=true."
-    if re.search(_NEEDED_TERMINAL, end, re.IGNORECASE | re.MULTILINE):
+def terminal_hint(command: str, output: str, failed: bool) -> str:
+    """Whether a command seems to have ended for lack of a terminal, judged by the end of its output."""
+    end, advice = output[-2000:], "run it with `tty: true`, and type with task_input"
+    if failed and re.search(_NEEDED_EDITOR, end, re.IGNORECASE):
         return (
-            "Commands have no terminal and no stdin, so nothing can answer a prompt. "
-            "Use a non-interactive form, or ask the user to run it."
+            f"No editor can open here. Pass the text in a flag or a file, accept it with GIT_EDITOR=true, or {advice}."
         )
+    unanswered = re.search(_UNANSWERED, end[-200:], re.IGNORECASE | re.MULTILINE)
+    asked = unanswered and (failed or not end.endswith("\n") or unanswered[0].startswith(("(", ">")))
+    wanted_one = failed and re.search(_NEEDED_TERMINAL, end, re.IGNORECASE | re.MULTILINE)
+    if asked or wanted_one or ("<<" not in command and re.search(_NEEDS_INPUT, command[-500:])):
+        return f"It had no terminal or stdin, so nothing could answer. Use a non-interactive form, or {advice}."
     return ""

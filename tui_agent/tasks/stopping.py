@@ -8,9 +8,9 @@ from tui_agent.tasks import processes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import signal
+    import signal as signal
 else:
-    import _signal as signal
+    import _signal as signal  # the same functions, without the enum module
 
 _SEPARATORS = bytes.maketrans(b"\0;&|(){}", b" " * 8)
 
@@ -40,6 +40,10 @@ class Stopper:
 
     def terminate(self) -> None:
         self._terminate([pid for pid in self.targets() if pid not in self._terminated])
+
+    def hang_up(self) -> None:
+        """As when a terminal's window is closed."""
+        self._send(None, signal.SIGHUP)
 
     def kill(self) -> None:
         # Without a subreaper, look before parents die.

@@ -1,30 +1,30 @@
 """The process that runs commands, one at a time, and owns their process tree, log and exit marker.
 
-Its stdin is a socket to the app that started it. There is one for each running command and one idle, so it imports
-only what is built into the interpreter or nearly so.
+Its stdin is a socket to the app that started it. There is one for each running command and one idle, so without
+a terminal it imports only what is built into the interpreter or nearly so.
 """
 
 from __future__ import annotations
 
 import _socket
 import fcntl
-import marshal
 import os
 import select
+import sys
 import time
 
 from tui_agent.tasks import processes, wire
-from tui_agent.tasks.log_writer import LogWriter, create
-from tui_agent.tasks.stopping import Stopper
+from tui_agent.tasks.clients import Client
+from tui_agent.tasks.command_folder import CommandFolder
+from tui_agent.tasks.log_writer import LogWriter
+from tui_agent.tasks.stopping import Stopper, signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import signal
     from typing import Any
-else:
-    import _signal as signal  # the same functions, without the enum module
 
-APP = 0
+    from tui_agent.tasks.terminal.terminal import Terminal
+
 NEVER = float("inf")
 SETTLE_SECONDS = 0.05  # for what a command leaves behind to finish, or to call setsid
 READER_SECONDS = 30.0
@@ -32,12 +32,13 @@ COMMAND_GRACE = (1.0, 1.7)  # seconds from the stop to TERM, and to KILL
 TASK_GRACE = (6.0, 10.0)
 LEFTOVER_GRACE_SECONDS = 1.0
 GIVE_UP_SECONDS = 2.0  # on a process that KILL does not end: another user's, or one stuck in the kernel
-CHECK_SECONDS = 0.02
+HANG_UP_SECONDS = 0.3  # from the stop, for a program that answers an interrupt with a new prompt
+CHECK_SECONDS, LEFTOVER_CHECK_SECONDS = 0.02, 2.0
 PIPE_BYTES = 256 * 1024
 # After a short read, a pause lets the pipe fill: waking for every line, or every few kilobytes, is what costs.
 TRICKLE_BYTES, TRICKLE_PAUSE_SECONDS = 1024, 0.01
 FLOOD_BYTES, FLOW_PAUSE_SECONDS = 64 * 1024, 0.0001
-MARKER_BYTES = 256
+BUFFER = memoryview(bytearray(PIPE_BYTES))  # made before the fork, so only the part in use takes memory
 ENDING_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
@@ -48,67 +49,12 @@ def receive(descriptor: int, size: int) -> bytes:
         return b""
 
 
-def receive_exactly(size: int) -> bytes:
-    data = bytearray()
-    while len(data) < size:
-        if not (part := receive(APP, size - len(data))):
-            raise EOFError
-        data += part
-    return bytes(data)
-
-
-def send_to_app(**message: object) -> None:
-    rest = memoryview(wire.pack(message))
-    try:
-        while rest:
-            rest = rest[os.write(APP, rest) :]
-    except OSError:
-        pass  # it is gone, which the next read shows
-
-
-class CommandFolder:
-    """A command's folder, held open because the app renames it when the command becomes a task."""
-
-    def __init__(self, path: bytes | None) -> None:
-        self.descriptor: int | None = None
-        self.listener: _socket.socket | None = None
-        self._marker: int | None = None
-        if path is None:
-            return
-        listener = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
-        try:
-            self.descriptor = os.open(path, os.O_RDONLY)
-            self._marker = create(wire.MARKER, self.descriptor)
-            os.fchdir(self.descriptor)  # a socket's address is too short for the whole path
-            listener.bind(wire.SOCKET)
-            os.chmod(wire.SOCKET, 0o600)
-            listener.listen(64)
-            listener.setblocking(False)
-            self.listener = listener
-        except OSError:
-            listener.close()  # a foreground command runs all the same: it may be the one that frees the disk
-
-    def write_marker(self, fields: str) -> None:
-        """Always the same size, so that the ending finds room on a disk that has filled since the start."""
-        try:
-            if self._marker is not None:
-                os.pwrite(self._marker, f'{{"version": {wire.VERSION}, {fields}}}'.ljust(MARKER_BYTES).encode(), 0)
-        except OSError:
-            pass  # an app that is still there is told of the ending anyway
-
-    def close(self) -> None:
-        if self.listener:
-            self.listener.close()
-        for descriptor in (self._marker, self.descriptor):
-            if descriptor is not None:
-                os.close(descriptor)
-
-
 class CommandRunner:
     """Runs one command, from its start until its processes are gone."""
 
-    def __init__(self, request: dict[str, Any], signals: int, subreaper: bool) -> None:
+    def __init__(self, request: dict[str, Any], app: Client, signals: int, subreaper: bool) -> None:
         self.request = request
+        self.app = app
         self.signals = signals
         self.subreaper = subreaper
         self.folder = CommandFolder(request["folder"])
@@ -118,13 +64,16 @@ class CommandRunner:
         self.outputs: dict[int, LogWriter] = {}
         self.input: int | None = None
         self.unsent = memoryview(request["stdin"] or b"")
-        self.clients = {APP}
-        self.apps = {APP}
+        self.terminal: Terminal | None = None
+        self.sandbox: int | None = None  # a socket to its first process
+        self.clients = [app]
         self.detached = False
         self.cause = ""
         self.code: int | None = None
         self.by_user = False
+        self.stop_ordered = False
         self.exited = 0.0
+        self.ended = 0.0  # set early if it leaves processes that stay
         self.leftovers = 0
         self.childless = False
         self.reusable = True
@@ -137,30 +86,46 @@ class CommandRunner:
         self.timers.setdefault(event, time.monotonic() + seconds)
 
     def spawn(self) -> None:
-        """A request with stdin is a helper's, whose stderr is kept apart."""
-        child_ends = [os.open(os.devnull, os.O_RDONLY)] if self.request["stdin"] is None else []
+        request, ends = self.request, {}
         try:
-            if child_ends:
-                child_ends.append(self.pipe_to(self.stdout))
-            else:
-                reading, self.input = os.pipe()
-                os.set_blocking(self.input, False)
-                child_ends += [reading, self.pipe_to(self.stdout), self.pipe_to(self.stderr)]
-            os.chdir(self.request["cwd"])
-            self.pid = self.stopper.group = os.posix_spawn(
-                self.request["argv"][0],
-                self.request["argv"],
-                self.request["env"],
-                file_actions=[
-                    (os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate([*child_ends, child_ends[-1]][:3])
-                ],
-                setpgroup=0,
-                setsigdef=signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP},
+            if request.get("confined") and processes.HAS_PROC:
+                self.sandbox, theirs = (end.detach() for end in _socket.socketpair())
+                ends[wire.STATUS_DESCRIPTOR] = fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, wire.STATUS_DESCRIPTOR + 1)
+                os.close(theirs)
+            os.chdir(request["cwd"])
+            self.pid = self.stopper.group = (
+                self.spawn_in_terminal(ends) if request.get("tty") else self.spawn_piped(ends)
             )
         finally:
             os.chdir("/")
-            for end in child_ends:
+            for end in set(ends.values()):
                 os.close(end)
+
+    def spawn_in_terminal(self, ends: dict[int, int]) -> int:
+        self.reusable = False
+        sys.path += self.request["tty"]  # where the app finds the emulator
+        from tui_agent.tasks.terminal.terminal import Terminal
+
+        self.terminal = Terminal(self.stdout, self.folder.descriptor)
+        return self.terminal.pty.spawn(self.request, ends)
+
+    def spawn_piped(self, ends: dict[int, int]) -> int:
+        """A request with stdin is a helper's, whose stderr is kept apart."""
+        if self.request["stdin"] is None:
+            ends[0] = os.open(os.devnull, os.O_RDONLY)
+            ends[1] = ends[2] = self.pipe_to(self.stdout)
+        else:
+            ends[0], self.input = os.pipe()
+            os.set_blocking(self.input, False)
+            ends[1], ends[2] = self.pipe_to(self.stdout), self.pipe_to(self.stderr)
+        return os.posix_spawn(
+            self.request["argv"][0],
+            self.request["argv"],
+            self.request["env"],
+            file_actions=[(os.POSIX_SPAWN_DUP2, end, number) for number, end in sorted(ends.items())],
+            setpgroup=0,
+            setsigdef=signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP},
+        )
 
     def pipe_to(self, log: LogWriter) -> int:
         reading, writing = os.pipe()
@@ -173,18 +138,23 @@ class CommandRunner:
             pass  # the usual size is only slower
         return writing
 
-    def supervise(self, buffer: memoryview) -> None:
+    def supervise(self) -> None:
         birth = processes.birth(self.pid)
         self.folder.write_marker(f'"pid": {self.pid}, "birth": "{birth}"')
-        send_to_app(pid=self.pid, birth=birth, reachable=self.folder.listener is not None)
+        self.app.send(pid=self.pid, birth=birth, reachable=self.folder.listener is not None)
+        self.obey(self.app)  # what came with the request
         while not self.done:
-            self.wait(buffer)
+            self.wait()
             now = time.monotonic()
             for event in [event for event, moment in self.timers.items() if moment <= now]:
                 del self.timers[event]
                 self.on_timer(event)
+            if self.terminal and self.terminal.due <= now:
+                self.terminal.tick(self.apps())
+        if self.terminal:
+            self.terminal.close()
         for output in list(self.outputs):
-            self.collect(output, buffer)  # one read empties a pipe; more reads could wait on a daemon
+            self.collect(output)  # one read empties a pipe; more reads could wait on a daemon
         if self.leftovers:
             noun = "process" if self.leftovers == 1 else "processes"
             self.write_note(f"The command left {self.leftovers} {noun} running, now stopped")
@@ -192,44 +162,59 @@ class CommandRunner:
     def write_note(self, text: str) -> None:
         (self.stdout if self.request["stdin"] is None else self.stderr).write_note(text)
 
-    def wait(self, buffer: memoryview) -> None:
-        listener = self.folder.listener
-        watched = [self.signals, *self.clients, *(() if "resume reading" in self.timers else self.outputs)]
-        seconds = min(self.timers.values(), default=NEVER) - time.monotonic()
-        readable, writable, _ = select.select(
-            [*watched, listener.fileno()] if listener else watched,
-            [] if self.input is None else [self.input],
+    def apps(self) -> list[Client]:
+        return [client for client in self.clients if client.is_app]
+
+    def wait(self) -> None:
+        listener, terminal = self.folder.listener, self.terminal
+        master = terminal.pty.master if terminal else None
+        paused = "resume reading" in self.timers
+        reading = [self.signals, listener, master, self.sandbox, *self.clients, *(() if paused else self.outputs)]
+        writing: list[Any] = [client for client in self.clients if client.unsent]
+        writing += [self.input, master if terminal and terminal.pty.unsent else None]
+        seconds = min([*self.timers.values(), terminal.due if terminal else NEVER]) - time.monotonic()
+        ready: tuple[list[Any], ...] = select.select(
+            [each for each in reading if each is not None],
+            [each for each in writing if each is not None],
             [],
             None if seconds == NEVER else max(0, seconds),
         )
-        for descriptor in readable:
-            if descriptor == self.signals:
-                self.on_signals(receive(descriptor, 4096))
-            elif descriptor in self.outputs:
-                self.collect(descriptor, buffer)
-            elif descriptor in self.clients:
-                self.on_orders(descriptor, receive(descriptor, 64))
-            elif listener:
-                self.accept(listener)
-        if writable:
-            self.feed(writable[0])
+        for each in ready[1]:
+            if each == self.input:
+                self.feed(each)
+            else:
+                (terminal.pty if terminal and each == master else each).flush()
+        for each in ready[0]:
+            if each == self.signals:
+                self.on_signals(receive(each, 4096))
+            elif each in self.outputs:
+                self.collect(each)
+            elif terminal and each == master:
+                terminal.read()
+            elif each == self.sandbox:
+                self.on_sandbox_report(each)
+            elif each is listener:
+                self.accept(each)
+            else:
+                each.receive()
+                self.obey(each)
 
-    def accept(self, listener: _socket.socket) -> None:
+    def accept(self, listener: Any) -> None:
         try:
-            self.clients.add(listener._accept()[0])  # type: ignore[attr-defined]
+            self.clients.append(Client(listener._accept()[0]))
         except OSError:
             return  # the caller has hung up already
 
-    def collect(self, output: int, buffer: memoryview) -> None:
+    def collect(self, output: int) -> None:
         try:
-            size = os.readv(output, [buffer])
+            size = os.readv(output, [BUFFER])
         except BlockingIOError:
             return
         if not size:
             del self.outputs[output]
             os.close(output)
             return
-        self.outputs[output].write(buffer[:size])
+        self.outputs[output].write(BUFFER[:size])
         if size < TRICKLE_BYTES:
             self.schedule("resume reading", TRICKLE_PAUSE_SECONDS)
         elif size < FLOOD_BYTES:
@@ -246,28 +231,37 @@ class CommandRunner:
             os.close(pipe)
             self.input = None
 
-    def on_orders(self, client: int, orders: bytes) -> None:
-        if wire.DETACH in orders:
-            self.detached = True
-        if wire.LIFT_TIMEOUT in orders:
-            self.timers.pop("timeout", None)
-        if wire.ATTACH in orders:
-            self.apps.add(client)
-            self.timers.pop("abandoned", None)
-        if wire.BY_USER in orders and not self.cause:
-            self.by_user = True
-        if wire.STOP in orders or wire.KILL in orders:
-            force = wire.KILL in orders or orders.count(wire.STOP) > 1 or self.cause == "stopped"
-            self.stop("stopped")
-            if force:
-                self.on_timer("kill")
-        if not orders:
+    def obey(self, client: Client) -> None:
+        while order := client.next_order():
+            self.on_order(client, *order)
+        if not client.connected:
             self.clients.remove(client)
-            self.apps.discard(client)
-            if client != APP:
-                os.close(client)
-            if not self.apps:
+            if client is not self.app:
+                os.close(client.descriptor)
+            if self.terminal:
+                self.terminal.on_leaving(client)
+            if not self.apps():
                 self.schedule("abandoned", self.request["unattended"] if self.detached else 0)
+
+    def on_order(self, client: Client, order: bytes, message: dict[str, Any]) -> None:
+        if order == wire.DETACH:
+            self.detached = True
+        elif order == wire.LIFT_TIMEOUT:
+            self.timers.pop("timeout", None)
+        elif order == wire.ATTACH:
+            client.is_app = True
+            self.timers.pop("abandoned", None)
+            if self.ended:
+                client.send(left_running=True, **self.ending())
+        elif order == wire.BY_USER:
+            self.by_user |= not self.cause
+        elif order in (wire.STOP, wire.KILL):
+            self.stop("stopped")
+            if order == wire.KILL or self.stop_ordered:
+                self.on_timer("kill")
+            self.stop_ordered = True
+        elif self.terminal:
+            self.terminal.on_order(client, order, message)
 
     def on_signals(self, numbers: bytes) -> None:
         if ENDING_SIGNALS.intersection(numbers):
@@ -280,10 +274,16 @@ class CommandRunner:
             self.stop(event)
         elif event == "settled" and self.has_pending_readers():
             self.schedule("settled", SETTLE_SECONDS)
+        elif event == "settled" and self.keeps_leftovers():
+            self.report_early()
         elif event == "settled" and not self.stopper.whole_tree:
             self.leftovers = len(self.stopper.targets())
             self.stopper.terminate()
             self.schedule("kill", LEFTOVER_GRACE_SECONDS)
+        elif event == "hang up" and self.terminal and self.terminal.waiting:
+            self.stopper.hang_up()
+        elif event == "hang up":
+            self.schedule("hang up", HANG_UP_SECONDS)
         elif event == "term":
             self.stopper.terminate()
         elif event == "kill":
@@ -295,6 +295,41 @@ class CommandRunner:
             self.reusable, self.done = False, True
         elif event == "check":
             self.check()
+
+    def keeps_leftovers(self) -> bool:
+        return bool(self.request.get("task") or self.detached) and not self.stopper.whole_tree
+
+    def on_sandbox_report(self, sandbox: int) -> None:
+        """Its command has exited, and left processes that would die with the sandbox."""
+        if (code := receive(sandbox, 8).strip()).isdigit() and self.code is None and self.keeps_leftovers():
+            try:
+                os.write(sandbox, b"\n")
+            except OSError:
+                self.check()  # it has just been killed
+            self.code, self.cause = int(code), "exit"
+            self.report_early()
+        os.close(sandbox)
+        self.sandbox = None
+
+    def report_early(self) -> None:
+        """The shell's exit is the task's end. What it left stays supervised, and can be stopped."""
+        if not self.ended and (self.stopper.group or self.stopper.targets()):
+            self.ended = time.time()
+            self.timers.pop("timeout", None)
+            self.check()
+            for client in self.apps():
+                client.send(left_running=True, **self.ending())
+
+    def ending(self) -> dict[str, object]:
+        return {"cause": self.cause, "code": self.code, "ended": self.ended, "by_user": self.by_user}
+
+    def write_ending(self, member: int = 0) -> None:
+        """A `member` that is still running lets others find the rest, should the supervisor die."""
+        code, by_user = "null" if self.code is None else self.code, str(self.by_user).lower()
+        identity = f', "pid": {member}, "birth": "{processes.birth(member)}"' if member else ""
+        self.folder.write_marker(
+            f'"cause": "{self.cause}", "code": {code}, "ended": {self.ended}, "by_user": {by_user}{identity}'
+        )
 
     def has_pending_readers(self) -> bool:
         """Bash does not wait for the `sort` of `tee >(sort > file)`, which has its whole input and will soon end."""
@@ -310,14 +345,19 @@ class CommandRunner:
             term, kill = TASK_GRACE if self.detached else COMMAND_GRACE
             self.schedule("term", term)
             self.schedule("kill", kill)
-            self.schedule("check", CHECK_SECONDS)
+            self.timers["check"] = time.monotonic() + CHECK_SECONDS
+            if self.terminal:
+                self.schedule("hang up", HANG_UP_SECONDS)
 
     def reap(self) -> None:
         try:
-            while (child := os.waitpid(-1, os.WNOHANG))[0]:
-                if child[0] == self.pid and self.code is None:
-                    self.code, self.stopper.group = os.waitstatus_to_exitcode(child[1]), 0
-                    self.cause = self.cause or "exit"
+            while (child := os.waitpid(-1, os.WNOHANG | os.WUNTRACED if self.terminal else os.WNOHANG))[0]:
+                if os.WIFSTOPPED(child[1]):  # by Ctrl-Z, with no shell to bring it back
+                    if child[0] == self.pid and os.WSTOPSIG(child[1]) != signal.SIGSTOP:
+                        processes.send(-self.pid, signal.SIGCONT)
+                elif child[0] == self.stopper.group:
+                    self.code = os.waitstatus_to_exitcode(child[1]) if self.code is None else self.code
+                    self.cause, self.stopper.group = self.cause or "exit", 0
                     self.schedule("settled", SETTLE_SECONDS)
         except ChildProcessError:
             self.childless = True
@@ -326,71 +366,65 @@ class CommandRunner:
         self.reap()
         if self.code is None:
             return
-        if (self.subreaper and self.childless) or not self.stopper.targets():
+        if (self.subreaper and self.childless) or not (targets := self.stopper.targets()):
             self.reap()
             self.done = True
+        elif self.ended and not self.stopper.whole_tree:
+            self.write_ending(self.stopper.group or min(targets))
+            self.schedule("check", LEFTOVER_CHECK_SECONDS)
         else:
             self.schedule("check", CHECK_SECONDS)
 
     def finish(self, error: str = "") -> None:
         """The marker comes before the socket closes, so whoever finds the socket closed finds the ending."""
-        for descriptor in [*self.outputs, *([] if self.input is None else [self.input])]:
+        for descriptor in filter(None, [*self.outputs, self.input, self.sandbox]):
             os.close(descriptor)
-        stdout, stderr, ended = self.stdout.close(), self.stderr.close(), time.time()
-        code = "null" if self.code is None else self.code
-        by_user = str(self.by_user).lower()
-        self.folder.write_marker(f'"cause": "{self.cause}", "code": {code}, "ended": {ended}, "by_user": {by_user}')
+        stdout, stderr, self.ended = self.stdout.close(), self.stderr.close(), self.ended or time.time()
+        self.write_ending()
         self.folder.close()
-        for client in self.clients - {APP}:
-            os.close(client)
+        for client in self.clients:
+            if client is not self.app:
+                os.close(client.descriptor)
         # A daemon that is still our child would be taken for part of the next command.
-        self.reusable = self.reusable and self.childless and APP in self.clients
-        send_to_app(
-            cause=self.cause,
-            code=self.code,
-            ended=ended,
-            by_user=self.by_user,
-            stdout=stdout,
-            stderr=stderr,
-            error=error,
-            reusable=self.reusable,
-        )
+        self.reusable = self.reusable and self.childless and self.app.connected
+        self.app.send(stdout=stdout, stderr=stderr, error=error, reusable=self.reusable, **self.ending())
+        while self.app.unsent:
+            select.select([], [self.app], [])
+            self.app.flush()
 
 
-def next_request(signals: int) -> dict[str, Any]:
-    """Skips orders that came too late for the last command. Raises EOFError when the supervisor should exit."""
-    while True:
-        if signals in select.select([APP, signals], [], [])[0]:
-            if ENDING_SIGNALS.intersection(receive(signals, 4096)):
-                raise EOFError
-        elif receive_exactly(1) == wire.RUN:
-            request: dict[str, Any] = marshal.loads(receive_exactly(int.from_bytes(receive_exactly(wire.LENGTH_BYTES))))
-            return request
+def next_request(app: Client, signals: int) -> dict[str, Any] | None:
+    """Skips orders that came too late for the last command. None when the supervisor should exit."""
+    while app.connected:
+        while order := app.next_order():
+            if order[0] == wire.RUN:
+                return order[1]
+        if signals not in select.select([app.descriptor, signals], [], [])[0]:
+            app.receive()
+        elif ENDING_SIGNALS.intersection(receive(signals, 4096)):
+            break
+    return None
 
 
-def main() -> None:
-    subreaper = processes.become_subreaper()
+def main(subreaper: bool) -> None:
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, *ENDING_SIGNALS):
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    buffer = memoryview(bytearray(PIPE_BYTES))
-    while True:
-        try:
-            run = CommandRunner(next_request(signals), signals, subreaper)
-        except EOFError:
-            return
+    app = Client(0, is_app=True)
+    while request := next_request(app, signals):
+        run = CommandRunner(request, app, signals, subreaper)
         try:
             run.spawn()
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, ImportError) as error:
             run.cause = "unstarted"
             run.finish(
                 f"{error.strerror}: {os.fsdecode(error.filename or '')}" if isinstance(error, OSError) else str(error)
             )
         else:
-            run.supervise(buffer)
+            run.supervise()
             run.finish()
         if not run.reusable:
             return

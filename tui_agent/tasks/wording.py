@@ -13,7 +13,8 @@ from tui_agent.protocol.values import TaskInfo
 def state_of(task: TaskInfo) -> str:
     """Such as "running", "failed (exit code 3)" or "failed (timeout)"."""
     detail = task.reason or ("" if task.status in ("running", "stopped") else f"exit code {task.exit_code}")
-    return f"{task.status} ({detail})" if detail else task.status
+    state = f"{task.status} ({detail})" if detail else task.status
+    return f"{state}, and left processes running" if task.left_running else state
 
 
 @contextmanager

@@ -17,7 +17,8 @@ from tui_agent.tools.propose_plan import ProposePlan
 from tui_agent.tools.read_file import ReadFile
 from tui_agent.tools.skill import Skill
 from tui_agent.tools.subagent import Subagent
-from tui_agent.tools.task_output import TaskOutput
+from tui_agent.tools.task_input import TaskInput
+from tui_agent.tools.task_output import TaskOutput, TaskWaiter
 from tui_agent.tools.task_stop import TaskStop
 from tui_agent.tools.todo_write import TodoWrite
 from tui_agent.tools.web_fetch import WebFetch
@@ -27,14 +28,17 @@ from tui_agent.tools.write_file import WriteFile
 def builtin_tools(
     session: Session, workspace: Workspace, tasks: TaskRegistry, load_skill: Callable[[str], str] | None
 ) -> list[Tool]:
+    options = session.dependencies.options
+    waiter = TaskWaiter(tasks, session.limits.seconds_to_wait, options.attended)
     return [
-        Bash(tasks, workspace, session.dependencies.options),
+        Bash(waiter, workspace, options),
         ReadFile(workspace),
         WriteFile(workspace),
         EditFile(workspace),
         Glob(workspace),
         Grep(workspace),
-        TaskOutput(tasks, session.limits.seconds_to_wait),
+        TaskOutput(waiter),
+        TaskInput(waiter),
         TaskStop(tasks),
         TodoWrite(session.emit),
         Subagent(session.subagents),

@@ -61,6 +61,9 @@ TASK_OUTPUT = ToolSpec(
     subject="task_id",
     verbs=Verbs("Check", "Waiting for", "Checked"),
 )
+TASK_INPUT = ToolSpec(
+    "task_input", kind="input", subject="task_id", verbs=Verbs("Type into", "Typing into", "Typed into")
+)
 TASK_STOP = ToolSpec(
     "task_stop",
     ("TaskStop", "KillShell", "KillBash"),

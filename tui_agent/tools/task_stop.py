@@ -6,13 +6,14 @@ from tui_agent.engine.tool import Action, Call, Tool, ToolResult, object_schema
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tasks.wording import for_the_model, state_of
 from tui_agent.tools import specs
+from tui_agent.tools.task_output import ID_ALIASES
 
 
 class TaskStop(Tool):
     spec = specs.TASK_STOP
     description = "Stops a background task and every process that it started."
     schema = object_schema({"task_id": {"type": "string"}})
-    argument_aliases = dict.fromkeys(("shell_id", "bash_id", "id"), "task_id")
+    argument_aliases = ID_ALIASES
     may_change = True
 
     def __init__(self, registry: TaskRegistry) -> None:
@@ -25,5 +26,6 @@ class TaskStop(Tool):
         with for_the_model():
             before = self._registry.info(call.arguments["task_id"])
             task = await self._registry.stop(before.id)
-        already = "" if before.status == "running" else " had already ended"
-        return ToolResult(f"[Task {task.id}{already}: {state_of(task)}]", summary=state_of(task))
+        already = "" if before.is_alive else " had already ended"
+        left = "; what it left running is now stopped" if before.left_running else ""
+        return ToolResult(f"[Task {task.id}{already}: {state_of(task)}{left}]", summary=state_of(task))

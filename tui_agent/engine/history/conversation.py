@@ -59,6 +59,8 @@ class Conversation:
         self.started_calls: set[str] = set()
         self.files_seen: dict[str, ev.FileSeen] = {}
         self.result_positions: dict[str, int] = {}  # in the log, by call
+        self.awaited_tasks: set[str] = set()  # those that began here, unless in a turn that was cancelled
+        self._tasks_of_turn: set[str] = set()
         self._turn_start = Mark(self.history), Knowledge()
         self._thinking_refusals = 0  # in the latest turn
         self._measured = (0, 0)  # tokens that the server last counted, and the history's characters then
@@ -88,8 +90,12 @@ class Conversation:
                 self._add_note(event)
             case ev.TurnStarted(turn_id):
                 self.turns.append(TurnRecord(turn_id, len(self.log)))
-                self._thinking_refusals = 0
+                self._thinking_refusals, self._tasks_of_turn = 0, set()
                 self._turn_start = Mark(self.history), replace(self.known)
+            case ev.TurnEnded("cancelled"):
+                self.awaited_tasks -= self._tasks_of_turn
+            case ev.SubagentEvent(_, ev.ToolFinished(task=task_id)) if task_id:
+                self._add_task(task_id)
             case ev.TurnRefused():
                 self._replace_history(self._turn_start[0].history())
                 self.known = self._turn_start[1]
@@ -144,10 +150,18 @@ class Conversation:
             self.known.facts = self.known.facts | note.facts
         if note.key.startswith("instructions:"):
             self.known.instructions_key = note.key
+        elif note.key.startswith("carried:"):
+            self.awaited_tasks.add(note.key.removeprefix("carried:"))
+
+    def _add_task(self, task_id: str) -> None:
+        self.awaited_tasks.add(task_id)
+        self._tasks_of_turn.add(task_id)
 
     def _add_result(self, result: ev.ToolFinished) -> None:
         self.started_calls.discard(result.id)
         self.result_positions[result.id] = len(self.log)
+        if result.task:
+            self._add_task(result.task)
         if result.pinned and (call := self.history.open_calls.get(result.id)):
             heading = f"[Your earlier call of {result.name}. It still applies, and its work may be done already:]"
             text = "\n".join([heading, *map(str, call["input"].values()), result.text])

@@ -17,7 +17,11 @@ def approval_card(action: Action, verdict: Verdict, diff: str, call: Call, proje
     if action.folder:
         body = f"# in {_short_name(action.folder, project)}\n{body}"
     title = _TITLES.get(action.kind, f"Use {action.tool}")
-    if call.arguments.get("run_in_background") is True:
+    if action.input:
+        title, body = f"Type into {action.target} ({one_line(action.input.task_name, 30)})", action.input.shown
+    elif call.arguments.get("tty") is True:
+        title += " in a terminal"
+    elif call.arguments.get("run_in_background") is True:
         title += " in the background"
     if call.asker:
         title += f" · {one_line(call.asker, 20)}"
@@ -30,6 +34,7 @@ def approval_card(action: Action, verdict: Verdict, diff: str, call: Call, proje
         reason=action.cause or verdict.reason,
         warning=verdict.warning,
         grants=verdict.grants,
+        grants_last=not action.input,
         call_id=call.id,
         language="bash" if action.kind == "command" else "",
     )

@@ -20,11 +20,12 @@ from tui_agent.engine.ports import Policy, Secrets, Verdict
 from tui_agent.engine.state import SessionState
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Action, Call, Tool, ToolError, ToolResult, subject_of
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import HookResult
 from tui_agent.system.log import describe_bug
 from tui_agent.system.text import Json, clean, clip
 
 NOT_RUN = ToolResult("Cancelled before it ran. Nothing was changed.", "cancelled", "not run")
-_CHANGING = ("write", "command", "external")
+_CHANGING = ("write", "command", "input", "external")
 
 
 class Denied(ToolError):
@@ -182,17 +183,17 @@ class Gate:
     async def _authorize(self, tool: Tool, call: Call, action: Action, check_steering: Callable[[], None]) -> bool:
         """Raises Denied unless the call may run. True if the user has just said so on its card."""
         name = action.own_name or call.name
-        hooks = await self.hooks.run("PreToolUse", tool_name=name, tool_input=call.arguments, tool_use_id=call.id)
-        stop_if_asked(hooks)
-        if hooks.block:
-            raise Denied(f"a hook blocked this call.\n{hooks.block}", summary="blocked by a hook")
+        hooks = await self._run_pre_hooks(name, call.arguments, call)
+        if (typed := action.input) and typed.to_shell and typed.lines:  # a hook that guards commands sees these too
+            as_command = await self._run_pre_hooks("bash", {"command": "\n".join(typed.lines)}, call)
+            hooks = as_command if as_command.permission == "ask" else hooks
         call.notes["hook_context"] = hooks.context
         # The call runs as it is judged, even if the sandbox is switched while it waits.
         sandbox = self.state.sandbox
         call.confined = sandbox and not action.leaves_sandbox
         judge = functools.partial(self._judge, action, sandbox, call.by_user, hooks.allows)
         # Judging a command may walk a large tree or ask git, and Ctrl-C must not wait for that.
-        verdict = await asyncio.to_thread(judge) if action.kind == "command" else judge()
+        verdict = await asyncio.to_thread(judge) if action.kind in ("command", "input") else judge()
         diff = await tool.preview(call)
         waived = call.by_user or (hooks.permission == "allow" and verdict.grants)
         if hooks.permission != "ask" and (verdict.decision != "ask" or waived):
@@ -206,6 +207,13 @@ class Gate:
                 await self._ask(action, Verdict("ask", reason), diff, call, by_hook=True)
                 return True
             return await self._ask_unless_granted(action, sandbox, diff, call)
+
+    async def _run_pre_hooks(self, tool: str, arguments: Json, call: Call) -> HookResult:
+        hooks = await self.hooks.run("PreToolUse", tool_name=tool, tool_input=arguments, tool_use_id=call.id)
+        stop_if_asked(hooks)
+        if hooks.block:
+            raise Denied(f"a hook blocked this call.\n{hooks.block}", summary="blocked by a hook")
+        return hooks
 
     async def _run_post_hooks(self, call: Call, result: ToolResult) -> ToolResult:
         response = {"output": result.text, "outcome": result.outcome}

@@ -51,9 +51,9 @@ EMPTY = Stall(
 )
 CALL_AS_TEXT = Stall(
     "The model wrote a tool call as text",
-    "[Nothing ran: you wrote a tool call as plain text. Make it again as a real tool call, with no code fence. If "
-    "your instructions name <tool_call></tool_call> tags, put it between them. If it was only an example, answer "
-    "without it.]",
+    "[Nothing ran: you wrote a tool call as plain text. If it was only an example, answer without it. Else make it "
+    "now as a real tool call, with no code fence: where calls are tagged, begin your reply with <tool_call> and end "
+    "it with </tool_call>.]",
     2,
     "It did not run. Check that the server parses this model's tool calls.",
 )

@@ -10,7 +10,7 @@ from typing import Any
 from tui_agent.engine.model import Model
 from tui_agent.engine.ports import Checkpoints, Guidance, Hooks, Policy, Secrets, Surroundings, Tasks, ToolServers
 from tui_agent.engine.recorder import Journal
-from tui_agent.protocol.values import RunOptions
+from tui_agent.protocol.values import RunOptions, Wake
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -29,6 +29,6 @@ class Dependencies:
     recover_writes: Callable[[], list[Path]]  # those that a crash cut short
     prune: Callable[[], Coroutine[Any, Any, None]]  # old logs and checkpoints, if that is due
     options: RunOptions
-    wake: bool = False  # a task that ends starts a turn
+    wake: Wake = "never"
     hooks: Hooks | None = None
     servers: ToolServers | None = None

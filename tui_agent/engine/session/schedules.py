@@ -128,6 +128,8 @@ class Scheduler:
         command = schedule.text[1:].strip()
         if any(task.command == command and task.status == "running" for task in self._tasks.background()):
             return ""
+        if any(task.id == schedule.latest and task.left_running for task in self._tasks.background()):
+            await self._tasks.stop(schedule.latest)  # or each run would add to them
         task_id = await self._commands.start_task(command)
         self._tasks.remove(schedule.latest)  # the new run stands for it, on the screen and for the model
         return task_id

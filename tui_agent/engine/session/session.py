@@ -16,6 +16,7 @@ from tui_agent.engine.loop.hooks import HookRunner, StopTurn
 from tui_agent.engine.loop.steering import Steering
 from tui_agent.engine.model import ModelError
 from tui_agent.engine.recorder import Recorder
+from tui_agent.engine.session import task_endings
 from tui_agent.engine.session.briefing import Briefing
 from tui_agent.engine.session.delivery import Delivery
 from tui_agent.engine.session.dependencies import Dependencies
@@ -29,6 +30,7 @@ from tui_agent.engine.session.task_reports import TaskReports
 from tui_agent.engine.session.turn import Turn
 from tui_agent.engine.session.undo import Undo
 from tui_agent.engine.session.user_commands import UserCommands
+from tui_agent.engine.session.wake_ups import WakeUps
 from tui_agent.engine.state import SessionState
 from tui_agent.engine.tool import Tool
 from tui_agent.errors import UserError
@@ -97,9 +99,8 @@ class Session:
         self._delivery = Delivery(
             project=project, state=state, emit=emit, hooks=self._hooks, gate=gate, tools=tools, guidance=guidance
         )
-        self._task_reports = TaskReports(
-            state=state, tasks=deps.tasks, secrets=deps.secrets, wakes=deps.wake and self._starts_turns
-        )
+        self._task_reports = TaskReports(state=state, tasks=deps.tasks, secrets=deps.secrets)
+        self._wake_ups = WakeUps(state=state, reports=self._task_reports, emit=emit, setting=deps.wake)
         self.subagents = Subagents(
             recorder=recorder,
             approvals=self.approvals,
@@ -124,23 +125,50 @@ class Session:
             delivery=self._delivery,
             commands=self.commands,
             task_reports=self._task_reports,
+            wake_ups=self._wake_ups,
             limits=self.limits,
             hooks=self._hooks,
             checkpointer=self.checkpointer,
             undo=self.undo,
         )
 
-    def open(self) -> None:
-        """Settles what an earlier process left unfinished. Call it once, in the event loop."""
+    def open(self, tasks_from: str = "") -> None:
+        """Settles what an earlier process left unfinished. Call it once, in the event loop.
+
+        `tasks_from` is a closed session whose running tasks go on in this one.
+        """
         if self.state.in_turn:
             end_crashed_turn(self.state, self.tasks, self.tools, self.emit)
-        self.tasks.on_change = self._on_task_changed
-        self.tasks.attach()
+        self._open_tasks(tasks_from)
         for path in self.dependencies.recover_writes():
             self.emit(ev.Notice(f"{path} was left half written, and has its old content back.", "warning"))
         self.undo.finish_interrupted()
         if self._starts_turns:
             self.scheduler.start()
+
+    def _open_tasks(self, tasks_from: str) -> None:
+        self.tasks.on_change, self.tasks.on_update = self._on_task_changed, self._on_tasks_updated
+        carried = self.tasks.take_over(tasks_from) if tasks_from else []
+        self.tasks.attach()
+        for task in self.tasks.background():
+            if task.id in carried:
+                self.emit(
+                    ev.Note(f"[From before this conversation: {prompts.running_task(task)}]", f"carried:{task.id}")
+                )
+            if self._task_reports.has_ended(task):
+                task_endings.announce(task, self.state, self.emit)
+        self._wake_ups.pass_over_news()
+        self.subscribe(self._follow_calls)
+
+    def _follow_calls(self, event: ev.Event) -> None:
+        if isinstance(event, ev.ToolFinished) and event.name == "bash":
+            task_endings.note_rerun(event, self.tasks.background(), self.state, self.emit)
+        elif isinstance(event, ev.UserMessage):
+            self._wake_ups.note_message()
+
+    def hold_wake_ups(self, held: bool) -> None:
+        self._wake_ups.held = held
+        self._wake()
 
     def warm_up(self) -> None:
         """Begins what the first turn would otherwise wait for."""
@@ -222,11 +250,21 @@ class Session:
     def _on_task_changed(self, task: TaskInfo) -> None:
         self.emit(ev.TaskChanged(task))
         if task.status != "running":
+            task_endings.announce(task, self.state, self.emit)
             self._wake()
 
+    def _on_tasks_updated(self) -> None:
+        self.emit(ev.TasksUpdated())
+        self._wake()
+
     def _wake(self) -> None:
-        if self._task_reports.should_wake():
+        if self._turn is not None or self._closing:
+            return
+        if self.undo.reverting:
+            self._turn_postponed = True
+        elif reason := self._wake_ups.take():
             self._start_turn(woken=True)
+            self.emit(ev.Notice(reason))
 
     def _start_postponed_turn(self) -> None:
         if self._turn_postponed:
@@ -269,7 +307,9 @@ class Session:
         self._turn = None
         self._idle.set()
         self.emit(ending)
-        if ending.outcome == "completed":
+        if ending.outcome != "completed":
+            self._wake_ups.pass_over_news()
+        if not self.state.queue:  # a message takes the news along
             self._wake()
         self.send_queue()
 

@@ -1,4 +1,4 @@
-"""Tells the model, once each, of background tasks that have ended."""
+"""Tells the model, once each, of tasks that have ended and of the lines that it asked to hear of."""
 
 from __future__ import annotations
 
@@ -19,25 +19,32 @@ class TaskReports:
     state: SessionState
     tasks: Tasks
     secrets: Secrets
-    wakes: bool  # a task that ends starts a turn
 
     def running(self) -> list[TaskInfo]:
-        return [task for task in self.tasks.background() if task.status == "running"]
+        return [task for task in self.tasks.background() if task.is_alive]
 
-    def should_wake(self) -> bool:
-        return self.wakes and bool(self._unreported())
+    def with_news(self) -> list[TaskInfo]:
+        return [
+            task for task in self.tasks.background() if self.has_ended(task) or self.tasks.has_matching_lines(task.id)
+        ]
+
+    def has_ended(self, task: TaskInfo) -> bool:
+        """And the model has not heard."""
+        return task.status != "running" and task.id not in self.state.notified
 
     async def send(self, emit: ev.Emit, only: Container[str] | None = None) -> None:
         """A subagent hears `only` of the tasks that it started."""
-        for task in self._unreported():
+        for task in self.with_news():
             if only is not None and task.id not in only:
                 continue
-            output = self.tasks.unread_tail(task.id, 10 * prompts.SUMMARY_CHARACTERS)  # masked before it is cut
-            if self.state.mode != "bypassPermissions":
-                await asyncio.to_thread(self.secrets.refresh)
-                output = self.secrets.mask(output)
-            emit(ev.Note(clean(prompts.task_notification(task, output)), f"task:{task.id}"))
+            if lines := await self.tasks.take_matching_lines(task.id):
+                emit(ev.Note(clean(prompts.matching_lines(task, await self._masked(lines)))))
+            if self.has_ended(task):
+                output = self.tasks.unread_tail(task.id, 10 * prompts.SUMMARY_CHARACTERS)  # masked before it is cut
+                emit(ev.Note(clean(prompts.task_notification(task, await self._masked(output))), f"task:{task.id}"))
 
-    def _unreported(self) -> list[TaskInfo]:
-        ended = (task for task in self.tasks.background() if task.status != "running")
-        return [task for task in ended if task.id not in self.state.notified]
+    async def _masked(self, output: str) -> str:
+        if self.state.mode == "bypassPermissions":
+            return output
+        await asyncio.to_thread(self.secrets.refresh)
+        return self.secrets.mask(output)

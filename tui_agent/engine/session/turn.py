@@ -22,6 +22,7 @@ from tui_agent.engine.session.prompt_queue import PromptQueue
 from tui_agent.engine.session.task_reports import TaskReports
 from tui_agent.engine.session.undo import Undo
 from tui_agent.engine.session.user_commands import UserCommands
+from tui_agent.engine.session.wake_ups import WakeUps
 from tui_agent.engine.state import SessionState, notified_tasks
 from tui_agent.engine.tool import Tool
 from tui_agent.errors import UserError
@@ -43,6 +44,7 @@ class Turn:
     delivery: Delivery
     commands: UserCommands
     task_reports: TaskReports
+    wake_ups: WakeUps
     limits: RunLimits
     hooks: HookRunner
     checkpointer: Checkpointer
@@ -76,7 +78,7 @@ class Turn:
                 self.checkpointer.begin_turn()
                 await (await self._prepared_agent()).run()
             else:
-                await self.commands.wait(self.task_reports.should_wake)
+                await self.commands.wait(self.wake_ups.is_due)
         except ModelRefused:
             await self._withdraw()
             raise
@@ -101,8 +103,7 @@ class Turn:
         """Once, for a list of this turn, and not when the model has a reason to wait."""
         todos = self.state.conversation.todos
         items = [f"- {todo['content']}" for todo in todos if todo["status"] != "completed"]
-        will_be_woken = self.task_reports.wakes and self.task_reports.running()
-        waits = self.state.mode == "plan" or self.steering.was_refused or will_be_woken
+        waits = self.state.mode == "plan" or self.steering.was_refused or self.wake_ups.is_awaited()
         if not items or todos is self._todos_before or self._reminded or waits:
             return False
         self._reminded = True
@@ -128,7 +129,7 @@ class Turn:
 
     def compaction_context(self) -> str:
         conversation, tasks = self.state.conversation, self.task_reports.running()
-        lines = [f"Background task {task.id} is still running: {one_line(task.command)}" for task in tasks]
+        lines = list(map(prompts.running_task, tasks))
         lines += [f"To-do ({todo['status']}): {todo['content']}" for todo in conversation.todos]
         return "\n".join([*lines, changes(conversation.known.facts)])
 
@@ -169,7 +170,7 @@ class Turn:
         ended = notified_tasks(happened)
         if not (ended or any(isinstance(event, ev.ToolStarted) for event in happened)):
             return
-        tasks = [task for task in self.task_reports.tasks.background() if task.status == "running" or task.id in ended]
+        tasks = [task for task in self.task_reports.tasks.background() if task.is_alive or task.id in ended]
         facts = [f"Background task {task.id} ({task.status}): {one_line(task.command)}" for task in tasks]
         with contextlib.suppress(UserError):
             facts += [f"Changed: {file.path}" for file in (await self.undo.plan(turn.id)).files[:200]]

@@ -75,6 +75,11 @@ class UserCommands:
             raise UserError(result.text)
         return result.task
 
+    async def start_terminal(self, command: str) -> str:
+        task_id = await self.start_task(command, tty=True)
+        self._queue.add_note(f"[The user began a command in a terminal of their own, as task {task_id}: {command}]")
+        return task_id
+
     def has_started(self, queued: ev.PromptQueued) -> bool:
         return queued in self.running.values()
 
@@ -98,7 +103,7 @@ class UserCommands:
     async def wait(self, should_wake: Callable[[], bool]) -> None:
         """Until all have ended, or the model has something to answer."""
         queue = self._recorder.state.queue
-        with self._recorder.watching(ev.PromptQueued, ev.TaskChanged) as changed:
+        with self._recorder.watching(ev.PromptQueued, ev.TaskChanged, ev.TasksUpdated) as changed:
             while self.running and all(map(self.has_started, queue.values())) and not should_wake():
                 self._recorder.emit(ev.Activity("Running your command"))
                 for task in self.running:

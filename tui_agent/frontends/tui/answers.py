@@ -20,7 +20,7 @@ def answer_in(text: str, card: Card, typed_for_it: bool = True) -> Answer | None
         numbered = {str(number): choice for number, choice in enumerate(card.choices, 1)}
         reply = text if text in card.choices else numbered.get(text, text)
         return Answer(card.id, "once", reply) if typed_for_it else None
-    if text.lower() == "p" and card.grants:
+    if text.lower() == "p" and card.offers_saving:
         return Answer(card.id, "project") if typed_for_it else None
     if text.lower() == "s" and card.offers_sandbox:
         return Answer(card.id, "sandbox") if typed_for_it else None
@@ -35,7 +35,7 @@ def answer_for_key(action: str, card: Card) -> Answer | None:
     """For an action of the keymap."""
     if card.kind != "question":
         verdict = _CHORDS.get(action)
-        return _chosen(verdict, card) if verdict and (card.grants or verdict != "project") else None
+        return _chosen(verdict, card) if verdict and (card.offers_saving or verdict != "project") else None
     numbered = {f"choice_{number}": choice for number, choice in enumerate(card.choices, 1)}
     if action in numbered:
         return Answer(card.id, "once", numbered[action])

@@ -71,7 +71,7 @@ class AgentApp(BaseApp, inherit_bindings=False):
         self._session = session = SessionView(client, ui, draft, notifier, keymap)
         self._views = views = ViewStack(self, ui, draft, lambda: completer.update())
         panel_list = PanelList(
-            client=client, ui=ui, session=session, views=views, prompt=draft.prompt, notifier=notifier
+            client=client, ui=ui, session=session, views=views, prompt=draft.prompt, notifier=notifier, keymap=keymap
         )
         self._context_for_commands = context = Context(
             client=client,
@@ -88,7 +88,12 @@ class AgentApp(BaseApp, inherit_bindings=False):
             client, ui, draft.prompt, lambda: commands.described() if session.usable.is_set() else []
         )
         self._input_worker = InputWorker(
-            client=client, ui=ui, draft=draft, session=session, run_command=commands.run_typed
+            client=client,
+            ui=ui,
+            draft=draft,
+            session=session,
+            run_command=commands.run_typed,
+            open_terminal=lambda command: ui.spawn(panel_list.actions.show_terminal(command, command=command)),
         )
         self._keyboard = Keyboard(context, commands, completer, self._input_worker.lines.put_nowait)
         self._parts = Layout(context, completer, self._keyboard.pending_answer, self._keyboard.click_card)
@@ -146,7 +151,9 @@ class AgentApp(BaseApp, inherit_bindings=False):
         except Exception as error:
             self.fail(error)
         status = self._client.status
-        activity = "waiting for you" if status.card else "working" if status.busy else ""
+        self._session.hold_wake_ups(bool(self._draft.prompt.text or self._views.top or self.suspended))
+        asks = status.card or any(task.waiting == "password" for task in status.tasks)
+        activity = "waiting for you" if asks else "working" if status.busy else ""
         if self.suspended:
             self._notifier.forget_title()
         else:

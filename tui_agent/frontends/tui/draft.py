@@ -27,6 +27,11 @@ class Draft:
     def text(self) -> str:
         return self.prompt.full_text
 
+    def may_be_password(self, text: str) -> bool:
+        """A task asks for one, and this may have been typed for it in the wrong place."""
+        is_one_word = len(text.split()) == 1 and not text.startswith(("/", "!"))
+        return is_one_word and any(task.waiting == "password" for task in self._client.status.tasks)
+
     def give_back(self, text: str, at_end: bool = False) -> None:
         """Puts text in the input, beside whatever is being typed."""
         self.typed_for = None
@@ -57,9 +62,9 @@ class Draft:
         self._ui.watch(self._client.request(RememberInput(text)))
 
     async def save_on_exit(self, unsent: Sequence[str]) -> None:
-        texts = filter(str.strip, [*unsent, self.text])
+        texts = filter(str.strip, [*unsent, "" if self.may_be_password(self.text) else self.text])
         unsaved = [text for text in texts if not await self._client.request(RememberInput(text))]
         await self._client.request(SaveDraft(one_draft(unsaved)))
 
     def _save(self, text: str) -> None:
-        self._ui.watch(self._client.request(SaveDraft(text)))
+        self._ui.watch(self._client.request(SaveDraft("" if self.may_be_password(text) else text)))

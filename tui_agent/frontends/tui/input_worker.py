@@ -28,6 +28,7 @@ class InputWorker:
     draft: Draft
     session: SessionView
     run_command: Callable[[str], Awaitable[bool]]  # false if the line is for the model after all
+    open_terminal: Callable[[str], object]  # for a !!command
     lines: asyncio.Queue[Submitted] = field(default_factory=asyncio.Queue)
 
     async def run(self) -> None:
@@ -65,6 +66,11 @@ class InputWorker:
             return None
         if text.strip() == "!":
             raise UserError("Put a command after the !, as in !git status.")
+        if text.strip() == "!!":
+            raise UserError("Put a command after the !!, as in !!python3. It runs in a terminal that you type into.")
+        if text.startswith("!!"):
+            self.open_terminal(text[2:].strip())
+            return None
         if text.startswith("!"):
             return await self.client.request(RunCommand(text))
         if card:

@@ -53,6 +53,7 @@ class Keyboard:
         self._completer = completer
         self._submit = submit
         self._latest_key = ("", 0.0)
+        self._warned = ""  # the draft that was held back once
         self._overtaken: list[str] | None = None  # lines that a Ctrl-C still in the queue has kept from being sent
 
     def pending_answer(self) -> Answer | None:
@@ -75,7 +76,8 @@ class Keyboard:
 
     def paste(self, event: events.Paste) -> None:
         draft, view = self._draft, self._views.top
-        self._cancel_early(event.time)
+        if not (view and view.takes_every_key):
+            self._cancel_early(event.time)
         draft.mid_sentence = view is None
         if view:
             view.paste(event.text)
@@ -93,6 +95,11 @@ class Keyboard:
     async def press(self, event: events.Key) -> None:
         action = self._keymap.action(event.key)
         self._draft.mid_sentence = False
+        if (view := self._views.top) and view.takes_every_key and self._overtaken is None:
+            view.press(event)
+            self._ui.draw_soon(_BURST_FRAME)
+            await asyncio.sleep(0)  # so that it is gone before the key after the one that closes it
+            return
         (previous, pressed), self._latest_key = self._latest_key, (event.key, event.time)
         held = event.key == previous and event.time - pressed < _KEY_REPEAT
         if self._cancel_early(event.time):
@@ -140,7 +147,8 @@ class Keyboard:
         elif view:
             view.close(None)
         elif prompt.text:
-            self._draft.remember(prompt.take())
+            if not self._draft.may_be_password(text := prompt.take()):
+                self._draft.remember(text)
             prompt.keep()
             self._completer.update()
         else:
@@ -189,6 +197,10 @@ class Keyboard:
         if prompt.before_cursor.endswith("\\"):
             prompt.action_delete_left()
             prompt.type("\n")
+        elif self._draft.may_be_password(prompt.text) and not self.pending_answer() and self._warned != prompt.text:
+            self._warned = prompt.text
+            self._ui.flash("Not sent: the model would see this. If it is no password, press Enter again.")
+            self._ui.draw()
         elif prompt.text.strip():
             line = Submitted(prompt.full_text, self.pending_answer())
             self._draft.typed_for = None
@@ -260,6 +272,8 @@ class Keyboard:
                     self._ui.flash("No command is running.")
             case "tasks":
                 self._panel_list.focus()
+            case "panels":
+                self._panel_list.toggle()
             case "mode":
                 self._send(rq.ChangeSettings(mode=_NEXT_MODE.get(self._client.status.mode, "default")))
             case "details":

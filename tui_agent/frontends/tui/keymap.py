@@ -19,6 +19,8 @@ ACTIONS = {
     **{f"choice_{number}": (f"alt+{number}", "") for number in range(2, 10)},
     "background": ("ctrl+b", "Move the running command to the background"),
     "tasks": ("ctrl+t", "Focus the panels of tasks, jobs and schedules"),
+    "panels": ("f2", "Hide or show the panels"),
+    "leave": ("ctrl+],ctrl+right_square_bracket", "Leave a task's terminal, where every other key goes to its program"),
     "mode": ("shift+tab", "Cycle the permission mode: default, acceptEdits, plan"),
     "details": ("ctrl+o", "Cycle the detail of calls: normal, everything, one line each. A click opens one"),
     "find": ("ctrl+f", "Search the transcript"),
@@ -57,6 +59,8 @@ class Keymap:
                         f"[keys] {action}: {key!r} is no key that can be bound. Write it like ctrl+l or f2."
                     )
         self._actions["ctrl+c"] = "interrupt"  # whatever else is rebound, there is always a way to stop
+        if "leave" not in self._actions.values():  # and a way out
+            self._actions |= dict.fromkeys(ACTIONS["leave"][0].split(","), "leave")
 
     def action(self, key: str) -> str | None:
         return self._actions.get(key)

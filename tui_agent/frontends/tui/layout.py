@@ -29,6 +29,7 @@ _COMMON_KEYS = (  # each is an action of the keymap, or a key of the input
     ("/", "commands"),
     ("@", "attach a file"),
     ("!", "run a command"),
+    ("!!", "…in a terminal"),
     ("paste_image", "paste image"),
     ("newline", "new line"),
     ("editor", "your editor"),
@@ -40,6 +41,7 @@ _COMMON_KEYS = (  # each is an action of the keymap, or a key of the input
     ("find", "find"),
     ("background", "background"),
     ("tasks", "tasks"),
+    ("panels", "hide tasks"),
     ("palette", "palette"),
     ("suspend", "suspend"),
     ("quit", "quit"),
@@ -65,8 +67,8 @@ class Layout:
         self._completer = completer
         self._pending_answer = pending_answer
         self._page = Page("page")
-        self._side = Canvas("side")
-        self._tray = Canvas("tray")
+        self._side: Canvas = Clickable("side", lambda event: self._open_panel(self._side, event))
+        self._tray: Canvas = Clickable("tray", lambda event: self._open_panel(self._tray, event))
         self._card = Clickable("card", click_card)
         self._status = Canvas("status")
         self._side_width = 0
@@ -75,9 +77,13 @@ class Layout:
         yield _Row(self._page, self._side, id="main")
         yield from (self._tray, self._card, self._prompt, self._status)
 
+    def _open_panel(self, canvas: Canvas, event: events.Click) -> None:
+        if isinstance(line := canvas.line_at(event.y), panels.PanelLine) and event.chain == 1:
+            self._panel_list.open(line.panel_id)
+
     def draw(self, size: Size) -> bool:
         """True while something on the screen moves by itself."""
-        (width, height), shown = size, self._panel_list.panels()
+        (width, height), shown = size, [] if self._panel_list.hidden else self._panel_list.panels()
         beside = width >= WIDE
         self._draw_page()
         self._draw_side(shown if beside and not self._views.top else [], width)
@@ -92,7 +98,7 @@ class Layout:
         self._tray.fit([*activity, *tray[max(0, len(tray) - room) :]])
         self._status.show([self._status_line(shown, width)])
         working = self._client.status.busy and not self._session.card
-        return working or any(panel.status == "running" for panel in shown)
+        return working or any(panel.is_alive for panel in shown)
 
     def _draw_page(self) -> None:
         page, view, session = self._page, self._views.top, self._session
@@ -152,7 +158,14 @@ class Layout:
             left = [*left, Segment("  "), *remark]
         if left or right or not (lines or session.card):
             lines.append(justify(left, right, width))
-        return lines
+        return [*self._password_lines(width), *lines]
+
+    def _password_lines(self, width: int) -> list[Line]:
+        asking = [task.id for task in self._client.status.tasks if task.waiting == "password"]
+        if not asking or self._views.top or self._panel_list.selected:
+            return []
+        words = f"{asking[0]} asks for a password. To type it, press {self._label('tasks')} and then enter."
+        return wrap([Segment(words, palette.warn + palette.bold)], width, [Segment("  ")])
 
     def _scroll_position(self) -> list[Segment]:
         transcript = self._session.transcript
@@ -201,7 +214,8 @@ class Layout:
             (now.queue, "previous", "take back"),
             (transcript.running_command, "background", "background"),
             (self._prompt.paste_at_cursor() and not self._completer.open, "complete", "expand"),
-            (shown, "tasks", "tasks"),
+            (shown or now.folded - now.dismissed or now.running_tasks, "tasks", "tasks"),
+            (self._panel_list.hidden, "panels", "show panels"),
             (now.has_turns, "details", "details"),
             (True, "mode", "mode"),
             (not now.busy, "quit", "quit"),

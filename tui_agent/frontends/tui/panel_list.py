@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from textual import events
 
 from tui_agent.errors import UserError
+from tui_agent.frontends.tui.keymap import Keymap
 from tui_agent.frontends.tui.notifier import Notifier
-from tui_agent.frontends.tui.render.blocks import TextBlock, log_blocks
-from tui_agent.frontends.tui.render.diff import diff_blocks
+from tui_agent.frontends.tui.panel_actions import PanelActions
 from tui_agent.frontends.tui.render.lines import duration
-from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.frontends.tui.session_view import SessionView
 from tui_agent.frontends.tui.ui import Ui
 from tui_agent.frontends.tui.views.stack import ViewStack
@@ -24,14 +23,16 @@ from tui_agent.protocol import events as ev
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.status import Status
+from tui_agent.protocol.task_names import names_of
 from tui_agent.protocol.values import JobInfo, TaskInfo
 from tui_agent.system.text import plain
 
-_TAIL_CHARACTERS = 1500
+_TAIL_CHARACTERS = 8000
 _JOB_POLL = 1.0
-_LOG_POLL = 0.5
+_ALERTS = {"": "", "input": "waiting for input", "password": "waiting for a password"}
 _ACTIONS = {
     "task": {"enter": "log", "s": "stop", "r": "rerun", "d": "dismiss"},
+    "terminal": {"enter": "terminal", "l": "log", "s": "stop"},
     "job": {"enter": "diff", "l": "log", "s": "stop", "d": "dismiss"},
     "schedule": {"r": "run_now", "d": "end"},
 }
@@ -52,12 +53,25 @@ class PanelList:
     views: ViewStack
     prompt: PromptInput
     notifier: Notifier
+    keymap: Keymap
 
     def __post_init__(self) -> None:
         self.selected: str | None = None  # set while the panels have the keyboard
         self._letter = ""  # typed, and waiting for Enter
         self._session_id = ""
-        self._stopping: set[str] = set()
+        self.hidden = False
+        self.actions = PanelActions(
+            client=self.client,
+            ui=self.ui,
+            session=self.session,
+            views=self.views,
+            keymap=self.keymap,
+            find=lambda panel_id: next((each for each in self.panels(everything=True) if each.id == panel_id), None),
+            dismiss=self._dismiss,
+            select=self._select,
+        )
+        self._errors: dict[str, str] = {}  # of failed tasks
+        self._asking: set[str] = set()  # for a password
         self._jobs: dict[str, JobInfo] = {}
         self._watchers: dict[str, asyncio.Future[None]] = {}
         self.client.subscribe(lambda event: self._follow(event.status) if isinstance(event, ev.StatusChanged) else None)
@@ -65,6 +79,11 @@ class PanelList:
     def _follow(self, status: Status) -> None:
         if status.session_id != self._session_id:
             self._session_id, self.selected, self._letter = status.session_id, None, ""
+            self._errors.clear()
+        asking = {task.id for task in status.tasks if task.waiting == "password"}
+        for task_id in asking - self._asking:
+            self.notifier.notify(f"{task_id} asks for a password")
+        self._asking = asking
         shown = [job_id for job_id in status.jobs if job_id not in status.dismissed]
         for job_id in self._watchers.keys() - shown:
             self._watchers.pop(job_id).cancel()
@@ -86,9 +105,13 @@ class PanelList:
                 return self.notifier.notify(f"Job {job_id} {job.status}") if was_running else None
             await asyncio.sleep(_JOB_POLL)
 
-    def panels(self) -> list[Panel]:
+    def panels(self, everything: bool = False) -> list[Panel]:
+        """Those that have folded away are there only while the panels have the keyboard."""
         status = self.client.status
-        panels = [self._task_panel(task) for task in status.tasks if task.id not in status.dismissed]
+        left_out = status.dismissed if everything or self.selected else status.dismissed | status.folded
+        tasks = [task for task in status.tasks if task.id not in left_out]
+        names = names_of(tasks)
+        panels = [self._task_panel(task, names[task.id]) for task in tasks]
         for job in self._jobs.values():
             panels.append(
                 Panel(
@@ -98,6 +121,7 @@ class PanelList:
                     text=job.prompt,
                     facts=_facts(job),
                     tail=functools.partial(plain, job.step),
+                    is_alive=job.status == "running",
                 )
             )
         for schedule in status.schedules:
@@ -107,23 +131,59 @@ class PanelList:
             )
         return panels
 
-    def _task_panel(self, task: TaskInfo) -> Panel:
-        facts = _facts(task, "stopping" if task.id in self._stopping and task.status == "running" else task.reason)
-        tail = functools.partial(self.session.lookups.get, rq.ReadTail(task.id, _TAIL_CHARACTERS), "")
+    def _task_panel(self, task: TaskInfo, name: str) -> Panel:
+        get, is_stopping = self.session.lookups.get, task.id in self.actions.stopping and task.is_alive
+
+        def tail() -> str:
+            if task.status != "failed" or task.is_alive:
+                return get(rq.ReadTail(task.id, _TAIL_CHARACTERS), "")
+            self._errors[task.id] = self._errors.get(task.id) or get(rq.ReadTaskErrors(task.id), "")
+            return self._errors[task.id]
+
+        address = get(rq.ReadTaskAddress(task.id), "") if task.is_alive else ""
+        facts = _facts(task, "stopping" if is_stopping else task.reason)
         return Panel(
-            "task",
+            "terminal" if task.tty and task.is_alive else "task",
             task.id,
             task.status,
-            text=f"{task.name} · {task.command}" if task.name else task.command,
-            facts=facts,
+            text=name,
+            facts="stopping" if is_stopping and task.left_running else "left running" if task.left_running else facts,
             tail=tail,
+            is_alive=task.is_alive,
+            alert=_ALERTS[task.waiting],
+            address=address,
+            is_reachable=not task.confined,
         )
 
     def focus(self) -> None:
-        if panels := self.panels():
-            self.selected = next((panel for panel in panels if panel.status == "running"), panels[0]).id
+        """On the one that most needs the user."""
+        folded = self.client.status.folded
+
+        def need(panel: Panel) -> tuple[bool, ...]:
+            return panel.id in self._asking, bool(panel.alert), panel.is_alive, panel.id not in folded
+
+        if panels := self.panels(everything=True):
+            latest_first = all(panel.id in folded for panel in panels)
+            self.selected, self.hidden = max(reversed(panels) if latest_first else panels, key=need).id, False
         else:
             self.ui.flash("There are no tasks.")
+
+    def toggle(self) -> None:
+        self.hidden = not self.hidden
+        self.ui.flash(f"The panels are hidden. {self.keymap.label('panels')} shows them." if self.hidden else "")
+
+    def open(self, panel_id: str) -> None:
+        """As Enter does."""
+        if (panel := self.actions.find(panel_id)) and not self.views.top:
+            self.selected = self.selected and panel_id
+            if action := _ACTIONS[panel.kind].get("enter"):
+                self._start(action, panel)
+            else:
+                self.selected = panel_id
+            self.ui.draw()
+
+    def _select(self, panel_id: str) -> None:
+        self.selected = self.selected and panel_id
 
     def keys(self, panels: list[Panel]) -> list[tuple[str, str]]:
         actions = _ACTIONS[next((panel.kind for panel in panels if panel.id == self.selected), "task")]
@@ -170,36 +230,12 @@ class PanelList:
 
     def _start(self, action: str, panel: Panel) -> None:
         if action not in ("dismiss", "end"):
-            self.ui.spawn(self._perform(action, panel))
-        elif panel.status == "running":
+            self.selected = None if action == "terminal" else self.selected  # its leave key goes back to the input
+            self.ui.spawn(self.actions.perform(action, panel))
+        elif panel.is_alive:
             self.ui.flash(f"{panel.id} is still running. Stop it first, with s.")
         else:
             self._dismiss(panel)  # at once, so that the next key finds the next panel
-
-    async def _perform(self, action: str, panel: Panel) -> None:
-        match action:
-            case "log":
-                await self._read_log(panel)
-            case "diff":
-                await self._review_job(panel)
-            case "stop" if panel.kind == "job":
-                await self.client.request(rq.StopJob(panel.id))
-            case "stop":
-                await self._stop_task(panel.id)
-            case "rerun":
-                task_id = await self.client.request(rq.RerunTask(panel.id))
-                self.selected = self.selected and task_id
-            case "run_now":
-                await self.client.request(rq.RunSchedule(panel.id))
-        self.ui.draw()
-
-    async def _stop_task(self, task_id: str) -> None:
-        self.ui.flash(remark := f"Stopping {task_id}. Stop it again to kill it.")
-        self._stopping.add(task_id)
-        await self.client.request(rq.StopTask(task_id))
-        self._stopping.discard(task_id)
-        if self.ui.remark == remark:
-            self.ui.flash("")
 
     def _dismiss(self, panel: Panel) -> None:
         ids = [other.id for other in self.panels()]
@@ -207,41 +243,3 @@ class PanelList:
         if panel.id in ids and self.selected:
             del ids[place := ids.index(panel.id)]
             self.selected = ids[min(place, len(ids) - 1)] if ids else None
-
-    async def _read_log(self, panel: Panel) -> None:
-        from tui_agent.frontends.tui.views.pager import Pager
-
-        pager = Pager(f"{panel.id}: {panel.text}", Viewport([], follow=True))
-        request = rq.ReadJobLog(panel.id) if panel.kind == "job" else rq.ReadTaskLog(panel.id)
-
-        async def follow() -> None:
-            # It has no status once a schedule's next run has replaced it.
-            while status := next((other.status for other in self.panels() if other.id == panel.id), None):
-                text = await self.client.request(request)
-                pager.viewport.blocks[:] = log_blocks(text) if text else [TextBlock("No output.", "muted")]
-                self.ui.draw()
-                if status != "running":
-                    return
-                await asyncio.sleep(_LOG_POLL * (1 + len(text) / 1e6))
-
-        following = self.ui.spawn(follow())
-        try:
-            await self.views.show(pager)
-        finally:
-            following.cancel()
-
-    async def _review_job(self, panel: Panel) -> None:
-        from tui_agent.frontends.tui.views.pager import Pager
-
-        diff = await self.client.request(rq.GetJobDiff(panel.id))
-        blocks = diff_blocks(diff, margin="  ") if diff else log_blocks("It has changed nothing.")
-        actions = {} if panel.status == "running" else {"a": "apply", "x": "discard"}
-        match await self.views.show(Pager(f"{panel.id}: {panel.text}", blocks, actions)):
-            case "a":
-                outcome = await self.client.request(rq.ApplyJob(panel.id))
-                self.session.notice(f"{outcome} Its copy stays until `tui-agent job rm {panel.id}`.")
-                self._dismiss(panel)
-            case "x":
-                await self.client.request(rq.DiscardJob(panel.id))
-                self.session.notice(f"Discarded {panel.id}.")
-                self._dismiss(panel)

@@ -26,6 +26,7 @@ from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.replies import HistoryPage
 
 _BRANCH_EVERY = 1.0  # seconds, at most, while commands run
+_RELEASE_AFTER = 0.5  # an emptied input may be a message on its way, which then takes the news along
 _WARM_UP_AFTER = 0.15  # the first keys are echoed before the SDK's import competes with them
 
 
@@ -46,6 +47,8 @@ class SessionView:
         self._notifier = notifier
         self._keymap = keymap
         self._session_id = ""
+        self._holds = ""  # the session whose wake-ups are held
+        self._release: asyncio.TimerHandle | None = None
         self._notices_shown: set[str] = set()
         self._held_back: list[ev.Event] | None = None  # events that came while the history was being read
         self.transcript = self._empty_transcript()
@@ -90,6 +93,22 @@ class SessionView:
             self.context_window = window
             self._ui.draw_soon()
 
+    def hold_wake_ups(self, held: bool) -> None:
+        session_id = self._client.status.session_id
+        if held and self._release:
+            self._release.cancel()
+            self._release = None
+        if held and self._holds != session_id:
+            self._holds = session_id
+            self._client.request(rq.HoldWakeUps(True))
+        elif not held and self._holds and not self._release:
+            self._release = asyncio.get_running_loop().call_later(_RELEASE_AFTER, self._release_wake_ups)
+
+    def _release_wake_ups(self) -> None:
+        self._holds, self._release = "", None
+        if not self._ui.closing:
+            self._ui.watch(self._client.request(rq.HoldWakeUps(False)))
+
     def update_branch(self) -> None:
         self._branch_is_stale = True
         if not self._branch_reader or self._branch_reader.done():
@@ -113,7 +132,7 @@ class SessionView:
         self.transcript.apply(event)
         self.progress.apply(event)
         match event:
-            case ev.ReplyDelta():
+            case ev.ReplyDelta() | ev.TerminalFrame():
                 pass
             case ev.CallFinished(category="execute") if "git" in event.subject:  # others wait for the turn's end
                 self.update_branch()

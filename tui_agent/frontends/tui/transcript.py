@@ -10,17 +10,19 @@ from tui_agent.frontends.tui.lookups import Lookups
 from tui_agent.frontends.tui.render.blocks import Block, Detail, TextBlock
 from tui_agent.frontends.tui.render.calls import CallBlock, ReadGroup
 from tui_agent.frontends.tui.render.entries import MutedText, TurnSummary, UserPrompt
+from tui_agent.frontends.tui.render.lines import duration
 from tui_agent.frontends.tui.render.markdown import MarkdownStream, lazy_blocks
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.protocol import events as ev
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.replies import CallOutput
 from tui_agent.protocol.values import Verbs
-from tui_agent.system.text import clip, visible_name
+from tui_agent.system.text import clip, one_line, visible_name
 
 _TAIL_CHARACTERS = 1000
-_NOT_SHOWN = {ev.UsageAdded, ev.StatusChanged, ev.Activity}
+_NOT_SHOWN = {ev.UsageAdded, ev.StatusChanged, ev.Activity, ev.TerminalFrame}
 _LEVELS = {"info": ("muted", "  · "), "warning": ("warn", "  ! "), "error": ("bad", "  ✗ ")}
+_TASK_ENDINGS = {"completed": ("good", "  ✓ "), "failed": ("bad", "  ✗ "), "stopped": ("muted", "  ■ ")}
 _ENDINGS = {
     "provider_timeout": "Timed out",
     "provider_error": "Failed",
@@ -42,6 +44,8 @@ class Transcript:
         self._lookups = lookups
         self._turn = ""
         self._calls: dict[str, CallBlock] = {}  # those without a result
+        self._task_calls: dict[str, CallBlock] = {}  # by the task that each started
+        self._failed_tasks: dict[str, str] = {}  # with how
         self._live: list[_Streaming] = []  # the reply that is streaming
         self._live_range = slice(0, 0)
         self._unshown: list[str] = []
@@ -56,8 +60,11 @@ class Transcript:
         return blocks
 
     def notice(self, text: str, level: ev.Level = "info") -> None:
-        follows_notice = isinstance(self.blocks[-1], TextBlock) if self.blocks else True
-        self.add(TextBlock(clip(text, 4000), *_LEVELS[level], gap=not follows_notice))
+        self.add(TextBlock(clip(text, 4000), *_LEVELS[level], gap=not self._follows_notice))
+
+    @property
+    def _follows_notice(self) -> bool:
+        return isinstance(self.blocks[-1], TextBlock) if self.blocks else True
 
     def set_detail(self, detail: Detail) -> None:
         self.detail = detail
@@ -79,6 +86,8 @@ class Transcript:
             case ev.PromptSent(text, attached):
                 names = (TextBlock(f"Attached {visible_name(name)}", "muted", "  + ") for name in attached)
                 self.add(UserPrompt(text), *names)
+            case ev.TaskEnded():
+                self._end_task(event)
             case ev.TurnStarted(turn):
                 self._turn = turn
             case ev.TurnEnded():
@@ -126,6 +135,20 @@ class Transcript:
 
     def _read_output(self, call_id: str) -> CallOutput:
         return self._lookups.get(rq.ReadCallOutput(call_id), CallOutput())
+
+    def _end_task(self, task: ev.TaskEnded) -> None:
+        how = task.reason or (f"exit {task.exit_code}" if task.status == "failed" else "")
+        took = duration(task.seconds) if task.seconds >= 1 else ""
+        facts = (f"{task.id} {task.status}", how, one_line(task.name, 36), took, "left running" * task.left_running)
+        self.add(TextBlock(" · ".join(filter(None, facts)), *_TASK_ENDINGS[task.status], gap=not self._follows_notice))
+        if task.status == "failed":
+            self._failed_tasks[task.id] = how
+            self._mark_failure(task.id)
+
+    def _mark_failure(self, task_id: str) -> None:
+        """A quick task ends before the call that started it does."""
+        if task_id in self._task_calls and task_id in self._failed_tasks:
+            self._task_calls.pop(task_id).mark_task_failed(self._failed_tasks.pop(task_id))
 
     def _end_turn(self, ending: ev.TurnEnded) -> None:
         self._settle([])
@@ -223,3 +246,6 @@ class Transcript:
             call.finish(event)
             self.has_unseen_output = True
             del self._calls[key]
+            if event.task:
+                self._task_calls[event.task] = call
+                self._mark_failure(event.task)

@@ -23,7 +23,9 @@ async def quit_app(context: Context, _: str) -> None:
 
 
 async def clear(context: Context, _: str) -> None:
-    await _change_session(context, OpenSession(keep_settings=True))
+    if await _offer_export(context):
+        async with context.session.switching():
+            await context.client.request(OpenSession(keep_settings=True, takes_tasks=True))
 
 
 async def resume(context: Context, session_id: str) -> None:
@@ -34,7 +36,7 @@ async def resume(context: Context, session_id: str) -> None:
             raise UserError("This project has no other sessions.")
         session_id = await context.views.show(Picker("Resume a session", list(map(_choice, saved)))) or ""
     if session_id and not client.status.session_id.startswith(session_id):
-        await _change_session(context, OpenSession(session_id))
+        await _change_session(context, session_id)
 
 
 async def export(context: Context, name: str) -> None:
@@ -47,10 +49,10 @@ def _choice(session: SavedSession) -> Choice:
     return Choice(session.id, session.title, f"{updated}  {session.id[:8]}", session.preview)
 
 
-async def _change_session(context: Context, request: OpenSession) -> None:
+async def _change_session(context: Context, session_id: str) -> None:
     if await _offer_export(context) and (keep := await _ask_to_keep_tasks(context, "Leave this session")) is not None:
         async with context.session.switching():
-            await context.client.request(request.replace(keep_tasks=keep))
+            await context.client.request(OpenSession(session_id, keep_tasks=keep))
 
 
 async def _ask_to_keep_tasks(context: Context, title: str) -> bool | None:

@@ -96,7 +96,7 @@ class CallBlock(Foldable):
 
     @property
     def _has_details(self) -> bool:
-        return self.call.external or self.call.category in ("execute", "edit")
+        return self.call.external or self.call.category in ("execute", "edit") or bool(self.call.typed)
 
     @property
     def state(self) -> str:
@@ -125,11 +125,16 @@ class CallBlock(Foldable):
             self._left_out = added + removed
         elif result.outcome == "denied":
             self._keep(result.denial or ("" if result.summary else result.text), _RESULT_LINES)
-        elif self.is_command and self.started is not None:
+        elif (self.is_command or self.call.typed) and self.started is not None:
             count = _USER_COMMAND_LINES if self.by_user else _FAILED_LINES if failed else _OUTPUT_LINES
             self._keep(result.output, count, from_end=True)
         elif failed or (self.call.external and result.outcome == "ok"):
             self._keep(result.output, _RESULT_LINES if self.call.external else 1)  # the rest is advice for the model
+
+    def mark_task_failed(self, how: str) -> None:
+        if self.result:
+            self.result = self.result.replace(outcome="error", summary=how)
+            self.changed()
 
     def _keep(self, text: str, count: int, from_end: bool = False) -> None:
         rows = text.rstrip().split("\n") if text.strip() else []
@@ -164,6 +169,8 @@ class CallBlock(Foldable):
         call = self.call
         if call.external:
             return call.name.removeprefix("mcp__").replace("__", "/", 1)
+        if call.typed:
+            return f"{call.subject}: {call.typed}"
         return links.name(call.subject) if call.category in ("read", "edit") else call.subject
 
     def subject(self) -> Segment:
@@ -182,7 +189,9 @@ class CallBlock(Foldable):
             return [Segment(duration(seconds), palette.accent)] if seconds >= 1 else []
         if self._counts and result.outcome == "ok":
             return line_counts(*self._counts)
-        words = f"as {result.task}" if result.task else one_line(result.summary, 60)
+        words = one_line(result.summary, 60)
+        if result.task:
+            words = f"as {result.task}" + (f": {words}" if result.outcome == "error" else "")
         if result.outcome in ("denied", "cancelled"):
             words = f"{result.outcome}: {words}" if words else result.outcome
         elif result.outcome == "error":
@@ -261,7 +270,7 @@ class CallBlock(Foldable):
         lines = self._rows(self._excerpt, width, role, 1 if role == "muted" else 3)
         if not self._left_out:
             return lines
-        if self.is_command and self.started is not None:
+        if (self.is_command or self.call.typed) and self.started is not None:
             return [_folded(counted(self._left_out, "earlier line"), _gutter(), width), *lines]
         return [*lines, _folded(counted(self._left_out, "more line"), _gutter(), width)]
 
@@ -280,7 +289,7 @@ class CallBlock(Foldable):
         return [*lines, _folded(words, [Segment(_MARGIN)], width)] if left_out > 0 else lines
 
     def _everything(self, width: int) -> list[Line]:
-        lines, subject = list[Line](), self.call.subject
+        lines, subject = list[Line](), self.call.typed or self.call.subject
         cut_off = "\n" in subject or len(subject) > width - 30
         for text in self._arguments() if self.call.external else [subject] if cut_off else []:
             shown = Segment(plain(clip(text, MOST_OPENED)).expandtabs(4), palette.teal)

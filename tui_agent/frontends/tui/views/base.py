@@ -18,7 +18,7 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 from tui_agent.frontends.tui.render.blocks import MARGIN
-from tui_agent.frontends.tui.render.lines import BLANK, Line, hints, truncate, wrap
+from tui_agent.frontends.tui.render.lines import BLANK, Line, hints, truncate, width_of, wrap
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.frontends.tui.render.viewport import Viewport
 from tui_agent.frontends.tui.styles import STYLES
@@ -48,6 +48,7 @@ class View(ModalScreen[None], inherit_bindings=False):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel")]
 
     viewport: Viewport | None = None
+    takes_every_key = False  # Ctrl-C too
 
     def __init__(self, heading: str) -> None:
         super().__init__(classes="view")
@@ -74,17 +75,9 @@ class View(ModalScreen[None], inherit_bindings=False):
         width = size.width
         self._frame.styles.height = size.height
         rule = Segment(f" {'─' * width}", palette.rule)
-        head = [
-            Line(
-                [
-                    Segment("── ", palette.rule),
-                    Segment(one_line(self.heading), palette.key),
-                    *self.heading_facts(),
-                    rule,
-                ]
-            ),
-            *self.intro(width),
-        ]
+        facts = self.heading_facts()
+        heading = truncate([Segment(one_line(self.heading), palette.key)], max(20, width - 5 - width_of(facts)))
+        head = [Line([Segment("── ", palette.rule), *heading, *facts, rule]), *self.intro(width)]
         self._head.fit(head := head[: max(1, size.height - 3)])
         self._foot.fit(foot := self.footer(width))
         self.draw_body(width, max(1, size.height - len(head) - len(foot)))

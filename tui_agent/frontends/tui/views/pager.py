@@ -49,9 +49,10 @@ class Pager(View):
         super().__init__(heading)
         self.viewport = blocks if isinstance(blocks, Viewport) else Viewport(blocks)
         self.shown_at: float | None = None  # when it reached the screen
+        self.facts: list[Segment] = []  # beside the heading
         self._page = Page("body")
         self._page.viewport = self.viewport
-        self._choices = actions or {}
+        self.choices = actions or {}
         self._marked = marked
         self._searching = False
         self._slash = ""  # that began the search
@@ -72,7 +73,7 @@ class Pager(View):
         if not (word := self.typed.strip().lower()):
             return self._marked
         word = {"yes": "y", "no": "n"}.get(word, word)
-        return word if self.deliberate and word in (*self._choices, "q") else ""
+        return word if self.deliberate and word in (*self.choices, "q") else ""
 
     @property
     def left_over(self) -> str:
@@ -107,7 +108,7 @@ class Pager(View):
         if self._searching:
             self._search.step(self._direction)
         elif self.typed.strip() or (self._choice and not self._key_came_early):
-            self.close(self._choice if self._choice in self._choices else None)
+            self.close(self._choice if self._choice in self.choices else None)
 
     def action_step(self, step: int) -> None:
         if self._searching:
@@ -137,8 +138,11 @@ class Pager(View):
             self._searching, self._slash = True, letter
 
     def action_mark(self, step: int) -> None:
-        if (letters := list(self._choices)) and not (self.typed or self._searching):
+        if (letters := list(self.choices)) and not (self.typed or self._searching):
             self._marked = letters[(letters.index(self._marked) + step) % len(letters) if self._marked else 0]
+
+    def heading_facts(self) -> list[Segment]:
+        return self.facts
 
     def body(self) -> list[Widget]:
         return [self._page]
@@ -159,7 +163,7 @@ class Pager(View):
         return [self._choices_line(width), typed]
 
     def _choices_line(self, width: int) -> Line:
-        return Line(truncate(self._choice_segments(self._choices), width))
+        return Line(truncate(self._choice_segments(self.choices), width))
 
     def _choice_segments(self, choices: Mapping[str, str]) -> list[Segment]:
         segments = []
@@ -173,8 +177,8 @@ class Pager(View):
         if self.left_over:
             keys.append(("enter", "close, and keep these words"))
         elif self._choice:
-            keys.append(("enter", self._choices.get(self._choice, "close")))
-        elif self._choices:
+            keys.append(("enter", self.choices.get(self._choice, "close")))
+        elif self.choices:
             keys.append(("a letter, then enter", ""))
         if not self.typed:
             keys += [

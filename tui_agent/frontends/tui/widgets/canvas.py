@@ -47,6 +47,9 @@ class Canvas(Widget):
         if changed:
             self.refresh(Region(0, changed[0], self.size.width, changed[-1] - changed[0] + 1))
 
+    def line_at(self, y: int) -> Line:
+        return self._lines[y] if 0 <= y < len(self._lines) else BLANK
+
     def stamp(self, shown: Shown | None) -> None:
         """Notes the moment at which the present lines are first painted."""
         self._unseen = shown if shown and shown.shown_at is None else None

@@ -96,7 +96,7 @@ class CardView:
             words = {"once": ("once", []), "always": ("always", [Segment(" "), rule])}
             words = words if self.card.grants else {"once": words["once"]}
             words["no"] = ("no", [Segment(" (or n REASON)", palette.muted)])
-            if self.card.grants:
+            if self.card.offers_saving:
                 words["project"] = ("save" if brief else "always, and save for this project", [])
             if self.card.offers_sandbox:
                 words["sandbox"] = ("sandbox" if brief else "use the sandbox from now on", [])

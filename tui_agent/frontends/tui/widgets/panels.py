@@ -1,13 +1,16 @@
 """Draws tasks, jobs and schedules: framed panels beside the transcript, or a strip above the input."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
+from rich.cells import cell_len
 from rich.segment import Segment
 
-from tui_agent.frontends.tui.render.lines import Line, boxed, gap, justify, truncate
+from tui_agent.frontends.tui.render.colours import in_colour
+from tui_agent.frontends.tui.render.lines import Line, boxed, gap, justify, truncate, width_of
+from tui_agent.frontends.tui.render.links import links
 from tui_agent.frontends.tui.render.palette import palette
-from tui_agent.system.text import one_line
+from tui_agent.system.text import one_line, plain
 
 _LOOKS = {
     "running": ("●", "accent"),
@@ -16,35 +19,78 @@ _LOOKS = {
     "stopped": ("■", "warn"),
     "scheduled": ("◷", "violet"),
 }
-_FRAME_ROWS = 3  # the frame and the command
-_MOST_TAIL_ROWS = 10
-_ENDED_TAIL_ROWS = 3
+_FRAME_ROWS = 3  # the frame and the name
+_MOST_ROWS = {"failed": 8, "completed": 3, "stopped": 3}  # of output, once nothing of it is alive
 
 
 class Panel(NamedTuple):
-    kind: Literal["task", "job", "schedule"]
+    kind: Literal["task", "terminal", "job", "schedule"]
     id: str
     status: str
-    text: str  # its command or prompt
+    text: str  # its name or prompt
     facts: str  # time and exit code
     tail: Callable[[], str]  # asked only of panels whose output is in view
+    is_alive: bool = False
+    alert: str = ""  # what the user should know: "waiting for input"
+    address: str = ""  # of its server
+    is_reachable: bool = True  # that server, from a browser
 
 
-def _title(panel: Panel, selected: bool) -> list[Segment]:
+class PanelLine(Line):
+    """A click on it opens its panel."""
+
+    __slots__ = ("panel_id",)
+
+    def __init__(self, line: Line, panel: Panel) -> None:
+        super().__init__(line.segments, line.lead)
+        self.panel_id = panel.id
+
+
+def title(panel: Panel, selected: bool = False) -> list[Segment]:
     mark, role = _LOOKS[panel.status]
     style = getattr(palette, role)
     name = Segment(panel.id, palette.bold + palette.selected if selected else palette.bold)
     return [Segment(f"{mark} ", style), name, Segment(f" {panel.status}", style)]
 
 
-def _tail(panel: Panel, rows: int, width: int, margin: str = "") -> list[Line]:
-    text = panel.tail().rstrip() if rows > 0 else ""
-    last = text.split("\n")[-rows:] if text else []
-    return [Line(truncate([Segment(margin + row[:width].expandtabs(4), palette.muted)], width)) for row in last]
+def _name(panel: Panel, width: int) -> Segment:
+    """Commands that begin alike differ at their end, so it is the middle that gives way."""
+    text, end = one_line(panel.text, 400), width * 3 // 5
+    if panel.kind != "job" and cell_len(text) > width > 8:
+        text = f"{text[: width - end - 1]}…{text[-end:]}"
+    return Segment(text)
+
+
+def _notes(panel: Panel) -> list[Segment]:
+    if panel.alert:
+        return [Segment(panel.alert, palette.warn + palette.bold)]
+    if not panel.is_reachable:
+        return [Segment(f"{panel.address} (sandboxed)", palette.muted)] if panel.address else []
+    return [Segment(panel.address, palette.accent + links.to_address(panel.address))] if panel.address else []
+
+
+def _tails(panels: Sequence[Panel], rows: int, width: int, margin: str = "") -> list[list[Line]]:
+    """The last lines of each. They take turns at the rows, the failed and the running first."""
+    texts = [panel.tail().rstrip() if rows > 0 else "" for panel in panels]
+    written = [[row for row in text.split("\n")[-2 * rows :] if plain(row).strip()] for text in texts]
+    wanted = [
+        min(len(lines), rows if panel.is_alive else _MOST_ROWS.get(panel.status, rows))
+        for panel, lines in zip(panels, written, strict=True)
+    ]
+    is_minor = [not (panel.is_alive or panel.status == "failed") for panel in panels]
+    turns = sorted((turn, is_minor[place], place) for place, count in enumerate(wanted) for turn in range(count))
+    given = [place for _, _, place in turns[: max(0, rows)]]
+    return [
+        [
+            Line(truncate([Segment(margin), *in_colour(row[: 40 * width], palette.muted)], width))
+            for row in lines[len(lines) - given.count(place) :]
+        ]
+        for place, lines in enumerate(written)
+    ]
 
 
 def _window(panels: Sequence[Panel], rows: int, selected: str | None) -> list[Panel]:
-    """As many as have room: those around the selected one, else the running and the latest."""
+    """As many as have room: those around the selected one, else the waiting, the running and the latest."""
     if len(panels) <= rows:
         return list(panels)
     room = max(1, rows - 1)
@@ -52,22 +98,27 @@ def _window(panels: Sequence[Panel], rows: int, selected: str | None) -> list[Pa
     if place is not None:
         start = max(0, min(place - room // 2, len(panels) - room))
         return list(panels[start : start + room])
-    kept = sorted(range(len(panels)), key=lambda place: (panels[place].status == "running", place))[-room:]
-    return [panels[place] for place in sorted(kept)]
+    ranked = sorted(range(len(panels)), key=lambda place: (bool(panels[place].alert), panels[place].is_alive, place))
+    return [panels[place] for place in sorted(ranked[-room:])]
+
+
+def _owned(lines: Iterable[Line], panel: Panel) -> list[Line]:
+    return [PanelLine(line, panel) for line in lines]
 
 
 def strip(panels: Sequence[Panel], width: int, height: int, selected: str | None) -> list[Line]:
     """A line for each, and under it as much output as there is room for."""
     shown = _window(panels, height, selected)
-    running = sum(panel.status == "running" for panel in shown)
-    tail_rows = min(2, (height - len(shown)) // len(shown))
-    running_rows = min(2, (height - len(shown)) // max(1, running))
     lines = []
-    for panel in shown:
-        left = [Segment(" "), *_title(panel, panel.id == selected), Segment(f"  {one_line(panel.text)}")]
-        lines.append(justify(left, [Segment(f"{panel.facts} ", palette.muted)], width))
-        rows = tail_rows if tail_rows or panel.status != "running" else running_rows
-        lines += _tail(panel, rows if len(shown) == len(panels) else 0, width, "   ")
+    for panel, tail in zip(shown, _tails(shown, height - len(panels), width, "   "), strict=True):
+        left, notes = [Segment(" "), *title(panel, panel.id == selected), Segment("  ")], _notes(panel)
+        right = (
+            notes
+            if notes and width < 80
+            else [*notes, Segment(f"{' · ' if notes else ''}{panel.facts}", palette.muted)]
+        )
+        name = _name(panel, width - width_of(left) - width_of(right) - 2)
+        lines += _owned([justify([*left, name], [*right, Segment(" ")], width, width - width_of(left)), *tail], panel)
     if len(shown) < len(panels):
         failed = sum(panel.status == "failed" and panel not in shown for panel in panels)
         more = Segment(f"   and {len(panels) - len(shown)} more", palette.muted)
@@ -78,23 +129,23 @@ def strip(panels: Sequence[Panel], width: int, height: int, selected: str | None
 def summary(panels: Sequence[Panel], width: int) -> Line:
     """All in one line, for when a card needs the room."""
     shown = _window(panels, max(2, (width - 10) // 22), None)
-    segments = [segment for panel in shown for segment in (Segment("  "), *_title(panel, False))]
+    segments = [segment for panel in shown for segment in (Segment("  "), *title(panel))]
     more = f"  and {len(panels) - len(shown)} more" if len(shown) < len(panels) else ""
     return Line(truncate([*segments, Segment(more, palette.muted)], width))
 
 
 def column(panels: Sequence[Panel], width: int, height: int, selected: str | None) -> list[Line]:
     spare = height - _FRAME_ROWS * len(panels)
-    running = sum(panel.status == "running" for panel in panels)
-    if spare < running:
+    if spare < sum(panel.is_alive for panel in panels):
         return strip(panels, width, height, selected)
-    ended_rows = min(_ENDED_TAIL_ROWS, spare // len(panels))
-    running_rows = min(_MOST_TAIL_ROWS, (spare - ended_rows * (len(panels) - running)) // max(1, running))
     lines = []
-    for panel in panels:
-        tail = _tail(panel, running_rows if panel.status == "running" else ended_rows, width - 4)
-        command = Line(truncate([Segment(one_line(panel.text))], width - 4))
+    tails = _tails(panels, spare, width - 4)
+    spare -= sum(map(len, tails))
+    for panel, tail in zip(panels, tails, strict=True):
         frame = palette.accent if panel.id == selected else palette.rule
-        body = [command, *(tail or gap(panel.status == "running"))]
-        lines += boxed(_title(panel, panel.id == selected), [Segment(panel.facts, palette.muted)], body, width, frame)
+        blank = gap(panel.is_alive and not tail and spare > 0)  # so that its first line moves nothing
+        spare -= len(blank)
+        body = [Line(truncate([_name(panel, width - 4)], width - 4)), *tail, *blank]
+        head, facts = title(panel, panel.id == selected), [Segment(panel.facts, palette.muted)]
+        lines += _owned(boxed(head, facts, body, width, frame, _notes(panel)), panel)
     return lines
