@@ -34,7 +34,9 @@ class Results:
                     else ""
                 )
                 before = f"{text.rstrip()}\n" if text.strip() and state.is_alternate else ""
-                text = f"{before}[The screen{cursor}]\n{to_text(entry.seen_screen.encode())}"
+                text = f"{before}[The screen{cursor}]\n" + "\n".join(
+                    map(str.rstrip, to_text(entry.seen_screen.encode()).split("\n"))
+                )
         return self._with_notes(entry, text, clipped)
 
     def so_far(self, entry: TaskEntry) -> str:

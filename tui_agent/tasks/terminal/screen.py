@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from operator import itemgetter
 
 from bittty import Board, KeyEvent, KeyModifiers
 from bittty.present import RowsScrolledOff
@@ -96,7 +97,7 @@ class Screen:
     def rows(self) -> list[str]:
         """With their colours, like all text from here."""
         page = self._board.blitter.main_page
-        return [_rendered(list(page.line(y).cells)) for y in range(page.height)]
+        return [str(page.get_line(y)).rstrip(" ") for y in range(page.height)]
 
     def take_scrolled(self) -> list[str]:
         scrolled, self._scrolled = self._scrolled, []
@@ -123,7 +124,5 @@ def _joined(rows: Iterable[Line], head: list[Cell]) -> Iterator[str]:
 
 
 def _rendered(cells: list[Cell], least: int = 0) -> str:
-    end = len(cells)
-    while end > least and cells[end - 1][1] == " " and (cells[end - 1][0] is _BLANK[0] or cells[end - 1] == _BLANK):
-        end -= 1
-    return str(render_cells(cells, end))
+    text = "".join(map(itemgetter(1), cells))
+    return str(render_cells(cells, max(least, len(cells) - len(text) + len(text.rstrip(" ")))))
