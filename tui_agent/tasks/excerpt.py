@@ -27,7 +27,7 @@ _BOILERPLATE = (
     r"|Lifecycle |Failed at|This is probably|Exit status|Log files|You can rerun|/.*\.log$|\S+@\S+ ))"
     r"|npm notice|ELIFECYCLE|error Command failed with|info Visit https://yarnpkg"
     r"|make(?:\[\d+\])?: (?:\*\*\* \[.*Error \d+|Leaving)"
-    r"|Node\.js v\d|at .*node:internal|error: script \".*\" exited"
+    r"|Node\.js v\d|error: script \".*\" exited"
 )
 
 
@@ -50,15 +50,11 @@ def excerpt(log: Log, start: int, end: int, find_errors: bool = True) -> tuple[s
 
 
 def why_it_failed(log: Log) -> str:
-    """For a panel: the last lines that name an error, each with those after it; or else the last lines."""
+    """For a panel: the last lines that name an error, or else the last lines."""
     rows = [row for row in log.last_lines(_PANEL_BYTES).split("\n") if plain(row).strip()]
     rows = [row for row in rows if not re.match(_BOILERPLATE, plain(row[:500]).strip())] or rows
-    errors = [place for place, row in enumerate(rows) if re.search(_ERROR, plain(row[:1000]))]
-    errors = [place for place in errors if not plain(rows[place]).startswith("Traceback")]
-    shown = errors[-_PANEL_ROWS:] or range(len(rows))[-_PANEL_ROWS:]
-    if 0 < len(errors) < _LINES_AFTER_ERROR + 1:
-        shown = sorted({*errors, *range(len(rows))[errors[-1] : errors[-1] + _LINES_AFTER_ERROR + 2 - len(errors)]})
-    return "\n".join(rows[place] for place in shown)
+    errors = [row for row in rows if re.search(_ERROR, text := plain(row[:1000])) and not text.startswith("Traceback")]
+    return "\n".join((errors or rows)[-_PANEL_ROWS:])
 
 
 def _errors(log: Log, start: int, end: int) -> str:
