@@ -155,6 +155,8 @@ async def test_a_shell_survives_ctrl_c_and_its_jobs_die_with_it(rig, project, ho
     [
         (f"{PYTHON} -c 'input(\"Name: \")'", True),
         ("python3", True),
+        ("touch a; rm -i a", True),
+        ("git init -q; echo > a; git add -N a; git add -p", True),
         ("read -p 'Go on? ' answer", True),
         ("printf 'Overwrite? [y/N] '; read a; [ \"$a\" = y ]", True),
         (f"echo 1 > a.py; {PYTHON} -m pdb a.py", True),
@@ -164,3 +166,78 @@ async def test_a_shell_survives_ctrl_c_and_its_jobs_die_with_it(rig, project, ho
 )
 async def test_a_command_that_ends_for_lack_of_input_gets_a_hint(rig, command, hinted):
     assert ("`tty: true`" in (await texts(rig, rig.open(BYPASS), bash(command)))[0]) == hinted
+
+
+async def test_a_key_that_a_pager_took_is_no_part_of_the_next_line(rig, project):
+    flags = Flags(permission_mode="bypassPermissions", disallowed_tools=("bash(touch *)",))
+    steps = typing("read -n1 -p More\n"), typing("q"), typing("tou"), typing("ch x\n")
+    results, _ = await work(rig, rig.open(flags), SHELL, *steps)
+    assert [result.outcome for result in results[-2:]] == ["ok", "denied"]
+
+
+async def test_a_password_that_is_typed_between_two_prompts_is_masked_too(rig, project, home):
+    script = (
+        "read -sp Password: a; echo Wait; until [ -e go ]; do sleep 0.01; done; read -sp Again: b; read -sp More: c"
+    )
+    await texts(rig, app := rig.open(BYPASS), bash(script, tty=True))
+    frames = []
+    terminals = TaskTerminals(frames.append)
+    terminals.show(app.session.tasks.info("bg_0001"), 80, 24)
+    for text, shown in (("wrong\n", "Wait"), ("Corr3ct\n", "Corr3ct")):
+        terminals.type(TypeInTerminal("bg_0001", "text", text))
+        await eventually(lambda shown=shown: frames and shown in "".join(frames[-1].rows))
+    (project / "go").touch()
+    await eventually(lambda: "More:" in app.session.tasks.tail("bg_0001", 999))
+    assert not [path for path in home.rglob("*") if path.is_file() and b"Corr3ct" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "state"),
+    [
+        *((prompt, "input") for prompt in ("Token name: ", "Save the password? [y/N]: ", "Name of the secret: ")),
+        *((prompt, "a password") for prompt in ("Password for a@b: ", "? Your password [input is masked] ")),
+    ],
+)
+async def test_a_question_is_told_from_a_password_prompt(rig, prompt, state):
+    assert f"waiting for {state}]" in (await texts(rig, rig.open(BYPASS), bash(f"read -p '{prompt}'", tty=True)))[0]
+
+
+async def test_what_a_program_wipes_or_redraws_still_reaches_the_model(rig):
+    script = r"printf 'ERROR\n\e[1;1H\e[0Ja\nb\n'; read; printf '\e[3A> a\n\n\n'; read"
+    first, menu = await texts(rig, rig.open(BYPASS), bash(script, tty=True), typing("", "Enter"))
+    assert first.endswith("ERROR\na\nb") and menu.endswith("]\n> a\nb")
+
+
+async def test_ctrl_c_gets_past_input_that_nothing_reads(rig):
+    flood = typing("echo GO; sleep 100\n", until="GO"), typing("# more\n" * 3000, wait=0)
+    *_, stopped = await texts(rig, rig.open(BYPASS), SHELL, *flood, typing("", "Ctrl-C"))
+    assert "waiting for input" in stopped
+
+
+async def test_indented_lines_keep_their_indentation(rig, project):
+    heredoc = typing("cat > Makefile <<E\nall:\n\techo\nE\n")
+    await texts(rig, rig.open(BYPASS), SHELL, heredoc)
+    assert (project / "Makefile").read_text() == "all:\n\techo\n"
+
+
+@needs_sandbox
+async def test_in_the_sandbox_a_program_owns_its_terminal_and_outlasts_ctrl_z(rig):
+    script = "import os; print(os.tcgetpgrp(0) == os.getpgrp() > 0); input(); print(input() * 2)"
+    steps = typing("a\n", "Ctrl-Z", wait=0), typing("b\n", until="bb")
+    started, *_, ended = await texts(rig, rig.open(SANDBOX), bash(f"{PYTHON} -c '{script}'", tty=True), *steps)
+    assert started.endswith("]\nTrue") and "bb" in ended
+
+
+async def test_a_late_question_wakes_the_model_and_the_users_ctrl_c_does_not(rig, project):
+    app = rig.open(BYPASS)
+    script = "read; until [ -e go ]; do sleep 0.01; done; read -p 'Go on? '"
+    await texts(rig, app, bash(script, tty=True), typing("\n", wait=0))
+    (project / "go").touch()
+    await eventually(lambda: "waits for input" in app.notices())
+    await app.ended()
+    assert "Go on?" in rig.last.blocks()[-1]["text"]
+    terminals = TaskTerminals(lambda frame: None)
+    terminals.show(app.session.tasks.info("bg_0001"), 80, 24)
+    terminals.type(TypeInTerminal("bg_0001", "key", "ctrl+c"))
+    await app.task_ended("bg_0001")
+    assert app.session.tasks.info("bg_0001").reason == "by the user" and not app.session.busy

@@ -87,8 +87,8 @@ async def test_a_function_answers_as_it_does_in_its_own_shell(rig, home, project
     (project / "sub/a.py").touch()
     (project / "sub/b.txt").touch()
     (home / f".{shell}rc").write_text(
-        f"LIST=(one two) URL=http://localhost:8000/v1; export ROOT_PREFIX=/opt/envs\n{startup}\n"
+        f"LIST=(one two) URL=http://localhost:8000/v1; export ROOT_PREFIX=/usr\n{startup}\n"
         """enter() { cd sub; export SEEN="$(printenv ROOT_PREFIX) it's"; unset GONE; cat; return 3; }"""
     )
     (shown,) = await outputs(rig, 'enter <<<in; echo "$? $SEEN ${GONE-gone}"; show x/y; shopt -q extglob || echo off')
-    assert shown == "in\n3 /opt/envs it's gone\nx one v http://localhost:8000/v1 a.py\noff"
+    assert shown == "in\n3 /usr it's gone\nx one v http://localhost:8000/v1 a.py\noff"

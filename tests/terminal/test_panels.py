@@ -89,9 +89,9 @@ def test_a_job_is_a_panel_whose_diff_can_be_applied(start, project):
     app.miss(" completed ─")
 
 
-def test_a_failure_shows_even_when_its_panel_has_no_room(start):
+def test_a_failure_keeps_its_place_when_there_is_no_room_for_all(start):
     commands = ["exit 3", *(f"sleep 1{number:02}" for number in range(11))]
     tasks = Reply([call("bash", command=command, run_in_background=True) for command in commands])
     app = start(tasks, DONE, flags=BYPASS, size=(80, 24))
     app.send("go")
-    app.see("ALL-DONE", "bg_0012 running", "more (1 failed)")
+    app.see("ALL-DONE", "bg_0012 running", "bg_0001 failed  exit 3", "and 7 more")

@@ -26,8 +26,7 @@ def test_the_user_gives_ssh_keygen_its_passphrase_and_nothing_else_gets_it(start
     app.press("Tr0ub4dor" + ENTER)
     app.see("randomart", "enter closes")
     app.press(ENTER)
-    app.see("ALL-DONE", "bg_0001 completed")
-    app.press("\x15")
+    app.see("ALL-DONE", "bg_0001 completed", "Ask anything")
     assert subprocess.run(["ssh-keygen", "-yf", project / "key", "-PTr0ub4dor"], capture_output=True).returncode == 0
     assert len(model.requests) == 3 and "Tr0ub" not in model.requests[-1].history()
     assert not [path for path in home.rglob("*") if path.is_file() and b"Tr0ub" in path.read_bytes()]
@@ -91,7 +90,7 @@ def test_a_server_is_a_link_and_carries_over_clear(start, model, project):
     app.miss("SERVING")
     app.see("bg_0001 running")
     listed = subprocess.check_output([*PROGRAM, "tasks", "list"], cwd=project, env=environment(model.url), text=True)
-    assert listed.count("running") == 1 and "moved to a new session" in listed
+    assert listed.count("bg_0001") == listed.count("running") == 1
     app.send("stop it")
     app.see("ALL-DONE", "bg_0001 stopped")
     assert "bg_0001 is still running" in model.requests[2].history()

@@ -122,6 +122,7 @@ def _find_task(name: str, session: str | None, needs_it_alive: bool = False) -> 
 
 def _list(session: str | None, everything: bool, as_json: bool) -> None:
     found = _read_tasks(_folders(session))
+    found = [task for task in found if not records.has_moved(task.folder)]
     shown = [task for task in found if everything or session or task.in_this_project or task.info.is_alive]
     if as_json:
         fields = [

@@ -115,6 +115,11 @@ class Tasks(Protocol):
     def address(self, task_id: str) -> str:
         """The first loopback address that it printed, if any. Cheap."""
 
+    def has_question(self, task_id: str) -> bool:
+        """The model left its terminal at work, and it now waits for input."""
+
+    def note_question_told(self, task_id: str) -> None: ...
+
     def has_matching_lines(self, task_id: str) -> bool:
         """For its `notify_on`, that the model has not read."""
 

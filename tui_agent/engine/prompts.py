@@ -72,7 +72,9 @@ def task_started(task_id: str) -> str:
     return f"[Background task {task_id} started]"
 
 
-def task_notification(task: TaskInfo, output: str) -> str:
+def task_notification(task: TaskInfo, output: str, errors: str = "") -> str:
+    """Of the `errors`, it gives those that are in the output and not in the summary."""
+    cut_off = [line for line in errors.split("\n") if line in output and line not in output[-SUMMARY_CHARACTERS:]]
     fields = {
         "task_id": task.id,
         "status": task.status,
@@ -80,9 +82,14 @@ def task_notification(task: TaskInfo, output: str) -> str:
         **({"reason": task.reason} if task.reason else {}),
         **({"left_running": "Processes that it started go on. task_stop ends them."} if task.left_running else {}),
         "command": clip(task.command, COMMAND_CHARACTERS),
+        **({"earlier_errors": "\n".join(cut_off)[: 2 * SUMMARY_CHARACTERS]} if cut_off else {}),
         "summary": output[-SUMMARY_CHARACTERS:],
     }
     return _notification(fields)
+
+
+def task_question(task: TaskInfo, output: str) -> str:
+    return _notification({"task_id": task.id, "status": "waiting for input", "summary": output[-SUMMARY_CHARACTERS:]})
 
 
 def matching_lines(task: TaskInfo, lines: str) -> str:
@@ -96,7 +103,8 @@ def _notification(fields: dict[str, str]) -> str:
 
 def running_task(task: TaskInfo) -> str:
     terminal = " in a terminal" if task.tty else ""
-    return f"Background task {task.id} is still running{terminal}: {one_line(task.command)}"
+    state = "has left processes running" if task.left_running else "is still running"
+    return f"Background task {task.id} {state}{terminal}: {one_line(task.command)}"
 
 
 def attachment(name: str, text: str) -> str:
@@ -105,3 +113,8 @@ def attachment(name: str, text: str) -> str:
 
 def user_command(command: str, output: str) -> str:
     return f"[The user ran a command themselves.]\n$ {command}\n{output}"
+
+
+def carried_task(task: TaskInfo) -> str:
+    own_temp = "\nIt has kept the /tmp that it began with, which new commands do not see." if task.confined else ""
+    return f"[From before this conversation: {running_task(task)}{own_temp}]"

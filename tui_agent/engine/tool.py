@@ -16,10 +16,12 @@ class Input(NamedTuple):
     """What a call would type into a task."""
 
     lines: tuple[str, ...]  # that it enters or begins, with what is there already
+    own_lines: tuple[str, ...]  # and without that
     shown: str  # on its card
     task_name: str
     confined: bool  # the task runs in the sandbox
     to_shell: bool  # or it may be one
+    has_shell: bool  # one may get what the program in front of it leaves
     is_unclear: bool  # keys such as Up or Tab make a line that only the program knows
 
 

@@ -175,7 +175,7 @@ class RulePolicy:
 
         if text := rule("deny"):
             return _denied(text)
-        texts = dict.fromkeys(["\n".join(typed.lines), *typed.lines] if typed.lines else ())
+        texts = dict.fromkeys(["\n".join(typed.lines), *typed.lines, *typed.own_lines] if typed.lines else ())
         for text in texts:
             line = Action("bash", "command", text, folder=action.folder)
             if (verdict := self._judge_command(line, "bypassPermissions", rulebook, False)).decision == "deny":
@@ -193,6 +193,8 @@ class RulePolicy:
             return Verdict("ask", "in plan mode: types into a program", warning, once_only=True)
         if text := next(filter(None, (rule("ask"), *(command.matching_rule("ask") for command in commands))), ""):
             return _asked(text)._replace(warning=warning)
+        if typed.to_shell and typed.is_unclear and (entries := rulebook.entries("ask", "bash")):
+            return Verdict("ask", f"the rule {entries[0].text} may ask for this line")
         if rule("allow") or any(not entry.pattern for entry in rulebook.entries("allow", "bash")):
             return _BY_RULE
         grant = f"{action.tool}({action.target})"

@@ -42,6 +42,7 @@ class TaskInfo(NamedTuple):
     confined: bool = False
     tty: bool = False
     waiting: Waiting = ""  # what its terminal waits for
+    full_screen: bool = False
     left_running: bool = False  # its shell has exited, and processes that it started go on
 
     @property

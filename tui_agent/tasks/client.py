@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from tui_agent.protocol.values import Waiting
 from tui_agent.tasks import records, wire
 from tui_agent.tasks.records import Ending
 
+_SHELLS = {"", "sh", "bash", "dash", "zsh", "fish", "ksh", "busybox", "ssh", "docker", "tmux"}
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # some interpreters do not start without
 
 
@@ -39,17 +40,24 @@ class TerminalState(NamedTuple):
     waiting: Waiting = ""
     is_certain: bool = False  # an event loop may only seem to be waiting
     quiet: bool = False
+    has_drawn: bool = False  # a full screen, some time after the latest input
     held: bool = False  # the user has the keyboard
     line: str = ""  # typed since the last Enter
     program: str = ""  # the latest that was seen to read, if the system tells
     folder: str = ""  # likewise
+    programs: Sequence[str] = ()  # and all of them
     is_alternate: bool = False
     cursor: tuple[int, int] | None = None
 
     @property
     def is_shell(self) -> bool:
         """Or it may be one."""
-        return self.program in ("", "sh", "bash", "dash", "zsh", "fish", "ksh", "busybox", "ssh", "docker", "tmux")
+        return self.program in _SHELLS
+
+    @property
+    def has_shell(self) -> bool:
+        """It gets what the program in front of it leaves unread."""
+        return self.is_shell or not _SHELLS.isdisjoint(self.programs)
 
 
 class SupervisorConnection:

@@ -29,6 +29,7 @@ class TaskEntry:
     read_position: int = 0  # how far the model has read
     seen_screen: str = ""  # likewise, of a full-screen program
     told_of_password: bool = False  # its latest read ended at such a prompt
+    awaits_prompt: bool = False  # the model left it at work, and has not heard that it waits
     wait_over: asyncio.Event = field(default_factory=asyncio.Event)  # it has ended, or is to move to the background
     move_requested: bool = False
     log_referenced: bool = False  # a result has named its log
@@ -46,7 +47,9 @@ class TaskEntry:
 
     def describe(self) -> TaskInfo:
         info = records.describe(self.folder, self.record, self.ending, self.is_alive)
-        return info._replace(waiting=self.command.terminal.waiting) if self.command and not self.ending else info
+        if self.ending or not self.command:
+            return info
+        return info._replace(waiting=self.command.terminal.waiting, full_screen=self.command.terminal.is_alternate)
 
     def address(self) -> str:
         if not self._address and self._searched < _ADDRESS_BYTES and (size := self.log.size()) > self._searched:

@@ -102,5 +102,7 @@ class Launcher:
             return argv
         if not self._confine:
             raise UserError("The command must run in the sandbox, and this session has none. Start with --sandbox.")
+        if launch.tty:  # a debugger takes the terminal back by its group's id, which it must have in the sandbox
+            argv = [self._bash, "--norc", "-ic", 'exec "$@"', "bash", *argv]
         program, *arguments = self._confine(argv, launch)
         return [shell.find_program(program, self._env), *arguments]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from tui_agent.errors import UserError
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import counted
+from tui_agent.tasks import records, wire
 from tui_agent.tasks.client import python_argv, python_env
 from tui_agent.tasks.entry import TaskEntry
 from tui_agent.tasks.launcher import Launcher
@@ -38,7 +39,7 @@ async def matches(launcher: Launcher, entry: TaskEntry, pattern: str, follows: b
 class LineWatch:
     def __init__(self, launcher: Launcher, entry: TaskEntry, on_match: Callable[[], None]) -> None:
         self._launcher, self._entry, self._on_match = launcher, entry, on_match
-        self._position = 0
+        self._position = records.read_position(entry.folder, wire.MATCHED)
         self._lines: list[tuple[int, str]] = []  # each with the position of its end
         self._more = 0
         self._problem = ""
@@ -59,6 +60,7 @@ class LineWatch:
         lines += [f"[and {counted(self._more, 'more matching line')}]"] if lines and self._more else []
         lines += [f"[notify_on has stopped. {self._problem}]"] if self._problem else []
         self._lines, self._more, self._problem = [], 0, ""
+        records.save_position(self._entry.folder, self._position, wire.MATCHED)
         return "\n".join(lines)
 
     async def _follow(self) -> None:

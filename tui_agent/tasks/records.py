@@ -119,13 +119,13 @@ def read_record(folder: Path) -> TaskRecord:
     return TaskRecord("(unknown: its record is damaged)", "", last_written(folder))
 
 
-def save_position(folder: Path, position: int) -> None:
+def save_position(folder: Path, position: int, name: str = wire.POSITION) -> None:
     with suppress(OSError):  # the model then reads some of it again
-        write_private(folder / wire.POSITION, json.dumps({"version": wire.VERSION, "bytes": position}).encode())
+        write_private(folder / name, json.dumps({"version": wire.VERSION, "bytes": position}).encode())
 
 
-def read_position(folder: Path) -> int:
-    return found if isinstance(found := _load(folder / wire.POSITION).get("bytes"), int) else 0
+def read_position(folder: Path, name: str = wire.POSITION) -> int:
+    return found if isinstance(found := _load(folder / name).get("bytes"), int) else 0
 
 
 def recorded_ending(folder: Path) -> Ending | None:
@@ -138,6 +138,10 @@ def recorded_ending(folder: Path) -> Ending | None:
 def read_ending(folder: Path) -> Ending:
     """How a command ended that is no longer supervised."""
     return recorded_ending(folder) or Ending("lost", None, last_written(folder))
+
+
+def has_moved(folder: Path) -> bool:
+    return _load(folder / wire.MARKER).get("cause") == "moved"
 
 
 def move(folder: Path, session: Path) -> None:

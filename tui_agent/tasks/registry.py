@@ -149,6 +149,13 @@ class TaskRegistry:
     async def matches(self, task_id: str, pattern: str, typed: Sequence[str], follows: bool) -> bool:
         return await matching.matches(self._launcher, self.entry(task_id), pattern, follows, typed)
 
+    def has_question(self, task_id: str) -> bool:
+        entry = self.entry(task_id)
+        return entry.awaits_prompt and entry.describe().waiting == "input" and entry.log.size() > entry.read_position
+
+    def note_question_told(self, task_id: str) -> None:
+        self.entry(task_id).awaits_prompt = False
+
     def has_matching_lines(self, task_id: str) -> bool:
         return task_id in self._watches and self._watches[task_id].has_news
 

@@ -27,16 +27,7 @@ class Results:
         if entry.record.tty and entry.command:
             state, entry.seen_screen = entry.command.terminal, log.screen()
             entry.told_of_password = state.waiting == "password"
-            if entry.seen_screen:
-                cursor = (
-                    f"; the cursor is in row {state.cursor[1] + 1}, column {state.cursor[0] + 1}"
-                    if state.cursor
-                    else ""
-                )
-                before = f"{text.rstrip()}\n" if text.strip() and state.is_alternate else ""
-                text = f"{before}[The screen{cursor}]\n" + "\n".join(
-                    map(str.rstrip, to_text(entry.seen_screen.encode()).split("\n"))
-                )
+            text = _with_screen(text, entry.seen_screen, state.cursor) if entry.seen_screen else text
         return self._with_notes(entry, text, clipped)
 
     def so_far(self, entry: TaskEntry) -> str:
@@ -57,3 +48,11 @@ class Results:
         if self._user_shell and self._user_shell.problem and "command not found" in text:
             notes.append(f"The functions of the user's shell are missing here: {self._user_shell.problem}.")
         return "\n".join(filter(None, [text.rstrip("\n"), *(f"[{note}]" for note in notes if note)]))
+
+
+def _with_screen(unread: str, screen: str, cursor: tuple[int, int] | None) -> str:
+    """Before it stand the unread lines that it does not show."""
+    rows = [row.rstrip() for row in to_text(screen.encode()).split("\n")]
+    earlier = [line for line in unread.split("\n") if line.strip() and line.rstrip() not in rows]
+    place = f"; the cursor is in row {cursor[1] + 1}, column {cursor[0] + 1}" if cursor else ""
+    return "\n".join([*earlier, f"[The screen{place}]", *rows])

@@ -33,9 +33,11 @@ _NEEDED_TERMINAL = (
     r"|inappropriate ioctl|EOFError|(?:password|passphrase)[^\n]{0,80}: *$|host key verification failed"
     r"|error opening terminal|permission denied \(publickey|EOF when reading|requires? an? (?:tty|terminal|interactive)"
     r"|raw mode is not supported|must be run interactively|non-interactive (?:mode|shell|session)|^Aborted!$"
+    r"|ExitPromptError|failed tty get"
 )
 _UNANSWERED = (
-    r"(?:[\[(]y(?:es)?/no?[\])]\W{0,3}(?:Abort\.)?|^(?:\([Pp]db\)|\((?:gdb|lldb)\)|>>>)(?: quit)?|\w[?:] )\s*\Z"
+    r"(?:[\[(]y(?:es)?/no?[\])]\W{0,3}(?:Abort\.)?|\[y,n,\S*\]\?|^(?:\([Pp]db\)|\((?:gdb|lldb)\)|>>>)(?: quit)?"
+    r"|\S[?:] (?:[(\[].{0,80}[)\]]:? )?)\s*\Z"
 )
 _NEEDS_INPUT = (
     r"(?:^|[;&]\s*)(?:\S*/)?(?:i?python[\d.]*|node|irb|ba?sh|zsh|sh|psql|mysql|redis-cli|sqlite3(?: [\w./-]+)?)"
@@ -111,7 +113,7 @@ def terminal_hint(command: str, output: str, failed: bool) -> str:
             f"No editor can open here. Pass the text in a flag or a file, accept it with GIT_EDITOR=true, or {advice}."
         )
     unanswered = re.search(_UNANSWERED, end[-200:], re.IGNORECASE | re.MULTILINE)
-    asked = unanswered and (failed or not end.endswith("\n") or unanswered[0].startswith(("(", ">")))
+    asked = unanswered and (failed or not end.endswith("\n") or unanswered[0].startswith(("(", ">", "[y,")))
     wanted_one = failed and re.search(_NEEDED_TERMINAL, end, re.IGNORECASE | re.MULTILINE)
     if asked or wanted_one or ("<<" not in command and re.search(_NEEDS_INPUT, command[-500:])):
         return f"It had no terminal or stdin, so nothing could answer. Use a non-interactive form, or {advice}."

@@ -297,7 +297,7 @@ class CommandRunner:
             self.check()
 
     def keeps_leftovers(self) -> bool:
-        return bool(self.request.get("task") or self.detached) and not self.stopper.whole_tree
+        return bool(self.request.get("task") or self.detached) and not self.stopper.whole_tree and not self.by_user
 
     def on_sandbox_report(self, sandbox: int) -> None:
         """Its command has exited, and left processes that would die with the sandbox."""
@@ -357,6 +357,8 @@ class CommandRunner:
                         processes.send(-self.pid, signal.SIGCONT)
                 elif child[0] == self.stopper.group:
                     self.code = os.waitstatus_to_exitcode(child[1]) if self.code is None else self.code
+                    if self.terminal and self.terminal.interrupted_by_user and not self.cause:
+                        self.cause, self.by_user = "stopped", True
                     self.cause, self.stopper.group = self.cause or "exit", 0
                     self.schedule("settled", SETTLE_SECONDS)
         except ChildProcessError:

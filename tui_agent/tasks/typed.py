@@ -47,18 +47,21 @@ def is_interrupt(pieces: Iterable[Piece]) -> bool:
     return set("".join(map(_characters, pieces))) == {"\x03"}
 
 
-def lines_after(line: str, pieces: Iterable[Piece]) -> list[str]:
-    """The lines that `pieces` enter after the unfinished `line`, and last the one that is then unfinished."""
+def lines_after(line: str, pieces: Iterable[Piece], continues: bool = True) -> list[str]:
+    """The lines that `pieces` enter after the unfinished `line`, and last the one that is then unfinished.
+
+    A line that ends in a backslash `continues`, as in a shell.
+    """
     lines = [line]
     for part in re.findall(r"[^\x00-\x1f\x7f]+|\r\n|.", "".join(map(_characters, pieces)), re.DOTALL):
         line = lines[-1]
         if part[0] in "\r\n":
-            lines[-1:] = [f"{line}\n"] if line.endswith("\\") else [line, ""]
+            lines[-1:] = [f"{line}\n"] if continues and line.endswith("\\") else [line, ""]
         elif part == "\x03":
             lines[-1] = ""
         elif part in ("\x7f", "\x08", "\x15") and UNCLEAR not in line and "\n" not in line:
             lines[-1] = "" if part == "\x15" else line[:-1]
-        elif part != "\x04" or line:
+        elif line or part not in ("\x04", "\x0c", "\x1a"):  # Ctrl-D, Ctrl-L and Ctrl-Z put nothing in an empty line
             lines[-1] += UNCLEAR if part[0] < " " or part == "\x7f" else part
     if len(lines[-1]) > MAX_LINE_CHARACTERS:
         lines[-1] = UNCLEAR + lines[-1][-MAX_LINE_CHARACTERS:]

@@ -24,7 +24,6 @@ MAX_SECONDS = 10
 _WORD = r"[\w.:+-]+"
 _CALL = rf"(?:^|[;&|(){{}}`!\n]|\b(?:if|then|else|elif|while|until|do|time|eval)\b)\s*(?:\w+=\S*\s+)*(?=({_WORD}))"
 _LOOKUP = rf"\b(?:type|command -[vV]|declare -F)(?: -\w+)* ({_WORD})"
-_PLAIN_VALUE = r"/.*|[A-Za-z._ -]{0,20}|\d{1,4}|https?://[\w.:-]+[A-Za-z/._-]*"
 _KEY = r"://[^/\s]*:[^/\s]*@|(?=[A-Za-z]*\d)[A-Za-z0-9]{20}"  # a password in an address, or a long random word
 _KINDS = ("function", "alias", "variable", "export", "option")
 _START, _END = "\0definitions\0", "end\0"
@@ -76,7 +75,7 @@ class _Definitions(NamedTuple):
     functions: Mapping[str, str] = {}
     aliases: Mapping[str, str] = {}
     variables: Mapping[str, str] = {}  # by name, the command that sets it
-    settings: tuple[str, ...] = ()  # exported variables, which the programs that a function runs may need
+    settings: tuple[str, ...] = ()  # exported paths, which the programs that a function runs may need
     options: tuple[str, ...] = ()
 
 
@@ -172,7 +171,7 @@ class UserShell:
             for name, text in listed["variable"].items()
             if name not in self._env and _may_be_shared(name, text) and not self._is_secret(text)
         }
-        settings = tuple(name for name, value in listed["export"].items() if re.fullmatch(_PLAIN_VALUE, value))
+        settings = tuple(name for name, value in listed["export"].items() if value[:1] == "/" and os.path.exists(value))
         return _Definitions(functions, aliases, variables, settings, tuple(listed["option"]))
 
 

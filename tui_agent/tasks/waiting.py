@@ -14,7 +14,7 @@ from tui_agent.tasks.client import SupervisedCommand, TerminalState
 from tui_agent.tasks.entry import TaskEntry
 from tui_agent.tasks.typed import Piece
 
-Cause = Literal["ended", "matched", "input", "password", "quiet", "time"]  # of the end of a wait
+Cause = Literal["ended", "matched", "input", "password", "quiet", "drawing", "time"]  # of the end of a wait
 
 _REFUSALS = {
     "password": "It asks for a password, which the user types, and you never see. Wait for that with `wait` alone.",
@@ -36,7 +36,7 @@ async def type_into(entry: TaskEntry, pieces: Sequence[Piece], judged: TerminalS
     command: SupervisedCommand | None = entry.command
     if not command or entry.ending:
         raise UserError("Nothing was typed: the task has ended. task_output gives the rest of its output.")
-    if command.terminal.is_shell and not judged.is_shell:
+    if command.terminal.is_shell and not judged.has_shell:
         raise UserError(f"Nothing was typed. {_REFUSALS['changed']}")
     message = {"id": input_id, "pieces": list(pieces), "line": judged.line, "attended": attended}
     command.send_order(wire.TYPE + wire.pack(message))
@@ -44,7 +44,8 @@ async def type_into(entry: TaskEntry, pieces: Sequence[Piece], judged: TerminalS
     if (refusal := command.terminal.refusal if command.terminal.input_id == input_id else "") == "held":
         await type_into(entry, pieces, judged, attended)
     elif refusal:
-        raise UserError(f"Nothing was typed. {_REFUSALS[refusal]}")
+        left = f" The line holds {line[-200:]!r}; Ctrl-C drops it." if (line := command.terminal.line) else ""
+        raise UserError(f"Nothing was typed. {_REFUSALS[refusal]}{left}")
 
 
 async def _pause(entry: TaskEntry, is_fresh: bool, has_pattern: bool, attended: bool) -> Cause:
@@ -55,11 +56,14 @@ async def _pause(entry: TaskEntry, is_fresh: bool, has_pattern: bool, attended: 
     def is_news(state: TerminalState) -> bool:
         if state.held or (state.waiting == "password" and users_turn):
             return False
-        pauses = (state.waiting and (state.is_certain or not has_pattern)) or (state.quiet and not has_pattern)
+        at_rest = state.waiting or state.quiet or state.has_drawn
+        pauses = state.waiting and (state.is_certain or state.quiet) if has_pattern else at_rest
         return bool(pauses) and (is_fresh or entry.log.size() > start or entry.log.screen() != screen)
 
     await _until(entry, is_news if entry.record.tty else lambda _: False)
-    return "ended" if entry.ending or not entry.command else entry.command.terminal.waiting or "quiet"
+    if entry.ending or not entry.command:
+        return "ended"
+    return entry.command.terminal.waiting or ("quiet" if entry.command.terminal.quiet else "drawing")
 
 
 async def wait_for_news(

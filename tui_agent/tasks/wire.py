@@ -28,6 +28,7 @@ ATTACH = b"a"  # this connection is an app that manages the task
 RECORD = "task.json"  # what was asked for
 MARKER = "exit.json"  # which process it is, then how it ended
 POSITION = "read.json"  # how far the model has read the output
+MATCHED = "matched.json"  # how far it has heard of the lines that it watches for
 SOCKET = "control"  # takes connections exactly as long as the command is supervised
 LOG = "output.log"
 RING = "output.tail"  # the latest output, once the log is full

@@ -62,7 +62,7 @@ TASK_OUTPUT = ToolSpec(
     verbs=Verbs("Check", "Waiting for", "Checked"),
 )
 TASK_INPUT = ToolSpec(
-    "task_input", kind="input", subject="task_id", verbs=Verbs("Type into", "Typing into", "Typed into")
+    "task_input", kind="input", subject="task_id", verbs=Verbs("Type into", "Waiting for", "Typed into")
 )
 TASK_STOP = ToolSpec(
     "task_stop",

@@ -58,10 +58,12 @@ class TaskInput(Tool):
         before = f"# after: {terminal.line[-2000:]}" if terminal.line and not terminal.is_alternate else ""
         typing = Input(
             lines=tuple(line for line in lines if line.strip()),
+            own_lines=tuple(line for line in typed.lines_after("", pieces) if line.strip()),
             shown="\n".join(filter(None, (before, text.removesuffix("\n"), keys))),
             task_name=name_of(task),
             confined=task.confined,
             to_shell=terminal.is_shell and not terminal.is_alternate,
+            has_shell=terminal.has_shell,
             is_unclear=any(typed.UNCLEAR in line for line in lines),
         )
         return Action(self.name, "input", task_id, folder=terminal.folder or task.folder, input=typing)
@@ -69,17 +71,18 @@ class TaskInput(Tool):
     async def run(self, call: Call) -> ToolResult:
         arguments, pieces = call.arguments, _pieces(call.arguments)
         seconds = arguments.get("wait", DEFAULT_WAIT if pieces or arguments.get("until") else 0)
-        return await self._waiter.report(call, arguments["task_id"], seconds, pieces=pieces)
+        result = await self._waiter.report(call, arguments["task_id"], seconds, pieces=pieces)
+        text = arguments.get("text", "").rstrip()
+        if "\t" in text and "\n" not in text and call.notes["terminal"].is_shell:
+            return result._replace(text=f"{result.text}\n[A shell takes a tab as the key that completes a word.]")
+        return result
 
 
 def _pieces(arguments: Json) -> list[typed.Piece]:
     text, names = clean(arguments.get("text", "")), arguments.get("keys", ())
     if len(text) > MAX_CHARACTERS or len(names) > MAX_KEYS:
         raise ToolError(f"One call types at most {MAX_CHARACTERS:,} characters and {MAX_KEYS} keys. Send less.")
-    # Many programs take text with an Enter in the same read for a paste.
-    pieces: list[typed.Piece] = [
-        ("text", part, 0) for part in (text.rstrip("\r\n"), text[len(text.rstrip("\r\n")) :]) if part
-    ]
+    pieces: list[typed.Piece] = [("text", text, 0)] if text else []
     for name in names:
         if not (piece := typed.key(name)):
             known = f"{typed.KEY_NAMES}, F1 to F12 and single characters, also after Ctrl-, Alt- or Shift-"

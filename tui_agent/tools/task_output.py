@@ -23,7 +23,12 @@ MAX_WAIT = 3600
 MAX_PATTERN_CHARACTERS = 1000
 ID_ALIASES = dict.fromkeys(("shell_id", "bash_id", "id"), "task_id")
 
-_PAUSES = {"input": "waiting for input", "password": "waiting for a password", "quiet": "gone quiet"}
+_PAUSES = {
+    "input": "waiting for input",
+    "password": "waiting for a password",
+    "quiet": "gone quiet",
+    "drawing": "it keeps drawing",
+}
 _FOR_THE_USER = "The user is asked to type it. To wait for that, call task_input with `wait` and no text."
 
 
@@ -71,6 +76,7 @@ class TaskWaiter:
         with for_the_model():
             cause = None if work.cancelled() else work.result()
         task = entry.describe()
+        entry.awaits_prompt = task.tty and task.waiting != "input" and cause != "matched"
         heading = f"[Task {task.id}: {state_of(task)}{_why(task, cause, seconds, bool(until))}]"
         heading += f"\n{_FOR_THE_USER}" if task.waiting == "password" and self._attended else ""
         output = await self.registry.unread(task_id)

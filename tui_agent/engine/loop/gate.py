@@ -184,8 +184,10 @@ class Gate:
         """Raises Denied unless the call may run. True if the user has just said so on its card."""
         name = action.own_name or call.name
         hooks = await self._run_pre_hooks(name, call.arguments, call)
-        if (typed := action.input) and typed.to_shell and typed.lines:  # a hook that guards commands sees these too
+        if (typed := action.input) and typed.has_shell and typed.lines:  # a hook that guards commands sees these too
             as_command = await self._run_pre_hooks("bash", {"command": "\n".join(typed.lines)}, call)
+            if typed.to_shell and typed.is_unclear and self.hooks.wanted("PreToolUse", "bash"):
+                as_command = as_command._replace(permission="ask", message="it cannot see what the shell completes")
             hooks = as_command if as_command.permission == "ask" else hooks
         call.notes["hook_context"] = hooks.context
         # The call runs as it is judged, even if the sandbox is switched while it waits.

@@ -51,9 +51,8 @@ EMPTY = Stall(
 )
 CALL_AS_TEXT = Stall(
     "The model wrote a tool call as text",
-    "[Nothing ran: you wrote a tool call as plain text. If it was only an example, answer without it. Else make it "
-    "now as a real tool call, with no code fence: where calls are tagged, begin your reply with <tool_call> and end "
-    "it with </tool_call>.]",
+    "[Nothing ran: a tool call that is written as text is not run.] If it was only an example, say so. Else use "
+    "{tool} now. Answer with only the call, in <tool_call> XML tags.",  # a small model needs it this direct
     2,
     "It did not run. Check that the server parses this model's tool calls.",
 )
@@ -75,7 +74,8 @@ def stall_in(message: Json, tools: Mapping[str, Tool]) -> Stall | None:
     forms = re.finditer(_CALL_AS_TEXT, text, re.DOTALL | re.MULTILINE)
     calls = [found for found in forms if not found.lastindex or find_tool(found[found.lastindex], tools)]
     if calls and len(re.split(r"\}|</\w+>", text[calls[-1].end() :])[-1]) <= _LONGEST_AFTERWORD:
-        return CALL_AS_TEXT
+        tool = f"the {calls[-1][calls[-1].lastindex]} tool" if calls[-1].lastindex else "the tool"
+        return CALL_AS_TEXT._replace(reminder=CALL_AS_TEXT.reminder.format(tool=tool))
     return None
 
 
@@ -84,14 +84,14 @@ class Progress:
 
     def __init__(self, emit: ev.Emit) -> None:
         self._emit = emit
-        self._stalls: Counter[Stall] = Counter()
+        self._stalls: Counter[str] = Counter()
         self._failures: Counter[bytes] = Counter()
         self._latest: deque[int] = deque(maxlen=_LATEST_CALLS)
 
     def stalled(self, stall: Stall) -> None:
-        self._stalls[stall] += 1
-        if self._stalls[stall] > stall.tries:
-            raise StopTurn("limit", f"{stall.what} {self._stalls[stall]} times. {stall.advice}")
+        self._stalls[stall.what] += 1
+        if self._stalls[stall.what] > stall.tries:
+            raise StopTurn("limit", f"{stall.what} {self._stalls[stall.what]} times. {stall.advice}")
         self._emit(ev.Notice(f"{stall.what}, so it is told to go on."))
         self._emit(ev.Note(stall.reminder))
 

@@ -153,7 +153,7 @@ class Session:
         for task in self.tasks.background():
             if task.id in carried:
                 self.emit(
-                    ev.Note(f"[From before this conversation: {prompts.running_task(task)}]", f"carried:{task.id}")
+                    ev.Note(prompts.carried_task(task), f"{'task' if task.left_running else 'carried'}:{task.id}")
                 )
             if self._task_reports.has_ended(task):
                 task_endings.announce(task, self.state, self.emit)

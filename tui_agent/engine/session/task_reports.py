@@ -11,7 +11,9 @@ from tui_agent.engine import prompts
 from tui_agent.engine.ports import Secrets, Tasks
 from tui_agent.engine.state import SessionState
 from tui_agent.protocol.values import TaskInfo
-from tui_agent.system.text import clean
+from tui_agent.system.text import clean, plain
+
+_UNREAD_CHARACTERS = 20_000
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -24,9 +26,15 @@ class TaskReports:
         return [task for task in self.tasks.background() if task.is_alive]
 
     def with_news(self) -> list[TaskInfo]:
-        return [
-            task for task in self.tasks.background() if self.has_ended(task) or self.tasks.has_matching_lines(task.id)
-        ]
+        return list(filter(self.news_of, self.tasks.background()))
+
+    def news_of(self, task: TaskInfo) -> str:
+        """In a few words; empty if there is none."""
+        if self.has_ended(task):
+            return task.status
+        if self.tasks.has_question(task.id):
+            return "waits for input"
+        return "printed a line that it watches for" if self.tasks.has_matching_lines(task.id) else ""
 
     def has_ended(self, task: TaskInfo) -> bool:
         """And the model has not heard."""
@@ -39,9 +47,13 @@ class TaskReports:
                 continue
             if lines := await self.tasks.take_matching_lines(task.id):
                 emit(ev.Note(clean(prompts.matching_lines(task, await self._masked(lines)))))
+            output = await self._masked(self.tasks.unread_tail(task.id, _UNREAD_CHARACTERS))  # before it is cut
             if self.has_ended(task):
-                output = self.tasks.unread_tail(task.id, 10 * prompts.SUMMARY_CHARACTERS)  # masked before it is cut
-                emit(ev.Note(clean(prompts.task_notification(task, await self._masked(output))), f"task:{task.id}"))
+                errors = plain(self.tasks.error_lines(task.id)) if task.status == "failed" else ""
+                emit(ev.Note(clean(prompts.task_notification(task, output, errors)), f"task:{task.id}"))
+            elif self.tasks.has_question(task.id):
+                self.tasks.note_question_told(task.id)
+                emit(ev.Note(clean(prompts.task_question(task, output))))
 
     async def _masked(self, output: str) -> str:
         if self.state.mode == "bypassPermissions":

@@ -42,11 +42,7 @@ class WakeUps:
                     ev.Notice(f"Tasks woke the model {MAX_IN_A_ROW} times in a row. The rest waits for your message.")
                 )
                 return ""
-        news = [
-            f"{task.id} ({one_line(name_of(task), 40)}) "
-            + (task.status if self.reports.has_ended(task) else "printed a line that it watches for")
-            for task in due[:3]
-        ]
+        news = [f"{task.id} ({one_line(name_of(task), 40)}) {self.reports.news_of(task)}" for task in due[:3]]
         return f"Waking the model: {'; '.join(news)}{f'; and {len(due) - 3} more' if due[3:] else ''}."
 
     def pass_over_news(self) -> None:

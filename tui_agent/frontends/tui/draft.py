@@ -20,6 +20,8 @@ class Draft:
         self.prompt = PromptInput(self._save)
         self.typed_for: Card | None = None  # the card that it was begun for
         self.mid_sentence = False  # the latest key went into it
+        self.held_back = ""  # a word that was not sent, since it may be a password
+        self._suspect = ""  # it stays so when the prompt is gone
         self._client = client
         self._ui = ui
 
@@ -30,7 +32,15 @@ class Draft:
     def may_be_password(self, text: str) -> bool:
         """A task asks for one, and this may have been typed for it in the wrong place."""
         is_one_word = len(text.split()) == 1 and not text.startswith(("/", "!"))
-        return is_one_word and any(task.waiting == "password" for task in self._client.status.tasks)
+        if is_one_word and any(task.waiting == "password" for task in self._client.status.tasks):
+            self._suspect = text
+        return is_one_word and text == self._suspect
+
+    def drop_password(self) -> None:
+        """The user has gone to type it in the right place."""
+        if self.held_back and self.held_back == self.prompt.text:
+            self.prompt.take()
+        self.held_back = ""
 
     def give_back(self, text: str, at_end: bool = False) -> None:
         """Puts text in the input, beside whatever is being typed."""

@@ -53,7 +53,6 @@ class Keyboard:
         self._completer = completer
         self._submit = submit
         self._latest_key = ("", 0.0)
-        self._warned = ""  # the draft that was held back once
         self._overtaken: list[str] | None = None  # lines that a Ctrl-C still in the queue has kept from being sent
 
     def pending_answer(self) -> Answer | None:
@@ -197,8 +196,12 @@ class Keyboard:
         if prompt.before_cursor.endswith("\\"):
             prompt.action_delete_left()
             prompt.type("\n")
-        elif self._draft.may_be_password(prompt.text) and not self.pending_answer() and self._warned != prompt.text:
-            self._warned = prompt.text
+        elif (
+            self._draft.may_be_password(prompt.text)
+            and not self.pending_answer()
+            and self._draft.held_back != prompt.text
+        ):
+            self._draft.held_back = prompt.text
             self._ui.flash("Not sent: the model would see this. If it is no password, press Enter again.")
             self._ui.draw()
         elif prompt.text.strip():

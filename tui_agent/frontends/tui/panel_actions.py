@@ -70,10 +70,12 @@ class PanelActions:
 
         self.ui.spawn(connect())
         try:
-            await self.views.show(view)
+            wants_log = await self.views.show(view)
         finally:
             view.disconnect()
         self._mark_seen(task_id)
+        if wants_log and (panel := self.find(task_id)):
+            await self._read_log(panel)
 
     def _mark_seen(self, task_id: str) -> None:
         if (panel := self.find(task_id)) and panel.kind != "job" and panel.status != "running":
@@ -100,6 +102,7 @@ class PanelActions:
                 facts = "".join(f" · {fact}" for fact in (now.facts, now.alert) if fact)
                 pager.facts = [Segment(" "), title(now)[-1], Segment(facts, palette.muted)]
                 pager.choices = {"s": "stop"} if now.is_alive else {} if now.kind == "job" else {"r": "rerun"}
+                pager.choices = {"t": "terminal", **pager.choices} if now.kind == "terminal" else pager.choices
                 self.ui.draw()
                 if not now.is_alive:
                     return

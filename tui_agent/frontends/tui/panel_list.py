@@ -151,6 +151,8 @@ class PanelList:
             tail=tail,
             is_alive=task.is_alive,
             alert=_ALERTS[task.waiting],
+            is_urgent=task.waiting == "password",
+            full_screen=task.full_screen,
             address=address,
             is_reachable=not task.confined,
         )

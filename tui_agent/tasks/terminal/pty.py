@@ -11,6 +11,7 @@ import termios
 from contextlib import suppress
 from typing import Any
 
+from tui_agent.tasks import processes
 from tui_agent.tasks.terminal.readers import Reader, foreground_reader
 
 MAX_UNSENT_BYTES = 16_000_000
@@ -28,6 +29,7 @@ class Pty:
         modes[0] |= _IUTF8
         termios.tcsetattr(self._slave, termios.TCSANOW, modes)
         fcntl.ioctl(self._slave, termios.TIOCSCTTY, 0)
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # it changes the terminal from the background
 
     def spawn(self, request: dict[str, Any], more: dict[int, int]) -> int:
         """`more` are further descriptors for it, by their number there."""
@@ -36,7 +38,6 @@ class Pty:
             return pid
         try:
             signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGTTOU, signal.SIG_IGN)
             os.setpgid(0, 0)
             os.tcsetpgrp(self._slave, os.getpid())
             for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
@@ -64,6 +65,16 @@ class Pty:
     def flush(self) -> None:
         with suppress(OSError):
             del self.unsent[: os.write(self.master, self.unsent)]
+
+    def make_way_for_interrupt(self) -> None:
+        """The terminal drops unread input at Ctrl-C, but only once that key has got past it."""
+        if termios.tcgetattr(self.master)[3] & termios.ISIG:
+            self.unsent.clear()
+            termios.tcflush(self._slave, termios.TCIFLUSH)
+
+    def resume(self) -> None:
+        if (group := os.tcgetpgrp(self.master)) > 1 and processes.session_of(group) == os.getpid():
+            processes.send(-group, signal.SIGCONT)
 
     def resize(self, columns: int, rows: int) -> None:
         fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))

@@ -27,6 +27,7 @@ class Reader(NamedTuple):
     activity: Activity
     program: str = ""
     folder: str = ""
+    pid: int = 0
 
 
 def foreground_reader(group: int, device: int) -> Reader:
@@ -42,7 +43,7 @@ def foreground_reader(group: int, device: int) -> Reader:
                 program, folder = (os.readlink(f"/proc/{pid}/{name}") for name in ("exe", "cwd"))
             except OSError:
                 break
-            return Reader(activity, os.path.basename(program), folder)
+            return Reader(activity, os.path.basename(program), folder, pid)
     return Reader("unknown" if "unknown" in found else "works")
 
 

@@ -91,7 +91,8 @@ class Screen:
     def prompt(self) -> str:
         """What stands before the cursor."""
         (x, y), page = self.cursor, self._board.blitter.main_page
-        rows = [page.line(y - 1).cells] if y and page.line(y - 1).wrapped else []
+        first = next((row for row in range(y, 0, -1) if not page.line(row - 1).wrapped), 0)
+        rows = [page.line(row).cells for row in range(first, y)]
         return "".join(character for row in (*rows, page.line(y).cells[:x]) for _, character in row)
 
     def rows(self) -> list[str]:

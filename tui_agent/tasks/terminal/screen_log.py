@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 from tui_agent.system.text import plain
@@ -10,13 +11,12 @@ from tui_agent.tasks import wire
 from tui_agent.tasks.log_writer import LogWriter, create
 from tui_agent.tasks.terminal.screen import Screen
 
-SHORTEST_PASSWORD = 4  # a shorter one would be found in any text, which would give it away
 _MASK = "[hidden]"
 
 
 class ScreenLog:
-    def __init__(self, screen: Screen, log: LogWriter, folder: int | None) -> None:
-        self.passwords: set[str] = set()
+    def __init__(self, screen: Screen, log: LogWriter, folder: int | None, secrets: Callable[[], list[str]]) -> None:
+        self._secrets = secrets
         self._screen, self._log, self._folder = screen, log, folder
         self._logged = [""]  # the screen's lines as the log has them; the last is still open
         self._saved = ""  # in the screen's file
@@ -52,7 +52,7 @@ class ScreenLog:
 
     def _log_lines(self) -> None:
         scrolled, old = self._screen.take_scrolled(), self._logged
-        new = [self._masked(line) for line in (*scrolled, *self._screen.lines())]
+        new = self._masked([*scrolled, *self._screen.lines()])
         last = len(old) - 1
         changed = [line for line, before in zip(new, old[:-1], strict=False) if line.rstrip() != before.rstrip()]
         if changed:
@@ -69,13 +69,12 @@ class ScreenLog:
 
     def _whole_screen(self) -> str:
         rows = self._screen.rows() if self._screen.is_alternate else self._screen.lines()
-        return "\n".join(map(self._masked, rows)).rstrip() + "\n"
+        return "\n".join(self._masked(rows)).rstrip() + "\n"
 
-    def _masked(self, line: str) -> str:
-        for password in sorted(self.passwords, key=len, reverse=True):
-            if len(password) >= SHORTEST_PASSWORD and password in (text := plain(line)):
-                line = text.replace(password, _MASK)
-        return line
+    def _masked(self, lines: list[str]) -> list[str]:
+        for secret in self._secrets():
+            lines = [text.replace(secret, _MASK) if secret in (text := plain(line)) else line for line in lines]
+        return lines
 
     def _write(self, text: str) -> None:
         if text:

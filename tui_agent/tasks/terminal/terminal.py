@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 import re
 import time
-from collections import deque
 from typing import Any
 
 from tui_agent.system.text import plain
 from tui_agent.tasks import typed, wire
 from tui_agent.tasks.clients import Client
 from tui_agent.tasks.log_writer import LogWriter
+from tui_agent.tasks.terminal.input_line import InputLine
 from tui_agent.tasks.terminal.pty import Pty
 from tui_agent.tasks.terminal.readers import Reader
 from tui_agent.tasks.terminal.screen import Screen
 from tui_agent.tasks.terminal.screen_log import ScreenLog
+from tui_agent.tasks.terminal.typist import KEY_SECONDS, Typist
 
 USUAL_SIZE = (120, 40)
 SMALLEST_KEPT_SIZE = (80, 16)  # once its viewer has left
@@ -23,13 +24,13 @@ LARGEST_SIZE = (1000, 500)
 FRAME_SECONDS = 0.02
 LOG_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 1.0  # between two looks at the program
-KEY_SECONDS, ESCAPE_SECONDS = 0.01, 0.15  # after the model's keys; or a program takes them for a paste, or for Alt
+DRAWN_SECONDS = 2.0  # from the latest input, for a full-screen program that never rests
+RESUME_SECONDS = 0.3  # from Ctrl-Z, in case no shell is there to bring the program back
 # Seconds of silence after which a program counts as waiting, or else as quiet.
 WAITING_AFTER = {"reads": 0.04, "listens": 0.3}
 QUIET_IF_UNKNOWN, QUIET_AFTER_OUTPUT, QUIET_WITHOUT_OUTPUT = 1.5, 4.0, 10.0
 
-_WIPES = re.compile(rb"(\x1b\[2J|\x1b\[H\x1b\[J|\x1bc)|\x1b\[\?(?:1049|1047|47)h")
-_ASKS_FOR_PASSWORD = re.compile(r"(?i)(?:pass(?:word|phrase|code)|\b(?:pin|secret|token|api.key)\b).{0,160}[:›] *$")
+_WIPES = re.compile(rb"(\x1b\[2J|\x1b\[[01;]*[Hf]\x1b\[0?J|\x1bc)|\x1b\[\?(?:1049|1047|47)h")
 
 
 class Terminal:
@@ -37,21 +38,23 @@ class Terminal:
         self.pty = Pty()
         self.pty.resize(*USUAL_SIZE)
         self.waiting = ""  # for "input", or for a "password"
+        self.interrupted_by_user = False  # that was the latest input
         self.due = 0.0  # when `tick` is next needed
         self._screen = Screen(*USUAL_SIZE, self.pty.send)
-        self._log = ScreenLog(self._screen, log, folder)
+        self._line = InputLine(self.pty, self._screen)
+        self._log = ScreenLog(self._screen, log, folder, lambda: self._line.secrets)
         self._viewers: dict[Client, object] = {}  # each with the frame that it has
         self._told: dict[Client, object] = {}  # likewise for apps and the state
-        self._pieces: deque[typed.Piece] = deque()  # of the model's input, still to be typed
-        self._next_piece = 0.0
-        self._line = ""  # typed since the last Enter
-        self._line_is_password = False
+        self._sizes: dict[Client, tuple[int, int]] = {}  # of the viewers; the latest holds
+        self._typist = Typist(self.pty, self._screen)
+        self._resume_at = math.inf
+        self._programs: list[str] = []  # that have been seen to read
         self._receipt = ("", "")  # the id of the model's latest input, and why it was refused
         self._reader = Reader("unknown")
         self._quiet = False
         self._echoed_lines = 0  # still to come, before output counts as the program's own
         self._has_answered = False
-        self._active = self._logged = time.monotonic()
+        self._active = self._logged = self._typed_at = time.monotonic()
 
     def read(self) -> bool:
         if not (output := self.pty.read()):
@@ -59,8 +62,7 @@ class Terminal:
         start = 0
         for wipe in _WIPES.finditer(output):  # what is wiped must be in the log first
             self._screen.feed(output[start : (start := wipe.start())])
-            if not self._types_password:
-                self._log.start_again() if wipe[1] else self._log.update()
+            self._log.start_again() if wipe[1] else self._log.update()
         self._screen.feed(output[start:])
         if not self._has_answered:
             *echoed, rest = output.split(b"\n", self._echoed_lines)
@@ -72,15 +74,19 @@ class Terminal:
     def on_order(self, client: Client, order: bytes, message: dict[str, Any]) -> None:
         if order == wire.VIEW:
             self._viewers[client] = None
-            self._resize(message["columns"], message["rows"])
+            self._sizes[client] = message["columns"], message["rows"]
+            self._resize(*self._sizes[client])
         elif order == wire.TYPE and client in self._viewers:
             for piece in message["pieces"]:
                 self._type(piece, by_user=True)
         elif order == wire.TYPE:
             self._receipt = message["id"], self._reason_to_refuse(message)
             if not self._receipt[1]:
-                self._pieces += message["pieces"]
+                if typed.is_interrupt(message["pieces"]):
+                    self._typist.pieces.clear()
+                self._typist.add(message["pieces"])
                 self._log.note_input()
+                self._typed_at = time.monotonic()
                 self._echoed_lines = len(typed.lines_after("", message["pieces"])) - 1
                 self._has_answered = False
         self._stir()
@@ -89,45 +95,44 @@ class Terminal:
     def on_leaving(self, client: Client) -> None:
         self._told.pop(client, None)
         if client in self._viewers:
-            del self._viewers[client]
-            if not self._viewers and any(map(int.__lt__, self._screen.size, SMALLEST_KEPT_SIZE)):
+            del self._viewers[client], self._sizes[client]
+            if self._sizes:
+                self._resize(*list(self._sizes.values())[-1])
+            elif any(map(int.__lt__, self._screen.size, SMALLEST_KEPT_SIZE)):
                 self._resize(*USUAL_SIZE)
             self.due = 0
 
     def tick(self, apps: list[Client]) -> None:
         now = time.monotonic()
-        if self._pieces and now >= self._next_piece:
-            self._type(piece := self._pieces.popleft(), by_user=False)
-            self._next_piece = now + (ESCAPE_SECONDS if piece[1] in ("escape", "\x1b") else KEY_SECONDS)
+        if piece := self._typist.next_piece(now):
+            self._type(piece, by_user=False)
+        if now >= self._resume_at:
+            self._resume_at = math.inf
+            self.pty.resume()
         silence = now - self._active
-        if silence >= FRAME_SECONDS and not self._pieces:
+        if silence >= FRAME_SECONDS and not self._typist.pieces:
             self._observe(silence)
-        if self._logged <= self._active and (silence >= FRAME_SECONDS or now - self._logged >= LOG_SECONDS):
+        is_due = silence >= FRAME_SECONDS or now - self._logged >= LOG_SECONDS
+        if self._logged <= self._active and is_due and not (self._viewers and self._line.holds_log):
             self._logged = now
-            if not self._types_password:  # an echo of half of it could not be masked
-                self._log.update()
+            self._log.update()
         self._send_frames()
         _send_if_new(self._told, apps, "terminal", self._state())
-        pause = KEY_SECONDS if self._pieces else min(LONGEST_PAUSE_SECONDS, max(FRAME_SECONDS, silence / 4))
+        pause = KEY_SECONDS if self._typist.pieces else min(LONGEST_PAUSE_SECONDS, max(FRAME_SECONDS, silence / 4))
         self.due = now + pause
 
     def close(self) -> None:
         deadline = time.monotonic() + 1  # a daemon may go on writing
         while self.read() and time.monotonic() < deadline:
             pass
-        self._log.passwords.add(self._line if self._line_is_password else "")
         self._log.close()
         self.waiting, self.due = "", math.inf
         self._send_frames()
 
-    @property
-    def _types_password(self) -> bool:
-        return self._line_is_password and bool(self._line)
-
     def _stir(self) -> None:
         self._active = time.monotonic()
         self._quiet = False
-        self.waiting = "password" if self._types_password else ""
+        self.waiting = "password" if self.waiting == "password" and self._line.holds_log else ""
         self.due = min(self.due, self._active + FRAME_SECONDS)
 
     def _resize(self, columns: int, rows: int) -> None:
@@ -136,13 +141,9 @@ class Terminal:
             self._screen.resize(*size)
             self.pty.resize(*size)
 
-    def _wants_password(self) -> bool:
-        """The words of the prompt count too, since ssh or sudo may stand between us and the program that asks."""
-        if self.pty.hides_a_line:
-            return True
-        if self._line or self._screen.is_alternate:
-            return self._types_password
-        return bool(_ASKS_FOR_PASSWORD.search(self._screen.prompt))
+    def _unfinished_line(self) -> str:
+        """Once all of the model's input is typed."""
+        return typed.lines_after(self._line.text, self._typist.pieces)[-1]
 
     def _reason_to_refuse(self, message: dict[str, Any]) -> str:
         """The app has checked the input against a state that may be over."""
@@ -150,20 +151,21 @@ class Terminal:
             return "held"
         if typed.is_interrupt(message["pieces"]):
             return ""
-        if message["attended"] and self._wants_password():
+        if message["attended"] and self._line.wants_password():
             return "password"
-        if self._pieces or message["line"] != self._state()["line"]:
+        if message["line"] != self._unfinished_line():
             return "changed"
-        longest = max(len(line.encode()) for line in typed.lines_after(self._line, message["pieces"]))
+        longest = max(len(line.encode()) for line in typed.lines_after(self._line.text, message["pieces"]))
         return "too long" if longest > wire.LINE_MODE_BYTES and self.pty.has_line_mode else ""
 
     def _type(self, piece: typed.Piece, by_user: bool) -> None:
-        if by_user and not self._types_password and self._wants_password():
-            self._line, self._line_is_password = "", True
-        *entered, self._line = typed.lines_after(self._line, [piece])
-        if self._line_is_password:
-            self._log.passwords.update(part for line in entered for part in (line, *line.split(typed.UNCLEAR)))
-            self._line_is_password = bool(self._line)
+        self._typed_at = time.monotonic()
+        if interrupts := typed.is_interrupt([piece]):
+            self.pty.make_way_for_interrupt()
+        elif piece == ("key", "z", typed.CTRL) or piece[1] == "\x1a":
+            self._resume_at = self._typed_at + RESUME_SECONDS
+        self.interrupted_by_user = interrupts and by_user
+        self._line.add(piece, by_user)
         self._screen.type(piece)
         self._stir()
 
@@ -172,12 +174,15 @@ class Terminal:
         activity, screen = reader.activity, self._screen
         has_prompt = screen.is_alternate or screen.cursor[0] > 0 or not screen.shows_cursor
         waits = silence >= WAITING_AFTER.get(activity, math.inf) and (activity == "reads" or has_prompt)
-        if (waits or activity == "unknown") and self._wants_password():
+        if (waits or activity == "unknown") and self._line.wants_password():
             self.waiting = "password"
         else:
-            self.waiting = "input" if waits else "password" if self._types_password else ""
+            self.waiting = "input" if waits else ""
         patience = QUIET_AFTER_OUTPUT if self._has_answered else QUIET_WITHOUT_OUTPUT
-        self._quiet = silence >= (patience if activity == "works" else QUIET_IF_UNKNOWN)
+        self._quiet = silence >= (QUIET_IF_UNKNOWN if activity == "unknown" else patience)
+        self._line.observe(self.waiting or ("input" if self._quiet and activity == "unknown" else ""), reader.pid)
+        if reader.program and reader.program not in self._programs:
+            self._programs = [*self._programs, reader.program]
         self._reader = reader if reader.program or activity == "unknown" else self._reader._replace(activity=activity)
 
     def _state(self) -> dict[str, object]:
@@ -188,8 +193,10 @@ class Terminal:
             "waiting": self.waiting,
             "is_certain": self._reader.activity == "reads" or self.waiting == "password",
             "quiet": self._quiet,
+            "has_drawn": self._screen.is_alternate and time.monotonic() - self._typed_at > DRAWN_SECONDS,
             "held": bool(self._viewers),
-            "line": "" if self._line_is_password else self._line,
+            "line": self._unfinished_line(),
+            "programs": self._programs,
             "program": self._reader.program,
             "folder": self._reader.folder,
             "is_alternate": self._screen.is_alternate,

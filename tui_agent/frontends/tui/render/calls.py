@@ -32,7 +32,7 @@ _ARGUMENT_LINES = 4
 _RESULT_LINES = 3
 
 _KEPT_COLUMNS = 400  # of each such line; the whole result is fetched when it is opened or searched
-_NOISE = re.compile(r"\s*|[-=_]{20,}")  # lines that are not worth a place in an excerpt
+_NOISE = re.compile(r"\s*|[-=_]{20,}|~")  # lines that are not worth a place in an excerpt
 _SKIPPED = "-\0"
 _MARGIN = "    "
 _MARKS = {
@@ -162,7 +162,9 @@ class CallBlock(Foldable):
             return "Started"
         if self.state == "running":
             return verbs.ongoing
-        happened = self.state == "ok" or (result and self.started is not None and self.call.category != "edit")
+        happened = self.state == "ok" or (
+            result and self.started is not None and self.call.category != "edit" and not self.call.typed
+        )
         return (f"You {verbs.done.lower()}" if self.by_user else verbs.done) if happened else verbs.plain
 
     def _subject(self) -> str:

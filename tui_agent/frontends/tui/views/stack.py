@@ -66,6 +66,8 @@ class ViewStack:
         """A view that opens in the middle of a sentence gets all of it, so that its end cannot pass for a choice."""
         draft = self._draft
         draft.typed_for = None
+        if view.takes_every_key:
+            draft.drop_password()
         if draft.mid_sentence and draft.text and not self._ui.closing and view.adopt(draft.text):
             draft.prompt.take()
             self._on_draft_taken()

@@ -42,6 +42,7 @@ class TaskTerminal(View):
         self._lines: dict[str, Line] = {}  # by their rows
         self._has_asked_for_password = False
         self._body = Canvas("body")
+        self._body.wheeled = self._scroll_back
         self._unsubscribe = client.subscribe(self._on_session_event)
 
     def connect(self, task_id: str) -> None:
@@ -92,12 +93,20 @@ class TaskTerminal(View):
     def press(self, event: events.Key) -> None:
         if self._keymap.action(event.key) == "leave" or (self._has_ended and event.key in ("enter", "ctrl+c")):
             self.close(None)
+        elif event.key == "shift+pageup":
+            self._scroll_back(-1)
         elif self._has_ended:
             super().press(event)
         elif event.is_printable and event.character and not event.key.startswith("alt+"):
             self._send("text", event.character)
         else:
             self._send("key", event.key)
+
+    def _scroll_back(self, direction: int) -> None:
+        if (task := self._info) and task.full_screen:
+            self._send("key", "up" if direction < 0 else "down")
+        elif direction < 0 and task:
+            self.close("log")
 
     def paste(self, text: str) -> None:
         if self._has_ended:

@@ -32,6 +32,8 @@ class Panel(NamedTuple):
     tail: Callable[[], str]  # asked only of panels whose output is in view
     is_alive: bool = False
     alert: str = ""  # what the user should know: "waiting for input"
+    is_urgent: bool = False  # that alert
+    full_screen: bool = False  # its first rows say more than its last
     address: str = ""  # of its server
     is_reachable: bool = True  # that server, from a browser
 
@@ -63,7 +65,7 @@ def _name(panel: Panel, width: int) -> Segment:
 
 def _notes(panel: Panel) -> list[Segment]:
     if panel.alert:
-        return [Segment(panel.alert, palette.warn + palette.bold)]
+        return [Segment(panel.alert, palette.warn + palette.bold if panel.is_urgent else palette.teal)]
     if not panel.is_reachable:
         return [Segment(f"{panel.address} (sandboxed)", palette.muted)] if panel.address else []
     return [Segment(panel.address, palette.accent + links.to_address(panel.address))] if panel.address else []
@@ -72,7 +74,7 @@ def _notes(panel: Panel) -> list[Segment]:
 def _tails(panels: Sequence[Panel], rows: int, width: int, margin: str = "") -> list[list[Line]]:
     """The last lines of each. They take turns at the rows, the failed and the running first."""
     texts = [panel.tail().rstrip() if rows > 0 else "" for panel in panels]
-    written = [[row for row in text.split("\n")[-2 * rows :] if plain(row).strip()] for text in texts]
+    written = [[row for row in text.split("\n")[-200:] if plain(row).strip(" ~")] for text in texts]
     wanted = [
         min(len(lines), rows if panel.is_alive else _MOST_ROWS.get(panel.status, rows))
         for panel, lines in zip(panels, written, strict=True)
@@ -82,15 +84,22 @@ def _tails(panels: Sequence[Panel], rows: int, width: int, margin: str = "") -> 
     given = [place for _, _, place in turns[: max(0, rows)]]
     return [
         [
-            Line(truncate([Segment(margin), *in_colour(row[: 40 * width], palette.muted)], width))
-            for row in lines[len(lines) - given.count(place) :]
+            _row(row, width, margin)
+            for row in (lines if panels[place].full_screen else lines[len(lines) - given.count(place) :])[
+                : given.count(place)
+            ]
         ]
         for place, lines in enumerate(written)
     ]
 
 
+def _row(text: str, width: int, margin: str) -> Line:
+    line = Line([Segment(margin), *in_colour(text[: 40 * width], palette.muted)])
+    return Line(line.padded(width) if cell_len(line.text.rstrip()) <= width else truncate(line.segments, width))
+
+
 def _window(panels: Sequence[Panel], rows: int, selected: str | None) -> list[Panel]:
-    """As many as have room: those around the selected one, else the waiting, the running and the latest."""
+    """As many as have room: those around the selected one, else the failed, the running and the latest."""
     if len(panels) <= rows:
         return list(panels)
     room = max(1, rows - 1)
@@ -98,8 +107,8 @@ def _window(panels: Sequence[Panel], rows: int, selected: str | None) -> list[Pa
     if place is not None:
         start = max(0, min(place - room // 2, len(panels) - room))
         return list(panels[start : start + room])
-    ranked = sorted(range(len(panels)), key=lambda place: (bool(panels[place].alert), panels[place].is_alive, place))
-    return [panels[place] for place in sorted(ranked[-room:])]
+    ranked = sorted(panels, key=lambda panel: (panel.is_urgent, panel.status == "failed", panel.is_alive))
+    return [panel for panel in panels if panel in ranked[-room:]]
 
 
 def _owned(lines: Iterable[Line], panel: Panel) -> list[Line]:
