@@ -19,6 +19,7 @@ FIX = {"path": "cart.py", "old_text": "subtotal - discount", "new_text": "subtot
 def steady(screen):
     """Without times, the temporary path, and the offer of a sandbox, which depends on the machine."""
     screen = re.sub(r"\[s\] (?:use the )?sandbox(?: from now on)?", lambda found: " " * len(found[0]), screen)
+    screen = re.sub(r"\d% context", "0% context", screen)  # the temporary path is part of it
     screen = re.sub(r"(?m)  \d+s$", "", re.sub(r"in [\d.m]+s", "in 1s", screen))
     return re.sub(r"(tui-agent )\S+  \S+", r"\1VERSION  FOLDER", screen) + "\n"
 
