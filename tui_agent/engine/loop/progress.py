@@ -34,6 +34,7 @@ class Stall(NamedTuple):
     reminder: str  # for the model
     tries: int  # how often in a row it is reminded
     advice: str  # for the user, once that is over
+    second_reminder: str = ""
 
 
 CUT_OFF = Stall(
@@ -51,10 +52,14 @@ EMPTY = Stall(
 )
 CALL_AS_TEXT = Stall(
     "The model wrote a tool call as text",
-    "[Nothing ran: a tool call that is written as text is not run.] If it was only an example, say so. Else use "
-    "{tool} now. Answer with only the call, in <tool_call> XML tags.",  # a small model needs it this direct
+    "[Nothing ran: you wrote a tool call as plain text. Make it again as a real tool call, with no code fence. If "
+    "your instructions name <tool_call></tool_call> tags, put it between them. If it was only an example, answer "
+    "without it.]",
     2,
     "It did not run. Check that the server parses this model's tool calls.",
+    # A second time it is no example. A small model follows only words with no "if" in them.
+    "[Nothing ran: a tool call that is written as text is not run.] Use {tool} now. Answer with only the call, in "
+    "<tool_call> XML tags.",
 )
 LOOP = Stall(
     "The reply kept repeating itself",
@@ -75,7 +80,7 @@ def stall_in(message: Json, tools: Mapping[str, Tool]) -> Stall | None:
     calls = [found for found in forms if not found.lastindex or find_tool(found[found.lastindex], tools)]
     if calls and len(re.split(r"\}|</\w+>", text[calls[-1].end() :])[-1]) <= _LONGEST_AFTERWORD:
         tool = f"the {calls[-1][calls[-1].lastindex]} tool" if calls[-1].lastindex else "the tool"
-        return CALL_AS_TEXT._replace(reminder=CALL_AS_TEXT.reminder.format(tool=tool))
+        return CALL_AS_TEXT._replace(second_reminder=CALL_AS_TEXT.second_reminder.format(tool=tool))
     return None
 
 
@@ -93,7 +98,7 @@ class Progress:
         if self._stalls[stall.what] > stall.tries:
             raise StopTurn("limit", f"{stall.what} {self._stalls[stall.what]} times. {stall.advice}")
         self._emit(ev.Notice(f"{stall.what}, so it is told to go on."))
-        self._emit(ev.Note(stall.reminder))
+        self._emit(ev.Note((self._stalls[stall.what] > 1 and stall.second_reminder) or stall.reminder))
 
     def called(self, call: Json, result: ev.ToolFinished) -> None:
         identity = encode([call["name"], call["input"]])
