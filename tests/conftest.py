@@ -13,7 +13,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 for name in list(os.environ):
-    if name.startswith(("ANTHROPIC_", "CLAUDE_", "XDG_", "E2B_")) or name == "MODEL_ID":
+    if name.startswith(("ANTHROPIC_", "CLAUDE_", "XDG_", "E2B_", "OPENAI_")) or name.endswith(("MODEL_ID", "_API_KEY")):
         del os.environ[name]
 
 # `&` and nohup start a test run with these ignored, and every child would inherit that. A handler is not inherited.

@@ -221,6 +221,7 @@ class Agent:
         resume: str | None = None,
         approve: _Approve | None = None,
         model: str | None = None,
+        provider: str | None = None,
         effort: str | None = None,
         permission_mode: Mode | None = None,
         allowed_tools: Sequence[str] = (),
@@ -246,6 +247,7 @@ class Agent:
         self._approve = approve
         self._flags = Flags(
             model=model,
+            provider=provider,
             effort=effort,
             permission_mode=permission_mode,
             allowed_tools=_several(allowed_tools),

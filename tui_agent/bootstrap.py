@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING
 from tui_agent.engine.ports import Jobs
 from tui_agent.errors import MissingCredential, UserError
 from tui_agent.protocol.values import Preferences, Rule, RunOptions
-from tui_agent.settings.endpoint import KEY, check_url, check_word
+from tui_agent.settings.endpoint import missing_key
 from tui_agent.settings.load import load_settings
-from tui_agent.settings.saved_keys import read_keys
-from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, Flags, Settings
+from tui_agent.settings.values import ANTHROPIC, Flags, Settings
 
 if TYPE_CHECKING:
     from tui_agent.engine.model import Model
@@ -56,7 +55,11 @@ class Bootstrap:
         self._kept_rules = [
             rule for rule in dict.fromkeys(denied) if not any(rule in own for own in self._own_deny_rules)
         ]
-        self._flags = flags._replace(earlier=earlier, disallowed_tools=tuple(dict.fromkeys(denied)))
+        self._flags = flags._replace(
+            earlier=earlier,
+            earlier_provider=limits.provider if limits and earlier[0] else "",
+            disallowed_tools=tuple(dict.fromkeys(denied)),
+        )
         self._reload()
         if self._kept_endpoint != self.settings.endpoint.base_url:
             self._kept_endpoint = ""
@@ -66,7 +69,7 @@ class Bootstrap:
             if self.settings.needs_credential:
                 raise UserError(
                     f"That session talks to {url}, and no key is given for it. Give its --env-file or its key again, "
-                    "or name another server in ANTHROPIC_BASE_URL."
+                    "or name another server with --provider or ANTHROPIC_BASE_URL."
                 )
             if self.settings.endpoint_resumed and not flags.model and limits.model:
                 self.settings = dataclasses.replace(self.settings, model=limits.model)
@@ -76,9 +79,7 @@ class Bootstrap:
         self.prepare_resume(session_id)
         settings = self.settings
         if settings.needs_credential:
-            raise MissingCredential(
-                "No API key. Set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN, or run tui-agent once to set up."
-            )
+            raise MissingCredential(missing_key(settings.endpoint))
         if not settings.model:
             raise UserError(f"No model is named for {settings.endpoint.base_url}. Set MODEL_ID, or pass --model.")
 
@@ -105,7 +106,7 @@ class Bootstrap:
         headers = (
             word for line in endpoint.headers.splitlines() for word in line.partition(":")[2].split() if len(word) >= 8
         )
-        log.start(self._flags.debug, (endpoint.api_key, endpoint.auth_token, *headers))
+        log.start(self._flags.debug, (*self.settings.secrets, *headers))
 
     def open(self, session_id: str | None = None) -> Session:
         """`session_id` "" means the project's latest. If it fails, the settings stay as they were."""
@@ -139,7 +140,8 @@ class Bootstrap:
         if state.mode == "plan" != settings.mode:
             kept.append("plan mode (--permission-mode changes it)")
         if self._kept_endpoint:
-            kept.append(f"the server {self._kept_endpoint} (ANTHROPIC_BASE_URL names another)")
+            other = "ANTHROPIC_BASE_URL" if settings.endpoint.provider == ANTHROPIC else "--provider"
+            kept.append(f"the server {self._kept_endpoint} ({other} names another)")
         return (f"This session keeps {'; '.join(kept)}.",) if kept else ()
 
     def _model(self, settings: Settings) -> Model:
@@ -147,9 +149,9 @@ class Bootstrap:
             from tui_agent.providers.tour import TourModel
 
             return TourModel()
-        from tui_agent.providers.messages_api import MessagesApi
+        from tui_agent.providers.models import Models
 
-        return MessagesApi(settings, self._options.wire_stream)
+        return Models(settings, self._options.wire_stream)
 
     def _reload(self) -> None:
         if self._follows_files and not self.touring:
@@ -193,37 +195,18 @@ class Bootstrap:
         os.environ["XDG_STATE_HOME"] = str(folder / "state")  # so that the tour leaves nothing behind
         tour.create_project(project := folder / "shop")
         self.touring = True
-        self._flags = self._flags._replace(model=tour.NAME)
+        self._flags = self._flags._replace(model=tour.NAME, provider=ANTHROPIC)
         loaded = load_settings(project, self._flags)
         self.settings = dataclasses.replace(loaded, needs_credential=False, hooks=(), mcp_servers={}, notices=())
 
-    async def models_at(self, base_url: str | None, api_key: str | None) -> list[str]:
-        """With neither argument, at the endpoint that is in force."""
-        from tui_agent.engine.model import ModelError
-
-        settings = self.settings
-        if base_url or api_key:
-            key = check_word(api_key, "The key") if api_key else None
-            address = check_url(base_url or ANTHROPIC_URL, "The address")
-            endpoint = Endpoint(address, key or read_keys().get(address, {}).get(KEY), None, "what you pasted")
-            settings = dataclasses.replace(settings, endpoint=endpoint, sources={})
-        api = self._model(settings)
-        try:
-            return await api.models()
-        except ModelError as error:
-            if error.fault in ("absent", "rejected"):  # it answers, but keeps no list
-                return []
-            raise UserError(str(error)) from error
-        finally:
-            await api.close()
-
-    def save_credentials(self, base_url: str | None, api_key: str | None, model: str | None) -> Path:
-        from tui_agent.settings.saving import save_credentials
-
-        path = save_credentials(base_url, api_key, model)
-        self._flags, self._logged_in = self._flags._replace(earlier=("", "")), True
+    def note_login(self) -> None:
+        """What was saved takes the place of the provider and model that flags or a resume chose."""
+        provider = load_settings(self.settings.project, Flags()).endpoint.provider
+        stays = provider == self.settings.endpoint.provider == ANTHROPIC
+        model = self._flags.model if stays else None
+        self._flags = self._flags._replace(earlier=("", ""), earlier_provider="", provider=None, model=model)
+        self._logged_in = True
         self._reload()
-        return path
 
     def use_model(self, model: str) -> None:
         self._flags = self._flags._replace(model=model)

@@ -20,6 +20,8 @@ from tui_agent.extensions.hook_scripts import scripts_of
 from tui_agent.permissions.policy import RulePolicy
 from tui_agent.permissions.secrets import ProjectSecrets
 from tui_agent.protocol.values import Rule, RunOptions, Wake
+from tui_agent.providers.models import Models
+from tui_agent.settings.command_env import variables_with_key
 from tui_agent.settings.endpoint import key_files
 from tui_agent.settings.values import Flags, Settings
 from tui_agent.settings.watch import RuleWatch
@@ -52,7 +54,7 @@ def open_session(
         journal.resume()
     try:
         state = SessionState() if session_id is None else sessions.replay(journal.read())
-        narrowed = _apply_choices(state, settings, flags)
+        narrowed = _apply_choices(state, settings, flags, model)
         new_rules = RuleWatch(project) if watch else list
         session = _assemble(settings, options, model, journal=journal, state=state, new_rules=new_rules)
         for event in narrowed:
@@ -100,8 +102,7 @@ def _assemble(
         new_rules=new_rules,
         temp_folder=lambda: sandbox.temp_folder,
     )
-    keys = (settings.endpoint.api_key, settings.endpoint.auth_token)
-    secrets = ProjectSecrets(policy, settings.command_env, keys)
+    secrets = ProjectSecrets(policy, settings.command_env, settings.secrets)
 
     def confine(argv: list[str], launch: Launch) -> list[str]:
         hidden = [] if launch.approved else secrets.to_hide(launch.command, state.grants)
@@ -110,6 +111,10 @@ def _assemble(
     user_shell = UserShell(settings.command_env, policy.passes_unasked, secrets.found_in)
     tasks = TaskRegistry(journal.id, project, settings.command_env, confine, sandbox.explain_block, user_shell)
     sandbox.running_tasks = lambda: confined_processes(journal.id)
+    if isinstance(model, Models):
+        model.on_use = lambda endpoint: tasks.withhold(variables_with_key(settings.command_env, endpoint))
+    if settings.subagent_model:
+        model.choose(settings.subagent_model, state.provider)  # so that a mistake shows now
     tasks.on_take_over = sandbox.forget_loopback
     if state.sandbox:
         sandbox.check()
@@ -131,6 +136,7 @@ def _assemble(
         prune=lambda: _prune(checkpoints),
         options=options,
         wake=_WAKE[settings.wake] if options.attended and options.starts_turns else "never",
+        subagent_model=settings.subagent_model,
         hooks=_hooks(settings, tasks),
         servers=_servers(settings, journal.id),
     )
@@ -158,7 +164,7 @@ def _workspace(session: Session, policy: RulePolicy, sandbox: Confinement) -> Wo
     return workspace
 
 
-def _apply_choices(state: SessionState, settings: Settings, flags: Flags) -> list[ev.Event]:
+def _apply_choices(state: SessionState, settings: Settings, flags: Flags, model: Model) -> list[ev.Event]:
     """A flag beats what was chosen in the session, which beats the other settings. Bypassing is never inherited.
 
     Returns the records that keep a resume from widening what this run has.
@@ -172,10 +178,12 @@ def _apply_choices(state: SessionState, settings: Settings, flags: Flags) -> lis
     mode = state.mode if saved and (saved == "plan" or flags.permission_mode in ("plan", "default")) else None
     url, earlier = settings.endpoint.base_url, state.limits
     state.model = flags.model or (state.model if not earlier or earlier.endpoint == url else "") or settings.model or ""
+    state.provider = settings.endpoint.provider
+    state.model = state.model and model.choose(state.model, is_name=True).name
     state.effort = flags.effort or state.effort or settings.effort
     sandbox = not flags.no_sandbox and (settings.sandbox or state.sandbox)
     denied = [rule.text for rule in settings.rules if (rule.decision, rule.source) == ("deny", "flag")]
-    limits = ev.LimitsSet(url, settings.env_file, state.model, denied, state.mode)
+    limits = ev.LimitsSet(url, settings.env_file, state.model, denied, state.mode, state.provider)
     records: list[ev.Event] = [] if earlier and limits == earlier.replace(denied=list(earlier.denied)) else [limits]
     if sandbox != state.sandbox or mode not in (None, saved):
         records.append(ev.SettingsChanged(mode, sandbox=sandbox))

@@ -45,6 +45,8 @@ def test_every_setting_is_carried_or_left_on_purpose():
         sandbox_writable=(ROOT / "out", Path("/var/cache")),
         credential_files=(ROOT / ".env",),
         model="m",
+        subagent_model="lab:m",
+        endpoints={"lab": Endpoint("http://lab/v1", "key", provider="lab")},
         effort="low",
         context_window=1,
         max_tokens=2,

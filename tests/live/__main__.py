@@ -14,7 +14,7 @@ import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from tests.live import scene, tasks
+from tests.live import formats, scene, tasks
 from tests.live.prepare import CACHE, SERVER, STOCK_TEMPLATE, WEIGHTS, prepare
 from tests.support.launching import environment
 from tests.support.terminal import until
@@ -89,22 +89,42 @@ def fresh_folders():
     return work
 
 
-def run(url):
-    """Returns the server's replies."""
-    work = fresh_folders()
+@contextlib.contextmanager
+def relayed(url):
+    """Gives another address for the server, and the list that its replies go to."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Relay) as relay:
         relay.target, relay.replies = url, []
         threading.Thread(target=relay.serve_forever, daemon=True).start()
-        env = environment(f"http://127.0.0.1:{relay.server_port}", HOME=str(work / "home"), MODEL_ID="SmolLM3-3B")
-        print(scene.play(work / "project", env, _PATIENCE))
-        relay.shutdown()
-    return relay.replies
+        try:
+            yield f"http://127.0.0.1:{relay.server_port}", relay.replies
+        finally:
+            relay.shutdown()
+
+
+def run(url, api=None):
+    """The app's scene, or the headless one for a format. Returns the server's replies."""
+    work = fresh_folders()
+    with relayed(url) as (address, replies):
+        if api:
+            formats.play(api, address, work / "project", work / "home")
+        else:
+            env = environment(address, HOME=str(work / "home"), MODEL_ID="SmolLM3-3B")
+            print(scene.play(work / "project", env, _PATIENCE))
+    return replies
+
+
+def record(replies, name):
+    shutil.rmtree(folder := Path(__file__).parents[1] / name, ignore_errors=True)
+    folder.mkdir()
+    for number, reply in enumerate(replies, 1):
+        (folder / f"{number:02}.sse").write_bytes(reply.replace(os.fsencode(CACHE), b"/cache"))
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.live", description=__doc__)
     parser.add_argument("--record", action="store_true", help="save the replies for the test that replays them")
     parser.add_argument("--tasks", action="store_true", help="score the model on ten small tasks, headless")
+    parser.add_argument("--formats", action="store_true", help="have it call a tool over each wire format, headless")
     parser.add_argument("--serve", action="store_true", help="only serve the model, until Ctrl-C")
     parser.add_argument("--url", help="use the server that --serve started")
     options = parser.parse_args()
@@ -120,14 +140,14 @@ def main():
             env = environment(url, HOME=str(work / "home"), MODEL_ID="SmolLM3-3B")
             tasks.score(work / "project", env, CACHE / "trajectories")
             return
-        began = time.monotonic()
-        replies = run(url)
-    print(f"Passed: {len(replies)} replies in {time.monotonic() - began:.0f} s.")
-    if options.record:
-        shutil.rmtree(folder := Path(__file__).parents[1] / scene.RECORDING, ignore_errors=True)
-        folder.mkdir()
-        for number, reply in enumerate(replies, 1):
-            (folder / f"{number:02}.sse").write_bytes(reply.replace(os.fsencode(CACHE), b"/cache"))
+        for api in formats.APIS if options.formats else [None]:
+            began = time.monotonic()
+            replies = run(url, api)
+            print(
+                f"Passed {api or 'the scene'}: {len(replies)} replies in {time.monotonic() - began:.0f} s.", flush=True
+            )
+            if options.record:
+                record(replies, formats.RECORDING.format(api) if api else scene.RECORDING)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import History
 from tui_agent.engine.model import Request
 from tui_agent.providers import catalog
-from tui_agent.providers.request_body import RequestEncoder
+from tui_agent.providers.dialects import Dialect
+from tui_agent.providers.messages_body import MessagesFormat
 from tui_agent.settings.values import Flags
 
 ALWAYS = {"model", "max_tokens", "stream", "system", "tools", "messages"}
@@ -49,7 +50,7 @@ async def test_what_a_gateway_refuses_is_left_out_from_then_on(rig):
 
 def test_tool_input_streams_eagerly_where_the_profile_says_so():
     request = Request("m", None, "", [{"name": "bash"}], History())
-    body = json.loads(RequestEncoder().encode(request, catalog.Profile(eager_tools=True)))
+    body = json.loads(MessagesFormat("", "m", Dialect()).encode(request, catalog.Profile(eager_tools=True)))
     assert body["tools"] == [{"name": "bash", "eager_input_streaming": True}]
 
 
@@ -136,5 +137,7 @@ async def test_cache_hits_are_priced_and_count_as_context(rig):
 
 
 def test_a_long_prompt_can_cost_more():
-    prices = [catalog.price("claude-haiku-5-5", {"input_tokens": tokens}) for tokens in (100_000, 200_000)]
+    prices = [
+        catalog.price(catalog.find("claude-haiku-5-5"), {"input_tokens": tokens}) for tokens in (100_000, 200_000)
+    ]
     assert prices == pytest.approx([0.01, 0.1])

@@ -19,7 +19,7 @@ async def read(chunks, idle_timeout=60):
     async with reader.timeout():
         reader.mark_started()
         await reader.read_events(response, events.append)
-    return events
+    return [event for event in events if event.get("type") not in (transport.DONE, transport.END)]
 
 
 async def split(text, size=1 << 20):

@@ -31,6 +31,8 @@ def main():
     parser.add_argument("--rounds", type=positive, default=100)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=positive, default=4, help="sessions at once (default: 4)")
+    formats = ("anthropic", "chat", "responses", "mixed")
+    parser.add_argument("--api", choices=formats, default=formats[0], help="mixed changes provider between rounds")
     parser.add_argument("--source", type=Path, help="a checkout to run in place of the installed tui_agent")
     options = parser.parse_args()
     if options.source and not (options.source / "tui_agent").is_dir():
@@ -40,7 +42,8 @@ def main():
     began, total, failed = time.monotonic(), Counter(), 0
     with ProcessPoolExecutor(min(options.jobs, len(sizes)), multiprocessing.get_context("fork")) as pool:
         sessions = [
-            (seed, size, pool.submit(soak, seed, size, source)) for seed, size in enumerate(sizes, options.seed)
+            (seed, size, pool.submit(soak, seed, size, source, options.api))
+            for seed, size in enumerate(sizes, options.seed)
         ]
         for seed, size, session in sessions:
             faults, tally = session.result()

@@ -16,11 +16,16 @@ def _said(messages):
     return [block["text"] for block in blocks if block["type"] == "text"]
 
 
+def _length(request):
+    """Alike in every format, though they join and leave out blocks in their own ways."""
+    return len(request.results()), sum(len("".join(block.get("text", "").split())) for block in request.blocks())
+
+
 class Hearing:
     """The requests in the order of the conversation, which a cancelled request may not have arrived in."""
 
     def __init__(self, requests):
-        self.requests = sorted(requests, key=lambda request: (self.era(request), len(request.blocks())))
+        self.requests = sorted(requests, key=lambda request: (self.era(request), _length(request)))
         self.results = {
             result["tool_use_id"]: result for request in reversed(self.requests) for result in request.results()
         }

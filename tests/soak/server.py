@@ -5,13 +5,14 @@ import re
 import threading
 from collections import Counter
 
-from tests.support.model import Model, Reply, text, violation
+from tests.support.model import Reply, text, violation
+from tests.support.openai_model import AnyModel
 
 MESSAGE = re.compile(r"\bm\d{4}\b")
 SUMMARY = re.compile(r"Summary (\d+)\.")
 
 
-class SoakModel(Model):
+class SoakModel(AnyModel):
     def __init__(self):
         super().__init__()
         self.heard = set()

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import json
 import os
+import random
 import shutil
 import subprocess
 import tempfile
@@ -17,6 +18,7 @@ from tests.soak.plan import Planner
 from tests.soak.server import SoakModel
 from tests.soak.user import Stuck, User
 from tests.support.launching import PROGRAM, environment
+from tests.support.openai_model import tables
 from tests.support.terminal import alive, until
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -45,13 +47,13 @@ def _end_descendants():
             os.wait()
 
 
-def _furnish(folder):
+def _furnish(folder, url, api):
     for path, content in {
         "runs": "",
         "project/free.sh": 'exec sh "$1.sh"\n',
         "project/free/.keep": "",
         "project/asked/.keep": "",
-        "home/.config/tui-agent/config.toml": _CONFIG,
+        "home/.config/tui-agent/config.toml": f'{_CONFIG}provider = "{api}"\n{tables(url)}',
     }.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(content)
@@ -62,18 +64,18 @@ def _listed_tasks(project, env):
     return [task["id"] for task in json.loads(listing)]
 
 
-def soak(seed, rounds, source=None):
+def soak(seed, rounds, source=None, api="anthropic"):
     """The faults found, and a tally of what happened. The scratch folder is kept if there is a fault."""
     # Orphans then become this process's children, which is how strays are found and known to be ours.
     if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
     folder = Path(tempfile.mkdtemp(prefix=f"soak-{seed}-")).resolve()
-    _furnish(folder)
     planner = Planner(seed)
     plans = [planner.round() for _ in range(rounds)]
     with SoakModel() as model:
+        _furnish(folder, model.url, "anthropic" if api == "mixed" else api)
         env = environment(model.url, HOME=str(folder / "home"), **{"PYTHONPATH": source} if source else {})
-        user = User(folder / "project", env, model)
+        user = User(folder / "project", env, model, random.Random(seed) if api == "mixed" else None)
         try:
             faults = _play(user, plans)
             tasks = _listed_tasks(folder / "project", env)

@@ -9,6 +9,7 @@ from collections import Counter
 
 from tests.soak.plan import ENDINGS
 from tests.support.app import ARMED, CTRL_B, CTRL_C, CTRL_D, EMPTY, ENTER, F8, App
+from tests.support.launching import MODEL
 
 PATIENCE = 40  # seconds
 _FLAGS = ("--allowedTools", "bash(sh free.sh *)", "--allowedTools", "edit_file(free/**)")
@@ -21,7 +22,9 @@ class Stuck(Exception):
 
 
 class User:
-    def __init__(self, project, env, model):
+    def __init__(self, project, env, model, switches=None):
+        """`switches` picks a provider for each round."""
+        self._switches = switches
         self.sent = []
         self.accepted = set()  # messages that the screen showed as sent or queued
         self.approved = set()
@@ -84,6 +87,13 @@ class User:
     def ran(self):
         return (self._project.parent / "runs").read_text().split()
 
+    def _command(self, line):
+        self._note(line.split()[0])
+        self.app.press(line)
+        self._wait(lambda: f"│ {line}" in self._screen, "the command to be typed")
+        self.app.press(ENTER)  # with more keys right behind it, it would count as part of a paste
+        self._wait(lambda: EMPTY in self._screen, "the command to be taken")
+
     def play(self, plan):
         self._wait(lambda: EMPTY in self._screen, "the input")
         for work in plan.works:
@@ -91,12 +101,10 @@ class User:
             for path, content in work.files.items():
                 (self._project / path).write_text(content)
         self._model.begin(plan.replies)
+        if self._switches:
+            self._command(f"/model {self._switches.choice(['chat', 'responses', f'anthropic:{MODEL}'])}")
         if plan.compact_first:
-            self._note("/compact")
-            self.app.press("/compact briefly")
-            self._wait(lambda: "│ /compact briefly" in self._screen, "the command to be typed")
-            self.app.press(ENTER)  # with more keys right behind it, it would count as part of a paste
-            self._wait(lambda: EMPTY in self._screen, "the command to be taken")
+            self._command("/compact briefly")
         self._say()
         waiting, due = list(plan.acts), []
 

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.support.launching import KEY, MODEL
-from tests.support.model import Model, Reply, text
+from tests.support.model import Reply, text
+from tests.support.openai_model import AnyModel
 from tests.support.waiting import eventually
 from tui_agent.bootstrap import Bootstrap
 from tui_agent.engine import events as ev
@@ -123,8 +124,8 @@ class Rig:
 @pytest.fixture
 async def rig(project, monkeypatch):
     monkeypatch.setattr(retry, "FIRST_DELAY", 0.0001)
-    monkeypatch.setattr("tui_agent.providers.client.QUESTION_TIMEOUT", 60)  # a loaded machine can stall for seconds
-    with Model() as server:
+    monkeypatch.setattr("tui_agent.providers.connection.QUESTION_TIMEOUT", 60)  # a loaded machine can stall for seconds
+    with AnyModel() as server:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
         monkeypatch.setenv("MODEL_ID", MODEL)

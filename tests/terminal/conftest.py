@@ -5,12 +5,12 @@ import pytest
 
 from tests.support.app import App
 from tests.support.launching import environment
-from tests.support.model import Model
+from tests.support.openai_model import AnyModel
 
 
 @pytest.fixture
 def model():
-    with Model() as server:
+    with AnyModel() as server:
         yield server
     assert server.violations == []
 

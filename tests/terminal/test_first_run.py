@@ -112,3 +112,30 @@ def test_a_signal_while_the_app_loads_restores_the_terminal(start):
     app.process.terminate()
     assert app.process.wait(30) == 143 and app.echoes()
     until(lambda: b"\x1b[?1049l" in app.raw, "the normal screen")
+
+
+def test_set_up_finds_a_servers_format_and_model_changes_to_another_provider(start, model, home):
+    model.apis = ("responses",)
+    model.pages["/v1/models"] = {"data": [{"id": "coder"}]}
+    app = start(DONE, ready="Take the tour", **NOTHING_SET)
+    app.press("another" + ENTER)
+    app.see("── Address")
+    app.press(model.url + ENTER)
+    app.see("── API key")
+    app.press("sk-dummy-pasted" + ENTER)
+    app.see("── Model", "coder")
+    app.press(ENTER)
+    app.see(EMPTY)
+    app.send("hello")
+    app.see("ALL-DONE")
+    assert model.requests[0].headers["authorization"] == "Bearer sk-dummy-pasted"
+    assert "sk-dummy" not in (home / ".config/tui-agent/config.toml").read_text()
+    model.apis = ("responses", "chat")
+    app = start(DONE, OPENAI_BASE_URL=model.url, **NOTHING_SET)
+    app.send("/model")
+    app.see("openai:coder")
+    app.press("openai:co" + ENTER)
+    app.see("The model is now coder at openai")
+    app.send("hello")
+    app.see("ALL-DONE")
+    assert [request.path for request in model.requests] == ["/v1/responses", "/v1/chat/completions"]

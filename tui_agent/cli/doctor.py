@@ -15,19 +15,23 @@ from tui_agent import __version__
 from tui_agent.cli.arguments import current_project
 from tui_agent.confinement.sandbox import Confinement
 from tui_agent.engine.events import Event, WireEvent
-from tui_agent.engine.history.messages import History, text_block
-from tui_agent.engine.model import ModelError, Request
+from tui_agent.engine.history.messages import History, calls_of, text_block
+from tui_agent.engine.model import ModelError, Reply, Request
 from tui_agent.errors import UserError
 from tui_agent.extensions.mcp_servers import McpServers
 from tui_agent.providers.faults import UnknownModelError, not_the_api
-from tui_agent.providers.messages_api import MessagesApi
+from tui_agent.providers.models import Models
+from tui_agent.settings.endpoint import is_loopback
 from tui_agent.settings.flags import Parser, add_setting_options, settings_flags
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Endpoint, Settings
 from tui_agent.system.paths import make_private, state_dir
 from tui_agent.system.text import Json, counted, one_line
+from tui_agent.tools.builtin import definitions
 
-MODEL_TIMEOUT = 60  # seconds; a local server may have to load the model
+MODEL_TIMEOUT, LOCAL_MODEL_TIMEOUT = 120, 900  # seconds; a local server may have to load the model, and read slowly
+_OUTPUT = 2000  # tokens; a model may think first
+_PROMPT = "Use the glob tool with the pattern *.md."
 PROGRAM_TIMEOUT = 10
 
 
@@ -68,7 +72,7 @@ def _describe_settings(settings: Settings) -> dict[str, Json]:
     """Each setting's value and source. For the credential it gives only the kind."""
     endpoint = settings.endpoint
     credential = "API key" if endpoint.api_key else "token" if endpoint.auth_token else None
-    special = {"base_url": endpoint.base_url, "credential": credential}
+    special = {"provider": endpoint.provider, "base_url": endpoint.base_url, "credential": credential}
     return {
         name: {"value": special[name] if name in special else getattr(settings, name), "source": source}
         for name, source in settings.sources.items()
@@ -108,36 +112,45 @@ def _unreachable(problem: str) -> list[Check]:
 async def _check_model(settings: Settings) -> list[Check]:
     url = settings.endpoint.base_url
     if settings.needs_credential:
-        return _unreachable(f"There is no key for {url}. Set ANTHROPIC_API_KEY, or run tui-agent once to set up.")
-    api = MessagesApi(dataclasses.replace(settings, max_tokens=16), wire_events=True)
+        return _unreachable(
+            f"There is no key for {url}. Set {settings.endpoint.key_variable}, or run tui-agent once to set up."
+        )
+    seconds = LOCAL_MODEL_TIMEOUT if is_loopback(url) else MODEL_TIMEOUT
+    api = Models(
+        dataclasses.replace(settings, max_tokens=min(settings.max_tokens or _OUTPUT, _OUTPUT)), wire_events=True
+    )
     try:
-        async with asyncio.timeout(MODEL_TIMEOUT):
+        async with asyncio.timeout(seconds):
             return await _try_model(api, settings.endpoint, settings.model)
     except TimeoutError:
-        return _unreachable(f"{url} gave no reply in {MODEL_TIMEOUT} s. Check ANTHROPIC_BASE_URL and the server.")
+        return _unreachable(
+            f"{url} gave no reply in {seconds} s. Check {settings.endpoint.url_setting} and the server."
+        )
     except UserError as error:
         return _unreachable(str(error))
     finally:
         await api.close()
 
 
-async def _try_model(api: MessagesApi, endpoint: Endpoint, model: str | None) -> list[Check]:
+async def _try_model(api: Models, endpoint: Endpoint, model: str | None) -> list[Check]:
     """Only a real request shows that a model answers. Many servers have no list, so that only explains a failure."""
     answers = Check("endpoint", "ok", f"{endpoint.base_url} answers")
     problem = "No model is named. Set MODEL_ID, or pass --model."
     model_is_unknown = False
     if model:
-        history = History([{"role": "user", "content": [text_block("Say ok.")]}])
+        history = History([{"role": "user", "content": [text_block(_PROMPT)]}])
         events: list[Event] = []
         try:
-            await api.attempt(Request(model, None, "", [], history)).run(events.append)
+            model = api.choose(model, is_name=True).name
+            reply = await api.attempt(Request(model, None, "", definitions(), history)).run(events.append)
             if not any(isinstance(each, WireEvent) and each.payload.get("type") == "message_start" for each in events):
                 raise not_the_api(endpoint)
         except ModelError as error:
             problem, model_is_unknown = str(error), isinstance(error, UnknownModelError)
         else:
             window = await api.context_window(model)
-            return [answers, Check("model", "ok", f"{model} replies; its context window is {window:,} tokens")]
+            replies = Check("model", "ok", f"{model} replies; its context window is {window:,} tokens")
+            return [answers, replies, _check_call(reply)]
     try:
         offered = await api.models()
     except ModelError as error:
@@ -148,6 +161,13 @@ async def _try_model(api: MessagesApi, endpoint: Endpoint, model: str | None) ->
         offered = []
     listing = f" The server offers {', '.join(offered[:20])}." if offered and model not in offered else ""
     return [answers, Check("model", "failed", problem + listing)]
+
+
+def _check_call(reply: Reply) -> Check:
+    if any(call["id"] not in reply.broken for call in calls_of(reply.message["content"])):
+        return Check("tools", "ok", "the server takes every tool, and the model called one")
+    fix = "Check that the server parses this model's calls (llama.cpp needs --jinja), or pick another model."
+    return Check("tools", "warning", f"The model was asked to call a tool, and did not. {fix}")
 
 
 async def _check_servers(settings: Settings) -> list[Check]:

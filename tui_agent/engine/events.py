@@ -161,6 +161,7 @@ class LimitsSet(Message):
     model: str
     denied: Sequence[str]  # the rules that flags gave
     mode: Mode | None = None
+    provider: str = "anthropic"
 
 
 class RuleGranted(Message):

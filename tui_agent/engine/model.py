@@ -30,6 +30,13 @@ class Request(NamedTuple):
     system: str
     tools: list[Json]
     history: History
+    provider: str = ""  # empty, here and below, for the one that the session was opened with
+
+
+class ModelChoice(NamedTuple):
+    name: str
+    provider: str = ""
+    endpoint: str = ""
 
 
 class Reply(NamedTuple):
@@ -53,17 +60,23 @@ class Model(Protocol):
     def warm_up(self) -> None:
         """Begins slow preparations, without waiting for them."""
 
-    async def context_window(self, model: str) -> int: ...
+    def choose(self, text: str, provider: str = "", is_name: bool = False) -> ModelChoice:
+        """Unless it `is_name`, the text may name another provider too. Raises UserError if that is not set up."""
 
-    def price(self, model: str, usage: Json) -> float | None:
+    def providers(self) -> list[str]:
+        """Those that are set up."""
+
+    async def context_window(self, model: str, provider: str = "") -> int: ...
+
+    def price(self, model: str, usage: Json, provider: str = "") -> float | None:
         """In dollars; None if the model's prices are unknown."""
 
-    def efforts(self, model: str) -> tuple[str, ...]: ...
+    def efforts(self, model: str, provider: str = "") -> tuple[str, ...]: ...
 
     def binds_thinking(self, model: str) -> bool:
         """Whether its thinking is valid only after the very messages that came before it."""
 
-    async def models(self) -> list[str]: ...
+    async def models(self, provider: str = "") -> list[str]: ...
 
     def attempt(self, request: Request) -> Attempt: ...
 

@@ -45,6 +45,7 @@ class SessionState:
         self.mode_chosen = False
         self.limits: ev.LimitsSet | None = None
         self.model = ""
+        self.provider = ""
         self.effort: str | None = None
         self.sandbox = False
         self.usage = Usage()
@@ -92,7 +93,7 @@ class SessionState:
             case ev.SystemPrepared():
                 self.prepared, self._fixed_characters = event, fixed_characters(event)
             case ev.LimitsSet():
-                self.limits = event
+                self.limits, self.provider = event, event.provider
             case ev.SettingsChanged():
                 self._change_settings(event)
             case ev.RuleGranted(rule, revoked):

@@ -50,7 +50,8 @@ class SessionConnection:
         self._publish(shown.HistoryReplaced())
 
     def restore_settings(self, status: Status) -> None:
-        self.session.emit(ev.SettingsChanged(status.mode, status.model, status.effort or "", status.sandbox))
+        self.session.emit(ev.SettingsChanged(status.mode, None, status.effort or "", status.sandbox))
+        self.session.use_model(status.model, status.provider)
 
     def _update_status(self) -> None:
         state, rules = self.session.state, self.session.dependencies.policy.rules

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tui_agent.engine import events as ev
+from tui_agent.engine.model import ModelChoice
 from tui_agent.engine.ports import Jobs
 from tui_agent.engine.session.session import Session
 from tui_agent.engine.state import SessionState
@@ -14,8 +15,10 @@ from tui_agent.protocol import requests as rq
 
 async def handle_job_request(request: rq.JobRequest[Any], jobs: Jobs, session: Session) -> Any:
     match request:
-        case rq.StartJob(prompt):
-            job = await jobs.start(prompt, _flags_of(session.state))
+        case rq.StartJob(prompt, model):
+            state = session.state
+            choice = session.dependencies.model.choose(model or state.model, state.provider, is_name=not model)
+            job = await jobs.start(prompt, _flags_of(state, choice))
             session.emit(ev.JobStarted(job.id))
             return job
         case rq.GetJob(job_id):
@@ -35,9 +38,10 @@ async def handle_job_request(request: rq.JobRequest[Any], jobs: Jobs, session: S
     raise NotImplementedError(type(request).__name__)
 
 
-def _flags_of(state: SessionState) -> list[str]:
+def _flags_of(state: SessionState, model: ModelChoice) -> list[str]:
     flags = [
-        f"--model={state.model}",
+        f"--model={model.name}",
+        f"--provider={model.provider}",
         *(f"--allowedTools={grant}" for grant in state.grants if not names_a_task(grant)),
     ]
     if state.mode != "default":

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tui_agent.bootstrap import Bootstrap
 from tui_agent.errors import UserError
+from tui_agent.host import login
 from tui_agent.permissions.rules import names_a_task
 from tui_agent.protocol import events as shown
 from tui_agent.protocol import requests as rq
@@ -108,12 +109,14 @@ class LocalClient:
                 bootstrap.trust()
             case rq.StartTour():
                 bootstrap.start_tour()
-            case rq.ListModels(base_url, api_key):
-                return bootstrap.models_at(base_url, api_key)
+            case rq.ListKnownProviders():
+                return login.known_providers(bootstrap.settings)
+            case rq.ListModels(base_url, api_key, provider):
+                return login.list_models(bootstrap.settings, provider, base_url, api_key)
             case rq.SetDefaultModel(model):
                 bootstrap.use_model(model)
-            case rq.Login(base_url, api_key, model):
-                bootstrap.save_credentials(base_url, api_key, model)
+            case rq.Login():
+                return self._log_in(request)
             case rq.ChangeRule(rule, save_for):
                 self._change_rule(rule, rule._replace(source=save_for) if save_for else None)
             case rq.StartLog():
@@ -167,7 +170,14 @@ class LocalClient:
         await previous.session.close(keep_tasks=True)  # it holds the old endpoint, and the lock on its journal
         current = self._load(status.session_id if status.saved else None)
         current.open()
-        current.requests.handle(rq.ChangeSettings(mode=status.mode, model=self.preferences.model))
+        current.requests.handle(
+            rq.ChangeSettings(mode=status.mode, model=self.preferences.model, provider=self.status.provider)
+        )
+
+    async def _log_in(self, request: rq.Login) -> None:
+        await login.save(self._bootstrap.settings, request.provider, request.base_url, request.api_key, request.model)
+        self._bootstrap.note_login()
+        self._update_preferences()
 
     async def _warm_up(self) -> None:
         await asyncio.to_thread(_import_engine)

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import astuple
 
 from tui_agent.engine import events as ev
-from tui_agent.engine.history.messages import result_block
+from tui_agent.engine.history.messages import REPLAY, result_block
 from tui_agent.engine.loop.arguments import normalized
 from tui_agent.engine.session.session import Session
 from tui_agent.engine.session.task_endings import folded
@@ -27,6 +27,7 @@ def status_of(session: Session, edits_unasked: bool) -> Status:
         model=state.model,
         sandbox=state.sandbox,
         effort=state.effort,
+        provider=state.provider,
         session_id=session.id,
         saved=session.dependencies.journal.exists,
         save_failed=session.recorder.save_failed,
@@ -74,7 +75,8 @@ def wire_message(event: ev.Event) -> shown.Event | None:
     """The message that the event adds to the model's history, apart from the user's own prompts."""
     match event:
         case ev.AssistantMessage(message):
-            return shown.WireEvent("assistant", message)
+            content = [{name: value for name, value in block.items() if name != REPLAY} for block in message["content"]]
+            return shown.WireEvent("assistant", {**message, "content": content})
         case ev.ToolFinished():
             failed = event.outcome != "ok"
             block = {**result_block(event.id, event.text, failed, event.images), "is_error": failed}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import errno
 import os
 import time
@@ -14,6 +15,7 @@ from tui_agent.engine import events as ev
 from tui_agent.engine import prompts
 from tui_agent.engine.history.messages import encode, size_of, text_block
 from tui_agent.engine.loop.compaction import COMPACT_AT
+from tui_agent.engine.model import ModelError
 from tui_agent.engine.session.export import as_markdown
 from tui_agent.engine.session.session import Session
 from tui_agent.errors import UserError
@@ -59,9 +61,11 @@ class SessionRequests:
                 session.approvals.answer(answer)
             case rq.WaitUntilIdle():
                 return session.idle()
-            case rq.ChangeSettings(mode, model, effort, sandbox):
-                if (mode, model, effort) != (None, None, None):
-                    session.emit(ev.SettingsChanged(mode, model, effort))
+            case rq.ChangeSettings(mode, model, effort, sandbox, provider):
+                if model:
+                    session.use_model(model, provider)
+                if (mode, effort) != (None, None):
+                    session.emit(ev.SettingsChanged(mode, effort=effort))
                     session.approvals.reconsider()
                 return None if sandbox is None else session.set_sandbox(sandbox)
             case rq.ReadHistory(start):
@@ -109,13 +113,15 @@ class SessionRequests:
             case rq.Dismiss(panel_id):
                 session.emit(ev.PanelDismissed(panel_id))
             case rq.GetContextWindow():
-                return deps.model.context_window(state.model)
+                return deps.model.context_window(state.model, state.provider)
             case rq.GetContextUsage():
                 return self._context_usage()
             case rq.GetUsage():
                 return dict(state.usage_by_model)
             case rq.ListEfforts():
-                return deps.model.efforts(state.model)
+                return deps.model.efforts(state.model, state.provider)
+            case rq.ListEveryModel():
+                return self._every_model()
             case rq.ListCommands():
                 return deps.guidance.commands()
             case rq.HasCommand(name):
@@ -206,7 +212,7 @@ class SessionRequests:
 
     async def _context_usage(self) -> ContextUsage:
         state = self._state
-        window = await self._deps.model.context_window(state.model)
+        window = await self._deps.model.context_window(state.model, state.provider)
         sizes: Counter[str] = Counter()
         if prepared := state.prepared:
             sizes.update({"System prompt": len(prepared.system), "Tool definitions": len(encode(prepared.tools))})
@@ -223,6 +229,17 @@ class SessionRequests:
                     sizes["Replies" if block["type"] == "text" else "Thinking"] += size_of(block)
         shares = tuple((part, size / max(1, sizes.total())) for part, size in sizes.most_common())
         return ContextUsage(state.context_tokens, window, COMPACT_AT, shares)
+
+    async def _every_model(self) -> dict[str, list[str]]:
+        model = self._deps.model
+
+        async def names(provider: str) -> list[str]:
+            with contextlib.suppress(ModelError, UserError):  # many servers list none
+                return await model.models(provider)
+            return []
+
+        providers = list(dict.fromkeys([self._state.provider, *model.providers()]))
+        return dict(zip(providers, await asyncio.gather(*map(names, providers)), strict=True))
 
     async def _servers(self, wait: bool) -> list[ServerState]:
         if not (servers := self._deps.servers):

@@ -17,15 +17,17 @@ from tui_agent.permissions.patterns import escape_command, escape_path
 from tui_agent.permissions.rules import parse_rule
 from tui_agent.protocol.values import Rule
 from tui_agent.settings.command_env import command_env
+from tui_agent.settings.endpoint import missing_key
 from tui_agent.settings.flags import settings_flags
 from tui_agent.settings.load import load_settings
-from tui_agent.settings.values import Endpoint, Flags, Hook, Settings
+from tui_agent.settings.providers import endpoint_of, split_model
+from tui_agent.settings.values import ANTHROPIC, Endpoint, Flags, Hook, Settings
 from tui_agent.system.paths import config_dir
 
 VARIABLE = "TUI_AGENT_JOB_SETTINGS"  # they hold secrets, so they travel in the environment and never in a file
 MAX_BYTES = 120_000  # Linux takes 128 KiB in one variable
 _COPIED_SETTINGS = (
-    *("model", "effort", "context_window", "max_tokens", "idle_timeout"),
+    *("model", "subagent_model", "effort", "context_window", "max_tokens", "idle_timeout"),
     *("mode", "wake", "sandbox", "sandbox_network", "mcp_servers"),
 )
 _RUN_OPTIONS = (
@@ -39,15 +41,22 @@ def with_flags(settings: Settings, options: argparse.Namespace) -> Settings:
     flags = settings_flags(options)
     if flags._replace(permission_mode=None) == Flags():
         return settings
-    given = load_settings(settings.project, flags)
+    # The provider may be known only to `settings`, through the app's --trust or --env-file.
+    is_same = flags.provider == settings.endpoint.provider and not (flags.env_file or flags.trust)
+    given = load_settings(settings.project, flags._replace(provider=ANTHROPIC) if is_same else flags)
     changes: dict[str, Any] = {
         "model": given.model if flags.model else settings.model,
         "effort": flags.effort or settings.effort,
         "sandbox": flags.sandbox or (settings.sandbox and not flags.no_sandbox),
         "rules": (*settings.rules, *(rule for rule in given.rules if flags.trust or rule.source == "flag")),
     }
-    if flags.env_file or (flags.trust and any(request.kind == "endpoint" for request in settings.trust_requests)):
-        changes |= {name: getattr(given, name) for name in ("endpoint", "needs_credential", "model")}
+    trusts_endpoint = flags.trust and any(each.kind in ("endpoint", "provider") for each in settings.trust_requests)
+    if flags.provider and not (flags.env_file or trusts_endpoint):
+        endpoint = endpoint_of({**settings.endpoints, settings.endpoint.provider: settings.endpoint}, flags.provider)
+        changes |= {"endpoint": endpoint, "needs_credential": bool(missing_key(endpoint))}
+        changes["model"] = changes["model"] if endpoint is settings.endpoint else given.model
+    if flags.env_file or trusts_endpoint:
+        changes |= {name: getattr(given, name) for name in ("endpoint", "endpoints", "needs_credential", "model")}
         changes["credential_files"] = (*settings.credential_files, *given.credential_files)
     if flags.mcp_config or flags.trust:
         changes["mcp_servers"] = {**settings.mcp_servers, **given.mcp_servers}
@@ -68,10 +77,14 @@ def pack(settings: Settings, root: Path, copy: Path, *, remote: bool) -> str:
         for folder in settings.sandbox_writable
         if folder.is_relative_to(root) or not remote
     ]
+    needed = split_model(settings.subagent_model, settings.endpoints)[0]  # it gets no other provider's key
     text = json.dumps(
         {
             **{name: getattr(settings, name) for name in _COPIED_SETTINGS},
             "endpoint": dataclasses.asdict(settings.endpoint),
+            "endpoints": {
+                name: dataclasses.asdict(each) for name, each in settings.endpoints.items() if name == needed
+            },
             "rules": list(dict.fromkeys(moved for rule in settings.rules for moved in move_rule(rule, root, copy))),
             "hooks": [hook._replace(folder=_move_folder(hook.folder, root, copy)) for hook in settings.hooks],
             "sandbox_writable": writable,
@@ -91,6 +104,7 @@ def unpack(text: str, project: Path) -> Settings:
     return Settings(
         project,
         endpoint,
+        endpoints={name: Endpoint(**each) for name, each in fields["endpoints"].items()},
         rules=tuple(Rule(*rule) for rule in fields["rules"]),
         hooks=tuple(Hook(*hook) for hook in fields["hooks"]),
         sandbox_writable=tuple(map(Path, fields["sandbox_writable"])),

@@ -33,7 +33,9 @@ async def start_job(settings: Settings, prompt: str, options: argparse.Namespace
     if not prompt.strip():
         raise UserError("A job needs a prompt: say what it should do.")
     if settings.needs_credential:
-        raise UserError("A job needs an API key. Set ANTHROPIC_API_KEY, or run tui-agent once to set up.")
+        raise UserError(
+            f"A job needs an API key. Set {settings.endpoint.key_variable}, or run tui-agent once to set up."
+        )
     if not settings.model:
         raise UserError(f"A job needs a model for {settings.endpoint.base_url}. Set MODEL_ID, or pass --model.")
     settings = dataclasses.replace(settings, mode=options.permission_mode or "acceptEdits")

@@ -14,6 +14,7 @@ from tui_agent.protocol.values import (
     Hunk,
     JobInfo,
     Mode,
+    ProviderInfo,
     Review,
     ReviewScope,
     Rule,
@@ -118,9 +119,10 @@ class ChangeSettings(SessionRequest[None]):
     """For this session. None leaves a setting alone, and an empty effort is the model's default."""
 
     mode: Mode | None = None
-    model: str | None = None
+    model: str | None = None  # it may begin with a provider, as in lab:qwen3, unless that is given below
     effort: str | None = None
     sandbox: bool | None = None
+    provider: str = ""
 
 
 # History and undo
@@ -283,6 +285,10 @@ class ListEfforts(SessionRequest[tuple[str, ...]]):
     pass
 
 
+class ListEveryModel(SessionRequest[dict[str, list[str]]]):
+    """By provider, of all that are set up. The session's own comes first."""
+
+
 class ListCommands(SessionRequest[list[CustomCommand]]):
     pass
 
@@ -364,11 +370,16 @@ class StartTour(ProjectRequest[None]):
     pass
 
 
+class ListKnownProviders(ProjectRequest[list[ProviderInfo]]):
+    pass
+
+
 class ListModels(ProjectRequest[list[str]]):
-    """With neither field, at the endpoint that is in force."""
+    """With no field, at the endpoint that is in force."""
 
     base_url: str | None = None
     api_key: str | None = None
+    provider: str = ""  # a known one
 
 
 class SetDefaultModel(ProjectRequest[None]):
@@ -378,11 +389,12 @@ class SetDefaultModel(ProjectRequest[None]):
 
 
 class Login(ProjectRequest[None]):
-    """Saves an endpoint, for the sessions that are opened from now on."""
+    """Saves an endpoint, for the sessions that are opened from now on. With no provider, it finds the format out."""
 
     base_url: str | None
     api_key: str | None
     model: str | None
+    provider: str = ""
 
 
 class ChangeRule(ProjectRequest[None]):
@@ -419,6 +431,7 @@ class StartJob(JobRequest[JobInfo]):
     """With the session's model, mode and grants."""
 
     prompt: str
+    model: str = ""  # another; it may begin with a provider
 
 
 class GetJob(JobRequest[JobInfo]):

@@ -71,6 +71,7 @@ class Status(Message):
     model: str
     sandbox: bool
     effort: str | None = None
+    provider: str = ""
     session_id: str = ""  # empty until a session is open
     saved: bool = False  # it has a journal, so it can be resumed
     save_failed: bool = False  # the journal lacks records, as on a full disk

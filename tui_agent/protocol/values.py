@@ -147,6 +147,15 @@ class CustomCommand(NamedTuple):
     description: str
 
 
+class ProviderInfo(NamedTuple):
+    name: str
+    title: str
+    base_url: str
+    is_local: bool
+    has_key: bool
+    model: str  # to suggest
+
+
 class SavedSession(NamedTuple):
     id: str
     project: str

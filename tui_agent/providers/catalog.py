@@ -1,13 +1,25 @@
-"""What is known of a model from its name: limits, parameters and prices."""
+"""What is known of a model from its name: its window and prices from the catalogue, and what Claude models take."""
 
 from __future__ import annotations
 
+import json
 import re
+from functools import cache
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tui_agent.protocol.status import INPUT_FIELDS
 from tui_agent.protocol.values import EFFORTS
 from tui_agent.system.text import Json
+
+CATALOG = Path(__file__).with_name("catalog.json")
+PRICE_FIELDS = {  # ours, and the source's
+    "input_tokens": "input_mtok",
+    "cache_creation_input_tokens": "cache_write_mtok",
+    "cache_read_input_tokens": "cache_read_mtok",
+    "output_tokens": "output_mtok",
+}
+_CLAUDE = re.compile(r"claude-(?:(?P<family>[a-z]+)-)?(?P<major>\d)(?:[-.](?P<minor>\d)(?!\d))?")
 
 
 class Profile(NamedTuple):
@@ -17,60 +29,84 @@ class Profile(NamedTuple):
     efforts: tuple[str, ...] = ()
     caching: bool = False
     eager_tools: bool = False  # a call's input streams as it is written, so a long one does not look like a stall
+    refused: frozenset[str] = frozenset()  # optional fields that the server has turned down
 
 
-_CLAUDE = re.compile(r"claude-(?:(?P<family>[a-z]+)-)?(?P<major>\d)(?:[-.](?P<minor>\d)(?!\d))?")
-_LONG_OUTPUT_MODELS = ("deepseek-", "glm-", "kimi-", "minimax-")  # asked for more output; a refusal lowers it again
-# Dollars for a million tokens in and out, and the share of the input price that a cache read costs. See docs/models.md.
-_PRICES = {
-    ("fable", 5, 2): (8, 40, 0.025),
-    ("fable", 5, 1): (10, 50, 0.025),
-    ("fable", 5, 0): (10, 50, 0.1),
-    **{("opus", 5, minor): (4, 20, 0.05) for minor in (5, 6)},
-    **{("opus", *version): (5, 25, 0.1) for version in ((4, 5), (4, 6), (4, 7), (4, 8), (5, 0))},
-    ("sonnet", 5, 6): (2, 10, 0.1),  # the usual share, since none is published
-    ("sonnet", 5, 5): (2, 10, 0.05),
-    ("sonnet", 5, 0): (2, 10, 0.1),
-    **{("sonnet", 4, minor): (3, 15, 0.1) for minor in (5, 6)},
-    ("haiku", 5, 5): (0.1, 0.5, 0.1),
-    ("haiku", 4, 5): (1, 5, 0.1),
-}
-_LONG_PROMPT_SURCHARGES = {("haiku", 5, 5): (100_000, 5)}  # a threshold in tokens, and the price factor above it
-_CACHE_WRITE = 1.25
+class Entry(NamedTuple):
+    seller: str
+    id: str
+    pattern: str
+    window: int | None
+    prices: dict[str, list[list[float]]]  # by usage field: above how many input tokens, and dollars for a million
 
 
-def _parse_claude_name(model: str) -> tuple[str, int, int] | None:
+@cache
+def _entries() -> list[Entry]:
+    return [Entry(*row) for row in json.loads(CATALOG.read_bytes())["models"]]
+
+
+@cache
+def find(model: str, seller: str = "") -> Entry | None:
+    """A gateway's `vendor/name` is looked up by that name too."""
+    if not model:
+        return None
+    whole, claude = model.lower(), _claude_version(model)
+    names = [whole, whole.rpartition("/")[2], *([_claude_name(*claude)] if claude else [])]
+    sold = [entry for entry in _entries() if entry.seller == seller]
+    for entries in (sold, [entry for entry in _entries() if entry.seller != "openrouter"]):
+        for name in dict.fromkeys(names):
+            start = re.split(r"\W", name)[0][:3]  # spares compiling most of the patterns
+            fitting = (entry for entry in entries if start in entry.pattern and re.match(entry.pattern, name))
+            if found := next((entry for entry in entries if entry.id.lower() == name), None) or next(fitting, None):
+                return found
+    return None
+
+
+def _claude_version(model: str) -> tuple[str, int, int] | None:
     found = _CLAUDE.search(model.lower())
     return (found["family"] or "", int(found["major"]), int(found["minor"] or 0)) if found else None
+
+
+def _claude_name(family: str, major: int, minor: int) -> str:
+    return f"claude-{family}-{major}" + (f"-{minor}" if minor else "")
 
 
 def is_claude(model: str) -> bool:
     return "claude" in model.lower()
 
 
-def profile_of(model: str) -> Profile:
-    if not (claude := _parse_claude_name(model)):
-        return Profile(max_output=32_000) if any(name in model.lower() for name in _LONG_OUTPUT_MODELS) else Profile()
+def anthropics_name(model: str) -> str:
+    """For Claude Code's `opus` and the like, the newest of that family. Its `[1m]` asks for what is now the default."""
+    name = re.sub(r"(?i)\[1m\]$", "", model)
+    if name.lower() not in ("opus", "sonnet", "haiku", "fable"):
+        return name
+    versions = (_claude_version(entry.id) for entry in _entries() if entry.seller == "anthropic")
+    return _claude_name(*max(version for version in versions if version and version[0] == name.lower()))
+
+
+def profile_of(model: str, entry: Entry | None) -> Profile:
+    """The catalogue does not say what a model takes. For all but Claude, a server's refusals tell."""
+    if not (claude := _claude_version(model)):
+        return Profile(entry.window or Profile().window, 32_000) if entry else Profile()
     version = claude[1:]
     if version >= (4, 7):
-        return Profile(1_000_000, 64_000, "summarized", EFFORTS, True)
-    if version >= (4, 6):
-        return Profile(1_000_000, 64_000, "adaptive", ("low", "medium", "high", "max"), True)
-    if version >= (3, 7):
-        return Profile(200_000, 32_000, "budget", EFFORTS[:3] if claude == ("opus", 4, 5) else (), True)
-    return Profile(200_000, 8192, caching=True)
+        profile = Profile(1_000_000, 64_000, "summarized", EFFORTS, True)
+    elif version >= (4, 6):
+        profile = Profile(1_000_000, 64_000, "adaptive", ("low", "medium", "high", "max"), True)
+    elif version >= (3, 7):
+        profile = Profile(200_000, 32_000, "budget", EFFORTS[:3] if claude == ("opus", 4, 5) else (), True)
+    else:
+        profile = Profile(200_000, 8192, caching=True)
+    return profile._replace(window=entry.window) if entry and entry.window else profile
 
 
-def price(model: str, usage: Json) -> float | None:
-    claude = _parse_claude_name(model)
-    if claude is None or claude not in _PRICES:
+def price(entry: Entry | None, usage: Json) -> float | None:
+    if entry is None or "input_tokens" not in entry.prices:
         return None
-    input_price, output_price, cache_read_share = _PRICES[claude]
-    tokens_in = (
-        usage.get("input_tokens", 0)
-        + usage.get("cache_creation_input_tokens", 0) * _CACHE_WRITE
-        + usage.get("cache_read_input_tokens", 0) * cache_read_share
-    )
-    threshold, surcharge = _LONG_PROMPT_SURCHARGES.get(claude, (0, 1))
-    factor = surcharge if sum(usage.get(name, 0) for name in INPUT_FIELDS) > threshold else 1
-    return float(tokens_in * input_price + usage.get("output_tokens", 0) * output_price) * factor / 1e6
+    prompt = sum(usage.get(name, 0) for name in INPUT_FIELDS)
+
+    def rate(field: str) -> float:
+        tiers = entry.prices.get(field, entry.prices["input_tokens"])
+        return [dollars for start, dollars in tiers if prompt > start or not start][-1]
+
+    return float(sum(usage.get(field, 0) * rate(field) for field in PRICE_FIELDS)) / 1e6

@@ -7,11 +7,11 @@ import os
 import re
 from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass, field
-from typing import Any
 
-from tui_agent.engine.events import Emit, ReplyDelta, WireEvent
-from tui_agent.engine.history.messages import THINKING, UNFINISHED, text_block, text_in
+from tui_agent.engine.events import Emit, Notice, ReplyDelta, WireEvent
+from tui_agent.engine.history.messages import REPLAY, THINKING, UNFINISHED, text_block, text_in
 from tui_agent.engine.model import CUT_OFF, ModelError, Reply, Request
+from tui_agent.providers.wire_format import AMEND, NOTICE, Feed, as_object, as_string
 from tui_agent.system.text import Json, clean_json
 
 MAX_REPLY_CHARACTERS = 32_000_000
@@ -26,19 +26,12 @@ class _Block:
     closed: bool = False
 
 
-def _object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _string(value: Any) -> str:
-    return value if isinstance(value, str) else ""
-
-
 class StreamedReply:
     def __init__(
-        self, request: Request, send: Callable[[Request, Callable[[Json], None]], Awaitable[None]], wire_events: bool
+        self, request: Request, send: Callable[[Request, Feed], Awaitable[None]], wire_events: bool, origin: str = ""
     ) -> None:
-        """`send` passes on each event of the stream."""
+        """`send` passes on each event of the stream. Its thinking is tagged with the `origin`."""
+        self._origin = origin
         self._request = request
         self._send = send
         self._wire_events = wire_events
@@ -57,10 +50,17 @@ class StreamedReply:
 
     async def run(self, emit: Emit) -> Reply:
         def on_event(event: Json) -> None:
+            if event.get("type") == NOTICE:
+                return emit(Notice(event["text"], "warning"))
+            if event.get("type") == AMEND:
+                return self._amend(event)
             if delta := self._feed(event):
                 emit(delta)
-            if self._wire_events and event.get("type") != "ping":
+            if event.get("type") == "message_delta":
+                event = {"usage": self.usage, **event}
+            if self._wire_events:
                 emit(WireEvent("stream", event))
+            return None
 
         await self._send(self._request, on_event)
         return self._finish(self._request.history.call_ids)
@@ -75,36 +75,44 @@ class StreamedReply:
             case "content_block_stop" if index in self._by_index:
                 self._by_index[index].closed = True
             case "message_start":
-                self._merge(_object(event.get("message")))
+                self._merge(as_object(event.get("message")))
                 content = self._message.get("content")
                 if isinstance(content, list):  # a server that does not stream sends it all here
-                    self._blocks += [_Block(block, closed=True) for block in content if _object(block).get("type")]
+                    self._blocks += [_Block(block, closed=True) for block in content if as_object(block).get("type")]
             case "message_delta":
-                self._merge({"usage": event.get("usage"), **_object(event.get("delta"))})
+                self._merge({"usage": event.get("usage"), **as_object(event.get("delta"))})
             case "message_stop":
                 self._stopped = True
         return None
 
+    def _amend(self, event: Json) -> None:
+        self.usage.update(event.get("usage", {}))
+        if block := self._by_index.get(str(event.get("index"))):
+            block.start |= event["fields"]
+            block.pieces = [event["text"]] if event.get("text") else block.pieces
+            if event.get("leads"):  # the history drops thinking that ends a reply
+                self._blocks.sort(key=lambda each: each is not block)
+
     def _merge(self, fields: Json) -> None:
         self._message.update({key: value for key, value in fields.items() if value is not None})
-        for key, value in _object(fields.get("usage")).items():
+        for key, value in as_object(fields.get("usage")).items():
             if key.endswith("_tokens") and not isinstance(value, int):
                 continue
             if value or key not in self.usage:  # some servers end with zeros for what they told at the start
                 self.usage[key] = value
 
     def _open(self, index: str, event: Json) -> ReplyDelta | None:
-        start = dict(_object(event.get("content_block")))
-        kind = start["type"] = _string(start.get("type")) or "text"
+        start = dict(as_object(event.get("content_block")))
+        kind = start["type"] = as_string(start.get("type")) or "text"
         self._by_index[index] = block = _Block(start)
         self._blocks.append(block)
         if kind == "text":
-            return ReplyDelta("text", _string(start.get("text")))
-        return ReplyDelta("call", "", _string(start.get("name"))) if kind == "tool_use" else None
+            return ReplyDelta("text", as_string(start.get("text")))
+        return ReplyDelta("call", "", as_string(start.get("name"))) if kind == "tool_use" else None
 
     def _extend(self, index: str, event: Json) -> ReplyDelta | None:
-        delta = _object(event.get("delta"))
-        kind = _string(delta.get("type"))
+        delta = as_object(event.get("delta"))
+        kind = as_string(delta.get("type"))
         key = _DELTAS.get(kind)
         if index not in self._by_index:
             if key not in ("text", "thinking"):
@@ -112,12 +120,12 @@ class StreamedReply:
             self._open(index, {"content_block": {"type": key}})
         block = self._by_index[index]
         if kind == "signature_delta":
-            block.start["signature"] = _string(block.start.get("signature")) + _string(delta.get("signature"))
+            block.start["signature"] = as_string(block.start.get("signature")) + as_string(delta.get("signature"))
         elif kind == "citations_delta":
             block.start["citations"] = [*(block.start.get("citations") or ()), delta.get("citation")]
         if key is None:
             return None
-        block.pieces.append(piece := _string(delta.get(key)))
+        block.pieces.append(piece := as_string(delta.get(key)))
         self._characters += len(piece)
         if self._characters > MAX_REPLY_CHARACTERS:
             raise ModelError("fatal", "The reply passed 32 million characters. Check the model server.")
@@ -154,6 +162,8 @@ class StreamedReply:
         return Reply(self._with(content), broken)
 
     def _with(self, content: list[Json]) -> Json:
+        tag = {REPLAY: {"origin": self._origin}}
+        content = [tag | block if block["type"] in THINKING else block for block in content]
         message: Json = clean_json({"stop_sequence": None, **self._message, "content": content, "usage": self.usage})
         return message
 
@@ -161,11 +171,11 @@ class StreamedReply:
     def _content(block: _Block) -> Json:
         start, streamed = block.start, "".join(block.pieces)
         if start["type"] == "text":
-            cited = {"citations": start["citations"]} if start.get("citations") else {}
-            return {**text_block(_string(start.get("text")) + streamed), **cited}
+            cited = {name: start[name] for name in ("citations", REPLAY) if start.get(name)}
+            return {**text_block(as_string(start.get("text")) + streamed), **cited}
         if start["type"] == "thinking":
-            signature = _string(start.get("signature"))
-            return {**start, "thinking": _string(start.get("thinking")) + streamed, "signature": signature}
+            signature = as_string(start.get("signature"))
+            return {**start, "thinking": as_string(start.get("thinking")) + streamed, "signature": signature}
         return {**start, "input": _arguments(streamed) or {}} if streamed else start
 
 
@@ -184,15 +194,15 @@ def _arguments(source: str) -> Json | None:
 
 def _call(block: _Block, cut_off: bool) -> tuple[Json, str]:
     source = "".join(block.pieces).strip()
-    arguments = _arguments(source) if source else _object(block.start.get("input"))
+    arguments = _arguments(source) if source else as_object(block.start.get("input"))
     problem = ""
-    if cut_off or not (block.closed or source or arguments):
+    if block.start.pop(UNFINISHED, False) or cut_off or not (block.closed or source or arguments):
         problem = "This call was cut off by the output limit and did not run. Make it again, in smaller pieces."
     elif arguments is None:
         problem = f"This call did not run: its input is not a complete JSON object. It ended with: {source[-200:]}"
     return {
         **block.start,
-        "id": _NOT_IN_NAMES.sub("_", _string(block.start.get("id"))),
-        "name": _NOT_IN_NAMES.sub("_", _string(block.start.get("name")))[:128] or "unnamed",
+        "id": _NOT_IN_NAMES.sub("_", as_string(block.start.get("id"))),
+        "name": _NOT_IN_NAMES.sub("_", as_string(block.start.get("name")))[:128] or "unnamed",
         "input": arguments or {},
     }, problem

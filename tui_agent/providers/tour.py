@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tui_agent.engine.history.messages import calls_of, text_block
-from tui_agent.engine.model import Request
+from tui_agent.engine.model import ModelChoice, Request
 from tui_agent.engine.prompts import TASK_NOTIFICATION
 from tui_agent.providers.messages_stream import StreamedReply
 from tui_agent.system.text import Json
@@ -104,19 +104,25 @@ class TourModel:
     def warm_up(self) -> None:
         """There is nothing to load."""
 
-    async def context_window(self, model: str) -> int:
+    def choose(self, text: str, provider: str = "", is_name: bool = False) -> ModelChoice:
+        return ModelChoice(NAME)
+
+    def providers(self) -> list[str]:
+        return []
+
+    async def context_window(self, model: str, provider: str = "") -> int:
         return 200_000
 
-    def price(self, model: str, usage: Json) -> float | None:
+    def price(self, model: str, usage: Json, provider: str = "") -> float | None:
         return None
 
-    def efforts(self, model: str) -> tuple[str, ...]:
+    def efforts(self, model: str, provider: str = "") -> tuple[str, ...]:
         return ()
 
     def binds_thinking(self, model: str) -> bool:
         return False
 
-    async def models(self) -> list[str]:
+    async def models(self, provider: str = "") -> list[str]:
         return [NAME]
 
     async def close(self) -> None:

@@ -28,6 +28,7 @@ BATCH_INTERVAL = 0.03
 BATCH_AFTER = 0.5
 
 MAX_EVENT_BYTES = 64_000_000
+DONE, END = "[DONE]", "[END]"  # the types of the events for that word, and for the clean end of the body
 
 
 def http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
@@ -95,6 +96,8 @@ class ReplyReader:
                     on_event(event)
         except httpx2.SSEError as error:
             raise faults.not_the_api(self._endpoint) from error
+        if not self.finished:
+            on_event({"type": END})
 
     async def _chunks(self, response: httpx2.Response) -> AsyncIterator[bytes]:
         """Any bytes count as activity, also a keep-alive comment or a part of an event."""
@@ -131,7 +134,7 @@ def _parse(data: str) -> Json | None:
     try:
         event = json.loads(data)
     except (ValueError, RecursionError) as error:
-        if data.strip() in ("", "[DONE]"):
-            return None
+        if data.strip() in ("", DONE):
+            return {"type": DONE} if data.strip() else None
         raise faults.garbled_event() from error
     return event if isinstance(event, dict) else None

@@ -18,14 +18,25 @@ _SHORTEST_SECRET = 16  # a placeholder key such as "ollama" may well be another 
 def command_env(environ: Mapping[str, str], project: Path, endpoint: Endpoint) -> dict[str, str]:
     known = (endpoint.api_key, endpoint.auth_token, *map(environ.get, _CREDENTIALS))
     secrets = [secret.strip() for secret in known if secret and len(secret.strip()) >= _SHORTEST_SECRET]
+    withheld = (*_CREDENTIALS, *variables_with_key(environ, endpoint))
     env = {
         name: value
         for name, value in environ.items()
-        if name not in _CREDENTIALS and not any(secret in value for secret in secrets)
+        if name not in withheld and not any(secret in value for secret in secrets)
     }
     if sys.prefix != sys.base_prefix:
         _leave_virtualenv(env, Path(sys.prefix).resolve(), project)
     return env
+
+
+def variables_with_key(environ: Mapping[str, str], endpoint: Endpoint) -> list[str]:
+    """Another provider's variable stays with commands, unless it holds the key that the agent uses."""
+    key = endpoint.api_key or ""
+    return [
+        name
+        for name, value in environ.items()
+        if key and key in value and (name == endpoint.key_variable or len(key) >= _SHORTEST_SECRET)
+    ]
 
 
 def _leave_virtualenv(env: dict[str, str], own: Path, project: Path) -> None:

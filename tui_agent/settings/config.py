@@ -10,8 +10,19 @@ from typing import Any, Literal, get_args
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import HookEvent, Rule
 from tui_agent.settings.files import read_text, short
-from tui_agent.settings.schema import COUNT, HOOK, NON_EMPTY_TEXT, SECTIONS, SERVER, TABLE, WORD, Validator, ValueType
-from tui_agent.settings.values import Hook
+from tui_agent.settings.schema import (
+    COUNT,
+    HOOK,
+    NON_EMPTY_TEXT,
+    PROVIDER,
+    SECTIONS,
+    SERVER,
+    TABLE,
+    WORD,
+    Validator,
+    ValueType,
+)
+from tui_agent.settings.values import ANTHROPIC, Hook
 from tui_agent.system.text import Json, one_line
 
 VERSION = 1
@@ -29,6 +40,7 @@ class Config:
         self.hooks: list[Hook] = []
         self.keys: dict[str, str] = {}
         self.servers: dict[str, Json] = {}
+        self.providers: dict[str, Json] = {}
 
 
 def parse_toml(text: str, where: str) -> Json:
@@ -64,11 +76,16 @@ def read_config(path: Path, notices: list[str]) -> Config:
         elif section == "keys":
             for action, keys in check.value(section, table, TABLE).items():
                 config.keys[action] = check.value(f"keys.{action}", keys, NON_EMPTY_TEXT).replace(" ", "")
+        elif section == "providers":
+            for name, fields in check.value(section, table, TABLE).items():
+                if name == ANTHROPIC or not re.fullmatch(r"[\w.-]+", name):
+                    raise check.error(f"providers.{name}", "needs another name: one word, and not anthropic")
+                config.providers[name] = check.table(f"providers.{name}", fields, PROVIDER)
         elif section in SECTIONS:
             known = check.table(section, table, SECTIONS[section])
             config.values |= {f"{section}.{key}": value for key, value in known.items()}
         else:
-            check.unknown(section, [*SECTIONS, "hooks", "keys"])
+            check.unknown(section, [*SECTIONS, "hooks", "keys", "providers"])
     config.servers = _servers("mcp.servers", config.values.pop("mcp.servers", {}), check)
     return config
 

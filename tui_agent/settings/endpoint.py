@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import os
 import re
@@ -13,14 +14,14 @@ from urllib.parse import urlsplit
 from tui_agent.errors import UserError
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.saved_keys import keys_path, read_keys
-from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, Settings, TrustRequest
+from tui_agent.settings.values import ANTHROPIC, ANTHROPIC_URL, DEFAULT_MODEL, Endpoint, Settings, TrustRequest
 from tui_agent.system.text import one_line
 
 KEY, TOKEN, URL = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"
 MODEL, MODEL_ALIAS = "MODEL_ID", "ANTHROPIC_MODEL"
 HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
-NAMES = (KEY, TOKEN, URL, MODEL, MODEL_ALIAS)
-SETS_A_NAME = re.compile(rf"^[^\w#\n]*(?:(?:export|set|setx|env)[\s:]+)?({'|'.join(NAMES)})\b", re.I | re.M)
+WORKSPACE = "ANTHROPIC_WORKSPACE_ID"
+NAMES = (KEY, TOKEN, URL, MODEL, MODEL_ALIAS, WORKSPACE)
 _KEY_HEADER = re.compile(r"^[ \t]*(?:authorization|x-api-key)[ \t]*:.*\n?", re.I | re.M)
 
 
@@ -84,32 +85,48 @@ def is_loopback(url: str) -> bool:
     return bool(re.fullmatch(r"(.+\.)?localhost|127(\.\d{1,3}){3}|::1|0\.0\.0\.0", host))
 
 
-def environment_source(environ: Mapping[str, str]) -> Source:
+def missing_key(endpoint: Endpoint) -> str:
+    """A message, if it needs one and has none. A server on this machine needs none, nor one that names no variable."""
+    is_keyless = not endpoint.key_variable or is_loopback(endpoint.base_url)
+    if endpoint.credential_source or is_keyless or _KEY_HEADER.search(endpoint.headers):
+        return ""
+    if endpoint.provider == ANTHROPIC:
+        return f"No API key. Set {KEY} or {TOKEN}, or run tui-agent once to set up."
+    return (
+        f"No API key for {endpoint.provider}. {endpoint.withheld_key or f'Set {endpoint.key_variable}, or use /login'}."
+    )
+
+
+def sets_a_name(names: Sequence[str] = NAMES) -> re.Pattern[str]:
+    return re.compile(rf"^[^\w#\n]*(?:(?:export|set|setx|env)[\s:]+)?({'|'.join(names)})\b", re.I | re.M)
+
+
+def environment_source(environ: Mapping[str, str], names: Sequence[str]) -> Source:
     return {
         name: Variable(environ[name], f"{name} in the environment", name)
-        for name in NAMES
+        for name in names
         if environ.get(name, "").strip()
     }
 
 
-def sets_other_variable(key: str | None, value: str | None) -> bool:
+def sets_other_variable(key: str | None, value: str | None, names: Sequence[str] = NAMES) -> bool:
     """Whether a parsed line is a sound setting of some other program, and no attempt at one of ours."""
-    return key is not None and value is not None and key.isidentifier() and key.upper() not in NAMES
+    return key is not None and value is not None and key.isidentifier() and key.upper() not in names
 
 
-def file_source(path: Path, named: bool = False) -> Source:
+def file_source(path: Path, named: bool = False, names: Sequence[str] = NAMES) -> Source:
     text = read_text(path, named, pipe=True) or ""
-    if not SETS_A_NAME.search(text):
+    if not (text and sets_a_name(names).search(text)):
         return {}
     from dotenv.parser import parse_stream  # not dotenv_values, which expands variables and logs to the screen
 
     source: Source = {}
     for binding in parse_stream(io.StringIO(text)):
         written = binding.original.string
-        if binding.key in NAMES and binding.value is not None:
+        if binding.key in names and binding.key and binding.value is not None:
             source[binding.key] = Variable(binding.value, f"{binding.key} in {short(path)}", binding.key)
-        elif not sets_other_variable(binding.key, binding.value):
-            for found in SETS_A_NAME.finditer(written):
+        elif not sets_other_variable(binding.key, binding.value, names):
+            for found in sets_a_name(names).finditer(written):
                 name, line = found[1].upper(), binding.original.line + written.count("\n", 0, found.start(1))
                 error = f"Cannot read line {line} of {short(path)}. Write it as {name}=value, closing any quote."
                 source[name] = Variable("", f"{name} in {short(path)}", name, error)
@@ -136,29 +153,52 @@ class EndpointSources:
     """Chooses the endpoint first, and then only a credential that was given for it."""
 
     def __init__(
-        self, env_file: Path | None, environ: Mapping[str, str], project_files: Sequence[Path], user_file: Path
+        self,
+        env_file: Path | None,
+        environ: Mapping[str, str],
+        project_files: Sequence[Path],
+        user_file: Path,
+        own_names: Sequence[str],
+        project_names: Sequence[str],
     ) -> None:
-        """The first of `project_files` that names an endpoint counts, or else the first that sets anything."""
+        """The first of `project_files` that names an endpoint counts, or else the first that sets anything.
+
+        The other providers' variables are read too, since a file may be a pipe.
+        """
         self.notices: list[str] = []
-        self._named = file_source(env_file, named=True) if env_file else {}
-        self._environment = environment_source(environ)
+        names = (*NAMES, *own_names)
+        self._named = file_source(env_file, named=True, names=names) if env_file else {}
+        self._environment = environment_source(environ, names)
         self._headers = environ.get(HEADERS, "")
-        self._user = file_source(user_file)
+        self._user = file_source(user_file, names=names)
+        self.own = [self._named, self._environment, self._user]
+        self.project_variables: Source = {}
         self._project: Source = {}
         self._url_from_project = False
         self._earlier: Source = {}
-        self._withheld = ""
+        self._withheld = self._unsent = ""
         self.resumed = False  # the endpoint is the resumed session's
         if env_file and not self._named:
-            self.notices.append(f"{short(env_file)} sets none of {', '.join(NAMES)}.")
+            self.notices.append(f"{short(env_file)} sets none of {', '.join(NAMES)}, nor another provider's key.")
         own = {os.path.realpath(path) for path in (env_file, user_file) if path}
         for path in project_files:
             try:
-                source = {} if URL in self._project or os.path.realpath(path) in own else file_source(path)
-                if URL in source or not self._project:
-                    self._project = source
+                is_needed = (project_names or URL not in self._project) and os.path.realpath(path) not in own
+                source = file_source(path, names=(*NAMES, *project_names)) if is_needed else {}
+                self.project_variables = source | self.project_variables
+                if URL not in self._project and (URL in source or not self._project):
+                    self._project = {name: value for name, value in source.items() if name in NAMES}
             except UserError as error:
                 self.notices.append(f"The project's .env is ignored. {error}")
+
+    @property
+    def names_anthropic(self) -> bool:
+        """Ask after `endpoint`."""
+        return bool(first([*self.own, self._project], KEY, TOKEN, URL) or _KEY_HEADER.search(self._headers))
+
+    def general_model(self) -> Variable | None:
+        """For another provider: a MODEL_ID that does not stand beside Anthropic's variables."""
+        return first([source for source in self.own if not first([source], KEY, TOKEN, URL)], MODEL)
 
     def endpoint(self, granted: Callable[[TrustRequest], bool], earlier: tuple[str, str]) -> tuple[Endpoint, str]:
         """The endpoint, and where its URL came from. A resumed session stays with its `earlier` one."""
@@ -179,9 +219,18 @@ class EndpointSources:
                 auth_token=text if credential.name == TOKEN else None,
                 credential_source=credential.origin,
                 headers=headers,
+                unsent_credential=self._unsent,
             )
         else:
-            endpoint = Endpoint(address, headers=headers, withheld_key=self._withheld)
+            withheld = self._withheld and f"{self._withheld} was not sent: put {URL} beside it, or use /login"
+            endpoint = Endpoint(address, headers=headers, withheld_key=withheld)
+        workspace = first(self.own, WORKSPACE) if not self._url_from_project else None
+        endpoint = dataclasses.replace(
+            endpoint,
+            workspace=workspace.checked(check_word) if workspace else "",
+            is_set_up=bool(url or credential),
+            model=DEFAULT_MODEL if address == ANTHROPIC_URL else "",
+        )
         return endpoint, url.origin if url else "default"
 
     def _headers_for(self, address: str) -> str:
@@ -224,6 +273,8 @@ class EndpointSources:
         candidates = [(value, source) for source in sources if (value := first([source], KEY, TOKEN))]
         chosen = next((value for value, source in candidates if _is_for(source, address)), None)
         self._report_overridden(chosen, KEY, TOKEN)
+        others = (source.get(name) for source in sources for name in (KEY, TOKEN) if _is_for(source, address))
+        self._unsent = next((each.origin for each in others if each and chosen and each.name != chosen.name), "")
         self._withheld = candidates[0][0].origin if candidates and not chosen else ""
         if self._withheld and not is_loopback(address):  # a local server seldom needs one
             fix = f"If it is meant for that server, put {URL} beside it"
@@ -263,5 +314,11 @@ class EndpointSources:
 def key_files(settings: Settings) -> list[Path]:
     """The .env files that hold a credential for the model, which no copy and no confined command may see."""
     files = [path for path in settings.credential_files if path.is_file()]
-    keyed = [path for path in files if re.search(rb"ANTHROPIC_(API_KEY|AUTH_TOKEN)", path.read_bytes())]
+    endpoints = (settings.endpoint, *settings.endpoints.values())
+    names = {
+        KEY,
+        TOKEN,
+        *(endpoint.key_variable for endpoint in endpoints if endpoint.key_variable and endpoint.api_key),
+    }
+    keyed = [path for path in files if re.search("|".join(names).encode(), path.read_bytes())]
     return [*(path.parent.resolve() / path.name for path in keyed), *(path.resolve() for path in keyed)]

@@ -34,6 +34,7 @@ def _amount(text: str) -> float:
 def add_setting_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add("--model", metavar="NAME", help="the model to use")
+    add("--provider", metavar="NAME", help="whose model it is: openai, gemini, ollama, ..., or one from config.toml")
     add("--effort", choices=EFFORTS, help="how hard it thinks, if it takes an effort")
     add("--system-prompt", metavar="TEXT", help="replace the system prompt")
     add("--append-system-prompt", metavar="TEXT", help="add to the system prompt")
@@ -77,6 +78,7 @@ def settings_flags(options: argparse.Namespace) -> Flags:
         raise UserError("--sandbox and --no-sandbox contradict each other. Give one of them.")
     return Flags(
         model=options.model,
+        provider=options.provider,
         effort=options.effort,
         permission_mode=options.permission_mode,
         allowed_tools=tuple(options.allowed_tools),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,28 @@ from tui_agent.protocol.values import Rule
 from tui_agent.settings.claude_code import ClaudeSettings, claude_files
 from tui_agent.settings.command_env import command_env
 from tui_agent.settings.config import DECISIONS, PROJECT_CONFIG, Config, checked_rule, read_config, read_servers
-from tui_agent.settings.endpoint import EndpointSources, Variable, is_loopback
+from tui_agent.settings.endpoint import EndpointSources, Variable, check_model, missing_key
 from tui_agent.settings.files import read_text, short
+from tui_agent.settings.known_providers import provider_name
 from tui_agent.settings.projects import from_root, in_main_checkout, local_file
+from tui_agent.settings.providers import ProviderSources, ProviderTable, endpoint_of, variable_names
 from tui_agent.settings.schema import EFFORT
 from tui_agent.settings.trust import Trust, hook_request, rule_request
-from tui_agent.settings.values import ANTHROPIC_URL, DEFAULT_MODEL, Flags, Hook, Settings, TrustRequest
+from tui_agent.settings.values import (
+    ANTHROPIC,
+    ANTHROPIC_URL,
+    DEFAULT_MODEL,
+    Endpoint,
+    Flags,
+    Hook,
+    Settings,
+    TrustRequest,
+)
 from tui_agent.system.paths import config_dir
 from tui_agent.system.text import Json, one_line
 
 _FIELDS = {  # the key in config.toml -> the field of Settings
+    "model.subagent": "subagent_model",
     "model.effort": "effort",
     "model.max_tokens": "max_tokens",
     "model.context_window": "context_window",
@@ -33,6 +45,7 @@ _FIELDS = {  # the key in config.toml -> the field of Settings
     "ui.theme": "theme",
     "ui.notify": "notify",
 }
+_RESUMED = "the resumed session"
 _NARROWEST_FIRST = ("plan", "default", "acceptEdits", "bypassPermissions")
 
 
@@ -69,19 +82,38 @@ class _Loader:
         flags = self._flags
         env_file = _absolute(flags.env_file) if flags.env_file else None
         project_envs, user_env = self._env_files(), config_dir() / ".env"
-        variables = EndpointSources(env_file, environ, project_envs, user_env)
-        endpoint, url_source = variables.endpoint(self._trust.granted, flags.earlier)
+        if not env_file and flags.earlier[1] and flags.earlier_provider not in ("", ANTHROPIC):
+            env_file = Path(flags.earlier[1]) if os.path.exists(flags.earlier[1]) else None
+        tables = self._provider_tables()
+        own_names = variable_names(table.fields for table in tables.values())
+        project_names = [table.fields.get("api_key_env", "") for table in tables.values() if table.from_project]
+        variables = EndpointSources(
+            env_file, environ, project_envs, user_env, own_names, list(filter(None, project_names))
+        )
+        earlier = flags.earlier if flags.earlier_provider in ("", ANTHROPIC) else ("", "")
+        anthropic, url_source = variables.endpoint(self._trust.granted, earlier)
         if variables.resumed and not env_file and flags.earlier[1]:
             env_file = Path(flags.earlier[1])
-        model = self._model(variables, endpoint.base_url)
+        resumed_openai = flags.earlier[0] if flags.earlier_provider == "openai" else ""
+        others = ProviderSources(variables.own, variables.project_variables, tables, resumed_openai)
+        endpoints = {ANTHROPIC: anthropic, **others.endpoints()}
+        provider = self._provider(
+            others.has_openai_variables and not (variables.names_anthropic or anthropic.is_set_up)
+        )
+        endpoint = endpoint_of(endpoints, provider.text)
+        if endpoint is anthropic:
+            model = self._model(variables, endpoint.base_url)
+        else:
+            model, url_source, variables.notices = self._model_at(endpoint, variables), endpoint.url_setting, []
         values, sources = self._single_values()
         hooks, keys, writable = self._hooks(), self._keys(), self._writable_folders()
         rules, servers = self.rules(), self._servers()
         return Settings(
             self._project,
             endpoint,
-            endpoint_resumed=variables.resumed,
-            needs_credential=not (endpoint.credential_source or is_loopback(endpoint.base_url)),
+            endpoints=endpoints,
+            endpoint_resumed=variables.resumed if endpoint is anthropic else provider.origin == _RESUMED,
+            needs_credential=bool(missing_key(endpoint)),
             model=model.text if model else None,
             rules=rules,
             hooks=hooks,
@@ -95,6 +127,7 @@ class _Loader:
             trust_requests=tuple(sorted(self._trust.pending, key=lambda request: request.kind == "allow_rule")),
             notices=tuple(one_line(notice, 500) for notice in variables.notices + self._notices),
             sources={
+                "provider": provider.origin,
                 "base_url": url_source,
                 "credential": endpoint.credential_source or "none",
                 "model": model.origin if model else "none",
@@ -108,14 +141,45 @@ class _Loader:
         own = self._folders[::-1]
         return [folder / ".env" for folder in (*own, *filter(None, map(in_main_checkout, own)))]
 
+    def _provider_tables(self) -> dict[str, ProviderTable]:
+        """A project's table takes the place of the user's whole, so that it cannot borrow its key."""
+        user = self._user_config
+        tables = {name: ProviderTable(fields, user.where) for name, fields in user.providers.items()}
+        for config in self._project_configs:
+            for name, fields in config.providers.items():
+                if self._trust.granted(TrustRequest("provider", name, fields), config.folder):
+                    tables[name] = ProviderTable(fields, config.where, from_project=True)
+        return tables
+
+    def _provider(self, only_openai_is_set: bool) -> Variable:
+        """A project's choice needs trust: it would send the conversation elsewhere, on the user's key."""
+        user = self._user_config
+        chosen = Variable("openai", "the OPENAI_* variables") if only_openai_is_set else Variable(ANTHROPIC, "default")
+        for config in (user, *self._project_configs):
+            if name := config.values.get("model.provider"):
+                request = TrustRequest("setting", "model.provider", name)
+                if config is user or name == chosen.text or self._trust.granted(request, config.folder):
+                    chosen = Variable(name, f"model.provider in {config.where}")
+        if self._flags.provider:
+            return Variable(self._flags.provider, "--provider")
+        return Variable(self._flags.earlier_provider, _RESUMED) if self._flags.earlier_provider else chosen
+
     def _model(self, variables: EndpointSources, url: str) -> Variable | None:
         model = variables.model(
             url,
             flag=Variable(self._flags.model, "--model") if self._flags.model else None,
-            project_config=next(filter(None, map(_model_in, reversed(self._project_configs))), None),
-            user_config=_model_in(self._user_config),
+            project_config=_model_in(self._project_configs, ANTHROPIC),
+            user_config=_model_in([self._user_config], ANTHROPIC),
         )
         return model or (Variable(DEFAULT_MODEL, "default") if url == ANTHROPIC_URL else None)
+
+    def _model_at(self, endpoint: Endpoint, variables: EndpointSources) -> Variable | None:
+        named = _model_in([self._user_config, *self._project_configs], endpoint.provider)
+        general = variables.general_model()
+        general = None if general and general.text.startswith("claude-") and (named or endpoint.model) else general
+        own = Variable(endpoint.model, f"the provider {endpoint.provider}") if endpoint.model else None
+        chosen = Variable(self._flags.model, "--model") if self._flags.model else general or named or own
+        return chosen and Variable(chosen.checked(check_model), chosen.origin)
 
     def _single_values(self) -> tuple[Json, dict[str, str]]:
         """By field of Settings: the values, and where each came from."""
@@ -207,9 +271,14 @@ def _absolute(text: str) -> Path:
     return Path(os.path.expanduser(text)).absolute()
 
 
-def _model_in(config: Config) -> Variable | None:
-    name = config.values.get("model.name")
-    return Variable(name, f"model.name in {config.where}") if name else None
+def _model_in(configs: Sequence[Config], provider: str) -> Variable | None:
+    """The last wins. A name belongs to the provider beside it, and Claude's to Anthropic if there is none."""
+    for config in reversed(configs):
+        name = config.values.get("model.name", "")
+        owner = config.values.get("model.provider", ANTHROPIC if name.startswith("claude-") else provider)
+        if name and provider in (owner, provider_name(owner)):
+            return Variable(name, f"model.name in {config.where}")
+    return None
 
 
 def _writable_in(config: Config, project: Path) -> list[Path]:
@@ -255,6 +324,6 @@ def _values_from_flags(flags: Flags) -> dict[str, tuple[Any, str]]:
 def _widens(field: str, old: Any, new: Any) -> bool:
     if field == "mode":
         return _NARROWEST_FIRST.index(new) > _NARROWEST_FIRST.index(old)
-    if field == "sandbox":
-        return bool(new != old)  # turning it on widens too: confined commands run unasked
+    if field in ("sandbox", "subagent_model"):
+        return bool(new != old)  # confined commands run unasked, and another model may be another provider's
     return field in ("sandbox_network", "wake") and new and not old

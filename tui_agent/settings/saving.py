@@ -5,7 +5,10 @@ from __future__ import annotations
 import io
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import Rule
@@ -16,18 +19,20 @@ from tui_agent.settings.endpoint import (
     MODEL,
     MODEL_ALIAS,
     NAMES,
-    SETS_A_NAME,
     TOKEN,
     URL,
     check_model,
     check_url,
     check_word,
     file_source,
+    sets_a_name,
     sets_other_variable,
 )
 from tui_agent.settings.files import read_text, short
+from tui_agent.settings.known_providers import KNOWN_PROVIDERS
+from tui_agent.settings.providers import SAVED_KEY
 from tui_agent.settings.saved_keys import keys_path, with_keys
-from tui_agent.settings.values import ANTHROPIC_URL
+from tui_agent.settings.values import ANTHROPIC_URL, Endpoint
 from tui_agent.system.paths import config_dir, write_private
 
 
@@ -55,6 +60,41 @@ def save_credentials(base_url: str | None, api_key: str | None, model: str | Non
     return path
 
 
+def save_provider(endpoint: Endpoint, api_key: str | None, model: str) -> None:
+    """Makes it the default. Its table holds what differs from a known provider's, and keys.json its key."""
+    model, known = check_model(model, "The model"), KNOWN_PROVIDERS.get(endpoint.provider)
+    if api_key:
+        _write(keys_path(), with_keys(endpoint.base_url, {SAVED_KEY: api_key}), 0o600)
+    with _editing(config_dir() / "config.toml") as document:
+        table = document.setdefault("providers", {}).setdefault(endpoint.provider, {})
+        table["model"] = model
+        if "base_url" in table or not known or known.base_url != endpoint.base_url:
+            table.update(api=endpoint.api, base_url=endpoint.base_url)
+    choose_provider(endpoint.provider, model, has_rival=True)
+
+
+def choose_provider(name: str, model: str | None, has_rival: bool) -> None:
+    """Leaves the file alone if no other provider would be chosen."""
+    path = config_dir() / "config.toml"
+    if has_rival or "model.provider" in read_config(path, []).values:
+        with _editing(path) as document:
+            section = document.setdefault("model", {})
+            if model and "name" in section:
+                section["name"] = model
+            elif section.get("provider", name) != name:
+                section.pop("name", None)
+            section["provider"] = name
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[Any]:
+    import tomlkit
+
+    read_config(path, [])  # refuses a damaged or newer file
+    yield (document := tomlkit.parse(read_text(path) or "version = 1\n"))
+    _write(path, tomlkit.dumps(document), path.stat().st_mode & 0o777 if path.exists() else 0o600)
+
+
 def _saved_url(path: Path) -> str | None:
     saved = file_source(path).get(URL)
     try:
@@ -69,7 +109,7 @@ def _without(text: str, names: set[str]) -> str:
     kept = []
     for binding in parse_stream(io.StringIO(text)):
         for line in binding.original.string.splitlines(keepends=True):
-            found = SETS_A_NAME.match(line)
+            found = sets_a_name().match(line)
             if sets_other_variable(binding.key, binding.value) or not found or found[1].upper() not in names:
                 kept.append(line)
     return "".join(kept)
@@ -92,22 +132,19 @@ def remove_rule(project: Path, rule: Rule) -> None:
 
 
 def _edit_rules(project: Path, rule: Rule, present: bool) -> None:
-    import tomlkit
-
     project = Path(rule.base or project)
     path = {"project": project / PROJECT_CONFIG, "user": config_dir() / "config.toml"}[rule.source]
     if rule.source == "project" and not Path(os.path.realpath(path)).is_relative_to(project.resolve()):
         raise UserError(f"{short(path)} is a link that leaves the project. Make it a real file, or edit it by hand.")
-    saved = read_config(path, []).values.get(f"permissions.{rule.decision}", ())  # refuses a damaged or newer file
+    saved = read_config(path, []).values.get(f"permissions.{rule.decision}", ())
     if (rule.text in saved) == present:
         return
-    document = tomlkit.parse(read_text(path) or "version = 1\n")
-    rules = document.setdefault("permissions", tomlkit.table()).setdefault(rule.decision, tomlkit.array())
-    if present:
-        rules.append(rule.text)
-    while not present and rule.text in rules:
-        rules.remove(rule.text)
-    _write(path, tomlkit.dumps(document), path.stat().st_mode & 0o777 if path.exists() else 0o600)
+    with _editing(path) as document:
+        rules = document.setdefault("permissions", {}).setdefault(rule.decision, [])
+        if present:
+            rules.append(rule.text)
+        while not present and rule.text in rules:
+            rules.remove(rule.text)
 
 
 def _write(path: Path, text: str, mode: int) -> None:

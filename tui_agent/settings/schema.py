@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, get_args
 
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import EFFORTS, Mode
+from tui_agent.settings.values import Api
 from tui_agent.system.text import Json, one_line
 
 
@@ -47,6 +49,8 @@ EFFORT = one_of(*EFFORTS)
 SECTIONS: dict[str, dict[str, ValueType]] = {
     "model": {
         "name": NON_EMPTY_TEXT,
+        "provider": NON_EMPTY_TEXT,
+        "subagent": NON_EMPTY_TEXT,
         "effort": EFFORT,
         "max_tokens": COUNT,
         "context_window": COUNT,
@@ -57,6 +61,16 @@ SECTIONS: dict[str, dict[str, ValueType]] = {
     "tasks": {"wake": BOOLEAN},
     "ui": {"theme": one_of("auto", "dark", "light"), "notify": one_of("bell", "desktop", "off")},
     "mcp": {"servers": TABLE},
+}
+PROVIDER = {
+    "api": one_of(*get_args(Api)),
+    "base_url": NON_EMPTY_TEXT,
+    "api_key_env": ValueType(
+        lambda value: isinstance(value, str) and bool(re.fullmatch(r"[A-Za-z_]\w{0,39}|[A-Z_][A-Z_\d]*", value, re.A)),
+        'the name of a variable, such as "LAB_KEY", and not the key itself',
+    ),
+    "model": NON_EMPTY_TEXT,
+    "context_window": COUNT,
 }
 HOOK = {"command": NON_EMPTY_TEXT, "matcher": TEXT, "timeout": SECONDS, "type": one_of("command")}
 SERVER = {

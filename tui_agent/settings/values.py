@@ -11,6 +11,8 @@ from tui_agent.system.text import Json, visible
 
 ANTHROPIC_URL = "https://api.anthropic.com"
 DEFAULT_MODEL = "claude-opus-5-6"
+ANTHROPIC = "anthropic"  # the provider that the ANTHROPIC_* variables describe, wherever they point
+Api = Literal["anthropic", "chat", "responses"]
 
 
 class Flags(NamedTuple):
@@ -28,7 +30,9 @@ class Flags(NamedTuple):
     debug: bool = False
     no_sandbox: bool = False
     reset_rules: bool = False
+    provider: str | None = None
     earlier: tuple[str, str] = ("", "")  # the endpoint that a resumed session had, and its --env-file
+    earlier_provider: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,17 @@ class Endpoint:
     auth_token: str | None = field(default=None, repr=False)
     credential_source: str = ""  # for messages: "ANTHROPIC_API_KEY in ~/.config/tui-agent/.env"
     headers: str = field(default="", repr=False)  # as in ANTHROPIC_CUSTOM_HEADERS
-    withheld_key: str = ""  # where a key is that was given for another endpoint, if this one has none
+    withheld_key: str = ""  # a sentence on a key that was given for another endpoint, if this one has none
+    unsent_credential: str = ""  # where a token is that the key has won over
+    workspace: str = ""
+    provider: str = ANTHROPIC
+    api: Api = "anthropic"
+    url_setting: str = "ANTHROPIC_BASE_URL"
+    key_variable: str = "ANTHROPIC_API_KEY"
+    model: str = ""  # if no other is named
+    context_window: int | None = None
+    is_set_up: bool = False  # the user has given it a key, an address or a table
+    problem: str = ""  # with its settings, which matters only once it is used
 
 
 class Hook(NamedTuple):
@@ -56,7 +70,9 @@ class Hook(NamedTuple):
 class TrustRequest(NamedTuple):
     """Something that a project asks for, which counts only once the user accepts it. Trust records store these."""
 
-    kind: Literal["endpoint", "allow_rule", "hook", "mcp_server", "key_binding", "writable_folder", "setting"]
+    kind: Literal[
+        "endpoint", "allow_rule", "hook", "mcp_server", "key_binding", "writable_folder", "setting", "provider"
+    ]
     name: str  # of the hook's event, the server, the action or the setting
     value: Any  # as JSON holds it
 
@@ -70,6 +86,7 @@ class TrustRequest(NamedTuple):
             "mcp_server": ("MCP server", {self.name: self.value}),
             "key_binding": ("bind", {self.name: self.value}),
             "writable_folder": ("sandbox may write in", self.value),
+            "provider": ("send the conversation to", {self.name: self.value}),
             "setting": (f"set {self.name}", self.value),
         }[self.kind]
         return visible(f"{label}: {json.dumps(shown, ensure_ascii=False, sort_keys=True)}")
@@ -79,9 +96,11 @@ class TrustRequest(NamedTuple):
 class Settings:
     project: Path
     endpoint: Endpoint = field(default_factory=Endpoint)
+    endpoints: Mapping[str, Endpoint] = field(default_factory=dict)  # of every provider
     endpoint_resumed: bool = False  # it is the resumed session's, and no flag or variable named it
     needs_credential: bool = False  # there is none, and the endpoint is not on this machine
     model: str | None = None  # None: the endpoint is not Anthropic's, so the user must pick one
+    subagent_model: str = ""
     effort: str | None = None
     context_window: int | None = None
     max_tokens: int | None = None
@@ -103,6 +122,12 @@ class Settings:
     trust_requests: tuple[TrustRequest, ...] = ()  # what the project asks for and has not been granted
     notices: tuple[str, ...] = ()
     sources: Mapping[str, str] = field(default_factory=dict)  # name -> where its value came from, for display
+
+    @property
+    def secrets(self) -> list[str]:
+        """Of every provider."""
+        endpoints = (self.endpoint, *self.endpoints.values())
+        return list(dict.fromkeys(secret for each in endpoints for secret in (each.api_key, each.auth_token) if secret))
 
     @property
     def untrusted(self) -> tuple[str, ...]:

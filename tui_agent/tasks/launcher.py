@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -36,6 +36,11 @@ class Launcher:
         self._terminal_env = shell.terminal_environment(env, project)
         self._confine = confine
         self._user_shell = user_shell
+
+    def withhold(self, variables: Sequence[str]) -> None:
+        for name in variables:
+            self._env.pop(name, None)
+            self._terminal_env.pop(name, None)
 
     async def prelude(self, launch: Launch) -> str:
         """The user's own functions that the command needs. Reading them takes a while, once."""

@@ -84,6 +84,10 @@ class TaskRegistry:
             self.on_take_over()
         return moved
 
+    def withhold(self, variables: Sequence[str]) -> None:
+        """From the commands that start from now on."""
+        self._launcher.withhold(variables)
+
     def warm_up(self) -> None:
         self._launcher.supervisors.warm_up()
 

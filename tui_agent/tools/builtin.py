@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from tui_agent.engine.session.session import Session
 from tui_agent.engine.tool import Tool
+from tui_agent.system.text import Json
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tools.ask_user import AskUser
 from tui_agent.tools.bash import Bash
@@ -46,4 +47,14 @@ def builtin_tools(
         AskUser(session.approvals),
         ProposePlan(session.state, session.approvals, session.emit),
         *([Skill(load_skill)] if load_skill else []),
+    ]
+
+
+def definitions() -> list[Json]:
+    """As a request offers them, with no session."""
+    kinds = (kind for kind in list(globals().values()) if isinstance(kind, type) and issubclass(kind, Tool))
+    return [
+        {"name": kind.spec.name, "description": kind.description, "input_schema": kind.schema}
+        for kind in kinds
+        if kind is not Tool
     ]

@@ -7,7 +7,9 @@ from tui_agent.engine.tool import Action, Call, Tool, ToolError, ToolResult, obj
 from tui_agent.tools import specs
 
 MAX_TODOS = 100
-_TODO = object_schema({"content": {"type": "string"}, "status": {"enum": ["pending", "in_progress", "completed"]}})
+_TODO = object_schema(
+    {"content": {"type": "string"}, "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]}}
+)
 
 
 class TodoWrite(Tool):

@@ -13,6 +13,7 @@ from tui_agent.system.text import Json
 THINKING = ("thinking", "redacted_thinking")
 CHARACTERS_PER_TOKEN = 4
 UNFINISHED = "unfinished"  # marks thinking that was cut off: it has no signature, so only the user gets to see it
+REPLAY = "replay"  # in a block: which model it came from, and what that model's server wants back with it
 _IMAGE_CHARACTERS = 1600 * CHARACTERS_PER_TOKEN
 # A replay writes the texts of this module into the history again, and thinking is signed against it. Never reword them.
 CONTINUE = "Continue."

@@ -20,11 +20,11 @@ from tui_agent.engine.loop.progress import LOOP, Progress, stall_in
 from tui_agent.engine.loop.repetition import RepetitionGuard, ReplyLooped
 from tui_agent.engine.loop.retry import request_reply
 from tui_agent.engine.loop.steering import Steering
-from tui_agent.engine.model import Model, ModelError, Reply, Request
+from tui_agent.engine.model import Model, ModelChoice, ModelError, Reply, Request
 from tui_agent.engine.ports import Guidance
 from tui_agent.engine.state import SessionState, fixed_characters
 from tui_agent.engine.tool import Tool, ToolResult
-from tui_agent.system.text import Json, counted
+from tui_agent.system.text import Json, counted, one_line
 
 MAX_SIDE_BY_SIDE = 8
 MAX_REQUEST_BYTES = 30_000_000  # Anthropic takes 32 MB
@@ -36,8 +36,10 @@ _TOO_LARGE = (
 
 
 class ModelRefused(StopTurn):
-    def __init__(self) -> None:
-        super().__init__("provider_error", "The model declined, and will not see this turn again. Reword it.")
+    def __init__(self, details: object) -> None:
+        facts = [details.get(name) for name in ("category", "explanation")] if isinstance(details, dict) else []
+        why = f" ({one_line(': '.join(map(str, filter(None, facts))), 500)})" if any(facts) else ""
+        super().__init__("provider_error", f"The model declined{why}, and will not see this turn again. Reword it.")
 
 
 class LoopDriver(Protocol):
@@ -77,7 +79,9 @@ class Agent:
         conversation: Conversation,
         prepared: ev.SystemPrepared,
         tools: Mapping[str, Tool],
+        own_model: ModelChoice | None = None,
     ) -> None:
+        self._own_model = own_model
         self._model, self._gate, self._guidance, self._state, self._save_text = services
         self._driver = driver
         self._emit = driver.emit
@@ -102,7 +106,7 @@ class Agent:
             await self._run_calls(calls, reply.broken)
             stop_reason = reply.message["stop_reason"]
             if stop_reason == "refusal":
-                raise ModelRefused
+                raise ModelRefused(reply.message.get("stop_details"))
             if stop_reason == "model_context_window_exceeded":
                 self._progress.failed(b"window")
                 await self.compact()
@@ -117,11 +121,17 @@ class Agent:
 
     def _request(self) -> Request:
         state, prepared = self._state, self._prepared
-        return Request(state.model, state.effort, prepared.system, prepared.tools, self._conversation.history)
+        name, provider, _ = self._own_model or ModelChoice(state.model, state.provider)
+        effort = None if self._own_model else state.effort
+        return Request(name, effort, prepared.system, prepared.tools, self._conversation.history, provider)
+
+    async def _window(self) -> int:
+        request = self._request()
+        return await self._model.context_window(request.model, request.provider)
 
     async def _reply(self) -> Reply:
         self._emit(ev.Activity("Waiting for the model"))
-        window = await self._model.context_window(self._state.model)
+        window = await self._window()
         if (size := self._request_bytes()) > MAX_REQUEST_BYTES:
             self._drop_old_images(size - MAX_REQUEST_BYTES * 2 // 3)
         await self._make_room(window)
@@ -190,7 +200,7 @@ class Agent:
     async def compact(self, focus: str = "", overflows: int = 0, manual: bool = False) -> None:
         conversation = self._conversation
         before = conversation.tokens(self._fixed_characters)
-        window = await self._model.context_window(self._state.model)
+        window = await self._window()
         if overflows:  # the real window is smaller than we believed
             window = max(1000, min(window, before) // overflows**2)
         compaction = Compaction(

@@ -66,7 +66,9 @@ async def _summarise(model: Model, request: Request, focus: str, characters: int
         text = f"<conversation>\n{digest(request.history.messages, size)}\n</conversation>\n\n{question}"
         history = History([{"role": "user", "content": [text_block(text)]}])
         try:
-            reply = await request_reply(model, Request(request.model, None, _SYSTEM, [], history), emit_cost)
+            reply = await request_reply(
+                model, Request(request.model, None, _SYSTEM, [], history, request.provider), emit_cost
+            )
         except ModelError as error:
             if error.fault == "overflow":
                 continue

@@ -45,4 +45,8 @@ async def _run(model: Model, request: Request, attempt: Attempt, emit: ev.Emit) 
         return await attempt.run(emit)
     finally:
         if attempt.usage:
-            emit(ev.UsageRecorded(request.model, attempt.usage, model.price(request.model, attempt.usage)))
+            emit(
+                ev.UsageRecorded(
+                    request.model, attempt.usage, model.price(request.model, attempt.usage, request.provider)
+                )
+            )

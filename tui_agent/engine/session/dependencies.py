@@ -30,5 +30,6 @@ class Dependencies:
     prune: Callable[[], Coroutine[Any, Any, None]]  # old logs and checkpoints, if that is due
     options: RunOptions
     wake: Wake = "never"
+    subagent_model: str = ""
     hooks: Hooks | None = None
     servers: ToolServers | None = None

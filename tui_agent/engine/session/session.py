@@ -110,6 +110,7 @@ class Session:
             delivery=self._delivery,
             briefing=self._briefing,
             task_reports=self._task_reports,
+            model=deps.subagent_model,
         )
 
     def _new_turn(self) -> Turn:
@@ -204,6 +205,16 @@ class Session:
         """Returns once no turn runs, nor follows at once on the one that does."""
         while self._turn is not None:
             await self._idle.wait()
+
+    def use_model(self, text: str, provider: str = "") -> None:
+        """With a `provider`, the text is only a name."""
+        state, model = self.state, self.dependencies.model
+        choice = model.choose(text, provider or state.provider, is_name=bool(provider))
+        if self.dependencies.options.max_budget_usd and model.price(choice.name, {}, choice.provider) is None:
+            raise UserError(f"The price of {choice.name} is unknown, so the budget could not hold.")
+        if state.limits and choice.provider != state.provider:  # a resume stays with it
+            self.emit(state.limits.replace(endpoint=choice.endpoint, model=choice.name, provider=choice.provider))
+        self.emit(ev.SettingsChanged(model=choice.name))
 
     async def set_sandbox(self, on: bool) -> None:
         if on:

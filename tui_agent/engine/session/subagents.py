@@ -37,16 +37,18 @@ class Subagents:
     delivery: Delivery
     briefing: Briefing
     task_reports: TaskReports
+    model: str  # from the settings; empty for the main agent's
 
     async def run(self, call: Call, name: str, task: str) -> ToolResult:
         state, run = self.recorder.state, SubagentRun(self, call.id, name)
         tools = {key: tool for key, tool in self.tools.items() if not tool.spec.main_agent_only}
         system = (state.prepared.system if state.prepared else "") + prompts.SUBAGENT
+        own_model = self.services.model.choose(self.model, state.provider) if self.model else None
         run.emit(ev.TurnStarted(call.id))
         run.emit(ev.UserMessage(call.id, task, [text_block(task)]))
         prepared = ev.SystemPrepared(system, [tool.definition for tool in self.services.gate.offered(tools)])
         try:
-            await Agent(self.services, run, run.conversation, prepared, tools).run()
+            await Agent(self.services, run, run.conversation, prepared, tools, own_model).run()
         except asyncio.CancelledError:
             call.partial = run.report
             raise

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import re
 from collections.abc import Iterable
 from typing import Literal
 
@@ -24,18 +24,31 @@ async def model(context: Context, name: str) -> None:
     client = context.client
     if client.preferences.touring:
         raise UserError("The tour has only its script. Quit and start tui-agent in your project to use a model.")
-    if not name:
-        current, names = client.status.model, []
-        context.ui.flash("Asking the server for its models…")
-        with contextlib.suppress(UserError):  # many servers list none
-            names = await client.request(rq.ListModels())
-        context.ui.flash("")
-        picker = Picker("Model", _choices([current, *names], current), "Pick one, or type any name.", free=True)
-        name = await context.views.show(picker) or ""
-    if name:
-        await client.request(rq.ChangeSettings(model=one_line(name)))
-        context.session.notice(f"The model is now {name}, for this session. /login changes the default.")
-        await context.session.update_context_window()
+    request = rq.ChangeSettings(model=one_line(name))
+    if not name and not (request := await _pick_model(context)).model:
+        return
+    before = client.status.provider
+    await client.request(request)
+    now = client.status
+    where = f" at {now.provider}" if now.provider != before else ""
+    context.session.notice(f"The model is now {now.model}{where}, for this session. /login changes the default.")
+    await context.session.update_context_window()
+
+
+async def _pick_model(context: Context) -> rq.ChangeSettings:
+    now = context.client.status
+    context.ui.flash("Asking the servers for their models…")
+    listed = await context.client.request(rq.ListEveryModel())
+    context.ui.flash("")
+    own = list(dict.fromkeys([now.model, *listed.pop(now.provider, ())]))
+    others = [
+        f"{provider}:{name}" if name else provider for provider, names in listed.items() for name in names or [""]
+    ]
+    picker = Picker(
+        "Model", _choices([*own, *others], now.model), "Pick one, or type a name or PROVIDER:NAME.", free=True
+    )
+    name = one_line(await context.views.show(picker) or "")
+    return rq.ChangeSettings(model=name, provider=now.provider if name in own else "")
 
 
 async def effort(context: Context, level: str) -> None:
@@ -76,9 +89,10 @@ async def every(context: Context, line: str, reserved: Iterable[str]) -> None:
 async def job(context: Context, prompt: str) -> None:
     if not prompt:
         raise UserError("Say what the job should do: /job add tests for the parser")
+    named = re.fullmatch(r"(?s)--model[ =](\S+)\s+(.+)", prompt)
     context.ui.flash("Copying the project…")
     try:
-        started = await context.client.request(rq.StartJob(prompt))
+        started = await context.client.request(rq.StartJob(named[2], named[1]) if named else rq.StartJob(prompt))
     finally:
         context.ui.flash("")
     context.session.notice(f"Started {started.id} on a copy of the project. Enter on its panel opens its diff.")

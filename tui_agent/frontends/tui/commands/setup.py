@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from tui_agent.errors import TurnIsRunning, UserError
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.render.blocks import Block, TextBlock
@@ -11,27 +9,16 @@ from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.frontends.tui.views.picker import Choice, Picker
 from tui_agent.frontends.tui.views.text_dialog import TextDialog
 from tui_agent.protocol import requests as rq
+from tui_agent.protocol.values import ProviderInfo
 from tui_agent.system.text import counted
 
-
-class Provider(NamedTuple):
-    url: str | None
-    model: str = ""  # suggested if the server lists none
-
-
-_PROVIDERS = {
-    "Anthropic": Provider(None),
-    "DeepSeek": Provider("https://api.deepseek.com/anthropic", "deepseek-chat"),
-    "GLM (Z.ai)": Provider("https://api.z.ai/api/anthropic"),
-    "Kimi (Moonshot)": Provider("https://api.moonshot.ai/anthropic"),
-    "MiniMax": Provider("https://api.minimax.io/anthropic"),
-}
+_ANTHROPIC = "anthropic"
 _WELCOME = "Welcome to tui-agent. Where should its model come from?"
-_ADDRESS = "The server's address. Ollama listens on port 11434, and llama.cpp on 8080."
+_ADDRESS = "The server's address. Ollama listens on port 11434, llama.cpp on 8080, LM Studio on 1234 and vLLM on 8000."
 _KEY = "Paste your API key. It is saved in your settings folder, where only you can read it."
 _NO_KEY = "The key is empty. Paste your API key and press Enter, or press Esc to go back."
 _NO_ADDRESS = "The address is empty. Type one, such as https://example.com, or press Esc to go back."
-_SAVED_KEY = "Leave it empty to use the one that you saved for this server before."
+_SAVED_KEY = "Leave it empty if the server needs none, or to use the one that is set for it already."
 
 
 async def prepare(context: Context) -> None:
@@ -74,9 +61,14 @@ async def _choose_model(context: Context) -> bool:
 
 async def _choose_provider(context: Context, offer_tour: bool) -> bool:
     """True once something new is saved."""
-    choices = [Choice(name, name, "paste an API key") for name in _PROVIDERS]
-    choices.append(Choice("local", "A local server", "Ollama or llama.cpp; no key"))
-    choices.append(Choice("other", "Another server", "any that speaks the Messages API"))
+    known = {provider.name: provider for provider in await context.client.request(rq.ListKnownProviders())}
+    choices = [
+        Choice(name, each.title, "has a key" if each.has_key else "paste an API key")
+        for name, each in known.items()
+        if not each.is_local
+    ]
+    choices.append(Choice("local", "A local server", "Ollama, llama.cpp, LM Studio or vLLM; no key"))
+    choices.append(Choice("other", "Another server", "in Anthropic's or OpenAI's format"))
     if offer_tour:
         choices.append(Choice("tour", "Take the tour", "a scripted demo; needs nothing"))
     intro = _WELCOME if offer_tour else "Where should the model come from?"
@@ -86,13 +78,13 @@ async def _choose_provider(context: Context, offer_tour: bool) -> bool:
     if chosen == "tour":
         await context.client.request(rq.StartTour())
         return True
-    return await _connect(context, chosen)
+    return await _connect(context, chosen, known.get(chosen))
 
 
-async def _connect(context: Context, chosen: str) -> bool:
+async def _connect(context: Context, chosen: str, preset: ProviderInfo | None) -> bool:
     """Asks again, with what was typed and what went wrong, until the server answers or the user goes back."""
-    preset = _PROVIDERS.get(chosen)
-    url = preset.url if preset else "http://localhost:11434" if chosen == "local" else ""
+    url = None if preset else "http://localhost:11434" if chosen == "local" else ""
+    provider, needs_key = preset.name if preset else "", bool(preset and not preset.has_key)
     key, problem = None, ""
     while True:
         if not preset:
@@ -100,16 +92,19 @@ async def _connect(context: Context, chosen: str) -> bool:
                 return False
             url = url if "://" in url else f"{'http' if chosen == 'local' else 'https'}://{url}"
         if chosen != "local":
-            intro = problem or (f"{_KEY} {_SAVED_KEY}" if url else _KEY)
+            intro = problem or (f"{_KEY} {_SAVED_KEY}" if not needs_key else _KEY)
             if (
-                key := await _ask_for(context, "API key", intro, key or "", "" if url else _NO_KEY, secret=True)
+                key := await _ask_for(context, "API key", intro, key or "", _NO_KEY if needs_key else "", secret=True)
             ) is None:
                 return False
             key = key or None
         try:
-            model = await _model_at(context, url, key, preset.model if preset else "") if url else None
+            asking = rq.ListModels(url, key, provider)
+            model = None if provider == _ANTHROPIC else await _model_at(context, asking, preset.model if preset else "")
             if model != "":
-                await context.client.request(rq.Login(url, key, model))
+                context.ui.flash("" if preset else "Finding out which format the server speaks…")
+                await context.client.request(rq.Login(url, key, model, provider))
+                context.ui.flash("")
             return model != ""
         except UserError as error:
             problem = str(error)
@@ -124,12 +119,13 @@ async def _ask_for(
     return answer
 
 
-async def _model_at(context: Context, url: str, key: str | None, suggested: str) -> str:
+async def _model_at(context: Context, asking: rq.ListModels, suggested: str) -> str:
     context.ui.flash("Asking the server for its models…")
     try:
-        names = await context.client.request(rq.ListModels(url, key))
+        names = await context.client.request(asking)
     finally:
         context.ui.flash("")
+    names = sorted(names, key=lambda name: name != suggested)
     if not names:
         return (
             await context.views.show(
