@@ -73,6 +73,7 @@ def test_any_long_loop_is_seen_and_varied_text_is_not(seed):
     unit = f"<{words(chance.randint(4, 300))}>"
     assert ends_in_a_loop(words(50) + (unit * 400)[: 21_000 + seed])
     assert not ends_in_a_loop(words(4000)) and not ends_in_a_loop(words(600) + unit * 3)
+    assert ends_in_a_loop(words(50) + ">" * 8000) and not ends_in_a_loop(words(2000) + "0, " * 2000)
 
 
 async def test_open_to_dos_are_named_once_and_not_in_a_later_turn(rig):

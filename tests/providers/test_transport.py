@@ -46,7 +46,7 @@ async def test_framing(text, size):
 
 async def test_a_garbled_event_is_worth_a_retry_and_an_endless_one_is_not(monkeypatch):
     monkeypatch.setattr(transport, "MAX_EVENT_BYTES", 100)
-    for text, fault in (("data: {oops\n\n", "transient"), ("data: " + "x" * 200, "fatal")):
+    for text, fault in (("data: {oops\n\n", "transient"), ("data: " + "x" * 200, "absent")):
         with pytest.raises(ModelError) as caught:
             await read(split(text))
         assert caught.value.fault == fault

@@ -16,7 +16,7 @@ name = "a/b"
 base_url = "https://lab/v1/chat/completions"
 api_key_env = "LAB_KEY"
 """
-OURS, THEIRS, PROJECTS_KEY = {"~/config.toml": LAB}, THEIRS, {".env": "OPENAI_API_KEY=theirs"}
+OURS, THEIRS, PROJECTS_KEY = {"~/config.toml": LAB}, {".tui-agent/config.toml": LAB}, {".env": "OPENAI_API_KEY=theirs"}
 TRUST = {"trust": True}
 AT_ANTHROPIC = "anthropic anthropic https://api.anthropic.com {} claude-opus-5-6"
 AT_OPENAI = "openai responses https://api.openai.com/v1 {} gpt-6.2-sol"

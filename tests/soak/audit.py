@@ -8,7 +8,8 @@ from tests.soak.server import MESSAGE, SUMMARY
 _NOTIFICATION = re.compile(r"<task_notification>\s*<task_id>(\w+)")
 _ENDING = re.compile(r"<task_id>(\w+).*?<status>(\w+).*?<exit_code>(\d*).*?<command>.*?(w\d{4})", re.S)
 _STARTED = re.compile(r"\[Background task (\w+) started\]")
-_NOT_RUN = re.compile(r"^Permission denied|before (it|this call) ran")
+_NOT_RUN = re.compile(r"^Permission denied|^Not run|before (it|this call) ran")
+_FAILED = re.compile(r"^Cancelled|interrupted|was cut off", re.I)  # OpenAI's formats have no mark for an error
 
 
 def _said(messages):
@@ -91,7 +92,8 @@ def commands(hearing, works, runs, approved):
             yield f"run without approval: {work.name}, whose answer is {work.answer!r}"
         if count and work.cut_off:
             yield f"run from an unfinished reply: {work.name}"
-        if result and count and _NOT_RUN.search(result["content"]):
-            yield f"false result: {work.name} ran, but the model was told {result['content']!r}"
-        if result and not count and not result.get("is_error") and not _STARTED.match(result["content"]):
-            yield f"false result: {work.name} never ran, but the model was told {result['content']!r}"
+        told = result["content"] if result else ""
+        if count and _NOT_RUN.search(told):
+            yield f"false result: {work.name} ran, but the model was told {told!r}"
+        if told and not count and not any(pattern.search(told) for pattern in (_NOT_RUN, _FAILED, _STARTED)):
+            yield f"false result: {work.name} never ran, but the model was told {told!r}"

@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 
 from tests.support.model import Reply, text, violation
-from tests.support.openai_model import AnyModel
+from tests.support.openai_model import PATHS, AnyModel, chat_events
 
 MESSAGE = re.compile(r"\bm\d{4}\b")
 SUMMARY = re.compile(r"Summary (\d+)\.")
@@ -39,5 +39,7 @@ class SoakModel(AnyModel):
                 reply = self.script.pop(0)
                 if reply.fault or reply.status != 200:
                     self.tally[f"fault {reply.fault or reply.status}"] += 1
+                if reply.fault and request.path == PATHS["chat"]:  # its last three events follow a whole reply
+                    reply.fault_after = min(reply.fault_after, len(list(chat_events(reply, request.body))) - 3)
                 return reply
             return Reply([text(f"Finished-{max(messages, default='').upper()}")], chunk=4, pace=0.002)

@@ -6,7 +6,8 @@ from tui_agent.engine import events as ev
 
 SHORTEST_LOOP = 3000  # characters
 FEWEST_REPEATS = 10
-_UNIT = range(12, 2001)  # a shorter one is padding, a rule or plain data
+SHORTEST_RUN = 8000  # of a unit so short that it may be padding, a rule or plain data
+_SHORT_UNIT, _LONGEST_UNIT = 12, 2000
 _CHECK_EVERY = 500
 _PROBE = 400
 
@@ -29,7 +30,7 @@ class RepetitionGuard:
         elif isinstance(event, ev.ReplyDelta) and event.kind != "call":
             self._unchecked += event.text
             if len(self._unchecked) >= _CHECK_EVERY:
-                self._text, self._unchecked = (self._text + self._unchecked)[-FEWEST_REPEATS * _UNIT.stop :], ""
+                self._text, self._unchecked = (self._text + self._unchecked)[-FEWEST_REPEATS * _LONGEST_UNIT :], ""
                 if ends_in_a_loop(self._text):
                     raise ReplyLooped
 
@@ -38,5 +39,5 @@ def ends_in_a_loop(text: str) -> bool:
     if (earlier := text.rfind(text[-_PROBE:], 0, -1)) < 0:
         return False
     unit = len(text) - _PROBE - earlier
-    span = max(SHORTEST_LOOP, FEWEST_REPEATS * unit)
-    return unit in _UNIT and len(text) >= span and text[-span:-unit] == text[-span + unit :]
+    span = max(SHORTEST_RUN if unit < _SHORT_UNIT else SHORTEST_LOOP, FEWEST_REPEATS * unit)
+    return unit <= _LONGEST_UNIT and len(text) >= span and text[-span:-unit] == text[-span + unit :]
