@@ -108,7 +108,7 @@ async def test_a_signal_ends_the_command_and_the_result_still_comes(cli, start, 
 
 
 async def test_a_reader_that_never_reads_holds_up_neither_the_work_nor_a_signal(start, project):
-    long_reply = does({"type": "text", "text": "word " * 40_000}, call("bash", command=SLEEPER))
+    long_reply = does({"type": "text", "text": " ".join(map(str, range(40_000)))}, call("bash", command=SLEEPER))
     process = start(*SLIME, replies=[long_reply], stderr=subprocess.STDOUT)
     command = await sleeper(project)
     process.terminate()
@@ -137,7 +137,7 @@ def test_a_reader_that_never_reads_cannot_outlast_the_time_budget(cli, monkeypat
 
 
 def test_a_closed_pipe_ends_the_run_quietly(start):
-    process = start(*SLIME, replies=[says("word " * 4000, chunk=5, pace=0.01)])
+    process = start(*SLIME, replies=[says(" ".join(map(str, range(4000))), chunk=5, pace=0.01)])
     process.stdout.readline()
     process.stdout.close()
     assert (process.wait(), process.stderr.read()) == (141, "")

@@ -133,4 +133,4 @@ async def rig(project, monkeypatch):
         yield rig
         for driver in rig.drivers:
             await driver.session.close()
-        assert server.violations == []
+        assert server.violations == [], server.violations

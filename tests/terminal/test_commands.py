@@ -65,7 +65,7 @@ def test_model_effort_reports_and_compaction(start, model):
     app.send("/effort high")
     app.see("takes no effort")
     app.send("/model")
-    app.see("type any name")
+    app.see("type a name")
     app.press("claude-opus-5-6" + ENTER)
     app.see("The model is now")
     app.send("/effort high")
