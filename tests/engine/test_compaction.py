@@ -35,7 +35,14 @@ async def test_it_runs_by_itself_in_mid_turn_and_keeps_what_matters(rig):
 @pytest.mark.parametrize(("words", "kept"), [(10_000, ["thinking"]), (40_000, [])])
 async def test_other_makers_models_keep_their_latest_thinking_whole_or_not_at_all(rig, words, kept):
     usage = {"input_tokens": 120_000, "output_tokens": 1}
-    rig.script(does(thinking(" ".join(f"{n:05}" for n in range(words // 2))), call("glob", pattern="*"), usage=usage, chunk=10_000))
+    rig.script(
+        does(
+            thinking(" ".join(f"{n:05}" for n in range(words // 2))),
+            call("glob", pattern="*"),
+            usage=usage,
+            chunk=10_000,
+        )
+    )
     app = rig.open(Flags(model="deepseek-chat"))
     await app.complete()
     assert app.of(ev.Compacted)

@@ -31,6 +31,7 @@ def todos(status):
         (says("<think>Hm.</think>"), "empty", 3),
         (says(LOOPING, chunk=50), "repeating", 2),
         (does(thinking(LOOPING), text("Done."), chunk=50), "repeating", 2),
+        (does(*(call("glob", pattern="*") for _ in range(12))), "repeating", 2),
     ],
 )
 async def test_a_stalled_reply_is_reminded_a_few_times_and_then_fails(rig, reply, reminder, requests):

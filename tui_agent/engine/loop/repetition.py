@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from tui_agent.engine import events as ev
 
 SHORTEST_LOOP = 3000  # characters
@@ -17,17 +19,27 @@ class ReplyLooped(Exception):
 
 
 class RepetitionGuard:
-    """Passes events on. Arguments of calls are not watched, since a file may well repeat itself."""
+    """Passes events on. A call counts only as a whole, since a file may well repeat itself."""
 
     def __init__(self, emit: ev.Emit) -> None:
         self._emit = emit
         self._text = self._unchecked = ""
+        self._call: list[str] = []
+        self._calls: Counter[int] = Counter()
 
     def emit(self, event: ev.Event) -> None:
         self._emit(event)
         if isinstance(event, ev.Retrying):
             self._text = self._unchecked = ""
-        elif isinstance(event, ev.ReplyDelta) and event.kind != "call":
+            self._calls.clear()
+        elif isinstance(event, ev.ReplyDelta) and event.kind == "call":
+            if event.tool:
+                self._calls[call := hash("".join(self._call))] += 1
+                self._call = []
+                if self._calls[call] >= FEWEST_REPEATS:
+                    raise ReplyLooped
+            self._call.append(event.tool + event.text)
+        elif isinstance(event, ev.ReplyDelta):
             self._unchecked += event.text
             if len(self._unchecked) >= _CHECK_EVERY:
                 self._text, self._unchecked = (self._text + self._unchecked)[-FEWEST_REPEATS * _LONGEST_UNIT :], ""
