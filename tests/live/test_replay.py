@@ -19,7 +19,7 @@ def test_its_tool_call_works_over_each_format(project, home, api):
     with AnyModel(*(Reply(raw=raw) for raw in replies_in(formats.RECORDING.format(api)))) as model:
         formats.play(api, model.url, project, home)
     assert model.violations == [] and model.requests[-1].path == PATHS[api]
-    assert "marzipan" in model.requests[-1].last_result()
+    assert "marzipan" in model.requests[-1].results()[0]["content"]
 
 
 def test_a_real_models_replies_do_the_work(project):
