@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from tui_agent.engine.session.session import Session
     from tui_agent.protocol.values import SavedSession
 
+_URL_VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")  # a resume keeps these addresses, unless they are exported
+
 
 class Bootstrap:
     def __init__(
@@ -51,19 +53,31 @@ class Bootstrap:
         limits, flags = sessions.limits_of(sessions.find(self.settings.project, session_id)), self._flags
         earlier = (limits.endpoint, limits.env_file) if limits and not self._logged_in else ("", "")
         denied = (*flags.disallowed_tools, *(limits.denied if limits and not flags.reset_rules else ()))
+        anthropic = self.settings.endpoints.get(ANTHROPIC)
+        is_first_release = not (limits or self._logged_in) and anthropic and anthropic.is_set_up  # it knew no other
         usual_endpoint = self.settings.endpoint.base_url
         self._kept_rules = [
             rule for rule in dict.fromkeys(denied) if not any(rule in own for own in self._own_deny_rules)
         ]
         self._flags = flags._replace(
             earlier=earlier,
-            earlier_provider=limits.provider if limits and earlier[0] else "",
+            earlier_provider=limits.provider if limits and earlier[0] else ANTHROPIC if is_first_release else "",
             disallowed_tools=tuple(dict.fromkeys(denied)),
         )
         self._reload()
         if self._kept_endpoint != self.settings.endpoint.base_url:
             self._kept_endpoint = ""
-        if limits and (url := self.settings.endpoint.base_url) == limits.endpoint:
+        url = self.settings.endpoint.base_url
+        if (
+            earlier[0] not in ("", url)
+            and not flags.provider
+            and self.settings.endpoint.url_setting not in _URL_VARIABLES
+        ):
+            name = self.settings.endpoint.provider
+            raise UserError(
+                f"That session talks to {earlier[0]}, and {name} is now {url}. To go on there, add --provider {name}."
+            )
+        if limits and url == limits.endpoint:
             if url != usual_endpoint:
                 self._kept_endpoint = url
             if self.settings.needs_credential:
@@ -199,12 +213,15 @@ class Bootstrap:
         loaded = load_settings(project, self._flags)
         self.settings = dataclasses.replace(loaded, needs_credential=False, hooks=(), mcp_servers={}, notices=())
 
-    def note_login(self) -> None:
-        """What was saved takes the place of the provider and model that flags or a resume chose."""
-        provider = load_settings(self.settings.project, Flags()).endpoint.provider
-        stays = provider == self.settings.endpoint.provider == ANTHROPIC
-        model = self._flags.model if stays else None
-        self._flags = self._flags._replace(earlier=("", ""), earlier_provider="", provider=None, model=model)
+    def note_login(self, provider: str, model: str | None) -> None:
+        """What was saved takes the place of the provider and model that flags, a resume or the project chose."""
+        flags = self._flags._replace(earlier=("", ""), earlier_provider="", provider=None)
+        if load_settings(self.settings.project, flags).endpoint.provider != provider:
+            self._flags = flags._replace(provider=provider, model=model)
+        else:
+            self._flags = (
+                flags if provider == self.settings.endpoint.provider == ANTHROPIC else flags._replace(model=None)
+            )
         self._logged_in = True
         self._reload()
 

@@ -10,7 +10,13 @@ from tests.support.openai_model import PATHS, chunk, tables
 from tests.support.sessions import does, refusal, says
 from tests.support.waiting import eventually
 from tui_agent.engine import events as ev
+from tui_agent.errors import UserError
+from tui_agent.host.local import connect
+from tui_agent.protocol.requests import Login
+from tui_agent.protocol.values import RunOptions
+from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Flags
+from tui_agent.system.paths import config_dir
 
 openai_formats = pytest.mark.parametrize("api", ["chat", "responses"])
 
@@ -236,3 +242,94 @@ async def test_the_users_own_headers_are_sent(rig, at, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_WORKSPACE_ID", "wrkspc_1")
     await at("anthropic").complete()
     assert (rig.last.headers["authorization"], rig.last.headers["anthropic-workspace-id"]) == ("Basic abc", "wrkspc_1")
+
+
+CHAT_CALL = chunk(
+    {"tool_calls": [{"index": 0, "id": "c1", "function": {"name": "bash", "arguments": '{"command": "echo >> ran"}'}}]}
+)
+ITEM = {"type": "function_call", "id": "i1", "call_id": "c1", "name": "bash", "arguments": '{"command": "echo >> ran"}'}
+ITEM_DONE = {"type": "response.output_item.done", "output_index": 0, "item": ITEM}
+
+
+@pytest.mark.parametrize(
+    ("api", "reply", "runs"),
+    [
+        ("chat", stream(CHAT_CALL, CHAT_CALL, chunk({}, "tool_calls")), 1),
+        ("responses", stream(ITEM_DONE, ITEM_DONE, {"type": "response.completed"}), 1),
+        ("responses", stream({"type": "response.completed", "response": {"output": [ITEM]}}), 1),
+        ("responses", stream({"type": "response.completed", "response": {"output": [ITEM], "status": "failed"}}), 0),
+    ],
+)
+async def test_a_call_runs_once_and_only_from_a_finished_reply(rig, at, api, reply, runs):
+    rig.script(reply)
+    (rig.project / "ran").touch()
+    await at(api).complete()
+    assert (rig.project / "ran").read_text() == "\n" * runs
+
+
+def failure(message, **more):
+    body = json.dumps({"error": {"message": message, **more}}).encode()
+    return Reply(status=400, raw=body, headers={"content-type": "application/json"})
+
+
+@openai_formats
+async def test_a_refused_effort_leaves_the_levels_that_the_server_lists(rig, at, api):
+    rig.script(failure("'max' is not supported. Supported values are: 'low' and 'high'.", param="reasoning.effort"))
+    app = at(api, effort="max")
+    await app.complete()
+    assert "The effort max is not sent" in app.notices()
+    assert app.session.dependencies.model.efforts("m", api) == ("low", "high")
+
+
+async def test_a_model_that_reads_no_images_costs_the_others_none(rig, at):
+    Image.new("RGB", (4, 4)).save(rig.project / "a.png")
+    rig.script(failure("unknown variant `image_url`"))
+    app = at("chat")
+    await app.complete("see @a.png")
+    assert "does not read images" in app.notices() and "base64" not in json.dumps(rig.last.wire)
+    app.session.use_model("responses")
+    await app.complete()
+    assert "base64" in json.dumps(rig.last.wire)
+
+
+async def test_a_gateway_that_asks_for_responses_gets_them(rig, at):
+    rig.script(failure("Function tools with reasoning are not supported here. Please use /v1/responses instead."))
+    await at("chat").complete()
+    assert rig.last.path == PATHS["responses"]
+
+
+async def test_a_refused_signature_is_not_sent_again(rig, at):
+    signed = json.loads(json.dumps(CHAT_CALL))
+    signed["choices"][0]["delta"]["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": "bad"}}
+    rig.script(stream(signed, chunk({}, "stop")), failure("Corrupted thought signature."))
+    await at("chat").complete()
+    assert ['"bad"' in json.dumps(request.wire) for request in rig.server.requests] == [False, True, False]
+
+
+async def test_a_budget_stops_the_run_once_a_cost_is_unknown(rig):
+    rig.configure(tables(rig.server.url))
+    rig.script(stream(CHAT_CALL, chunk({}, "stop")))
+    app = rig.open(Flags(provider="chat", model="gpt-5.5", permission_mode="bypassPermissions"), max_budget_usd=5)
+    assert "cannot hold" in (await app.turn()).detail and app.state.usage.dollars is None
+
+
+async def test_limits_stay_with_their_provider_and_a_resume_with_its_server(rig, at):
+    app = at("responses", config='[model]\nprovider = "chat"\nmax_tokens = 99000\n')
+    await app.complete()
+    assert rig.last.wire["max_output_tokens"] == 8192
+    rig.configure(tables(f"{rig.server.url}/elsewhere"))
+    with pytest.raises(UserError, match="add --provider responses"):
+        await rig.resume(app)
+
+
+async def test_login_adds_a_server_beside_anthropics_and_its_new_key_is_used(rig):
+    rig.configure(f'[providers.lab]\napi_key_env = "LAB_KEY"\nbase_url = "{rig.server.url}/lab/v1"\n')
+    (config_dir() / ".env").write_text("LAB_KEY=stale\n")
+    rig.server.apis = ("chat",)
+    client = connect(rig.project, Flags(), RunOptions())
+    await client.request(Login(f"{rig.server.url}/lab/v1", "fresh", "m"))
+    rig.server.apis = ("anthropic",)
+    await client.request(Login(f"{rig.server.url}/local", None, "small"))
+    settings = load_settings(rig.project, Flags())
+    assert (settings.endpoint.base_url, settings.endpoint.api) == (f"{rig.server.url}/local", "anthropic")
+    assert (settings.endpoints["anthropic"].base_url, settings.endpoints["lab"].api_key) == (rig.server.url, "fresh")

@@ -117,7 +117,8 @@ async def _check_model(settings: Settings) -> list[Check]:
         )
     seconds = LOCAL_MODEL_TIMEOUT if is_loopback(url) else MODEL_TIMEOUT
     api = Models(
-        dataclasses.replace(settings, max_tokens=min(settings.max_tokens or _OUTPUT, _OUTPUT)), wire_events=True
+        dataclasses.replace(settings, max_tokens=min(settings.max_tokens or _OUTPUT, _OUTPUT), limits_provider=""),
+        wire_events=True,
     )
     try:
         async with asyncio.timeout(seconds):

@@ -50,6 +50,7 @@ class SessionState:
         self.sandbox = False
         self.usage = Usage()
         self.usage_by_model: dict[str, Usage] = {}
+        self.unpriced: list[str] = []  # the model of each request whose price is not known
         self.notified: set[str] = set()  # tasks whose end the model has heard of
         self.announced: set[str] = set()  # and those whose end the transcript has
         self.seen_tasks: set[str] = set()
@@ -148,6 +149,8 @@ class SessionState:
     def _add_usage(self, record: ev.UsageRecorded) -> None:
         usage = usage_of(record)
         self.usage += usage
+        if record.dollars is None:
+            self.unpriced.append(record.model)
         self.usage_by_model[record.model] = self.usage_by_model.get(record.model, Usage()) + usage
 
     def _change_settings(self, change: ev.SettingsChanged) -> None:

@@ -175,9 +175,15 @@ class LocalClient:
         )
 
     async def _log_in(self, request: rq.Login) -> None:
-        await login.save(self._bootstrap.settings, request.provider, request.base_url, request.api_key, request.model)
-        self._bootstrap.note_login()
+        bootstrap = self._bootstrap
+        provider = await login.save(
+            bootstrap.settings, request.provider, request.base_url, request.api_key, request.model
+        )
+        bootstrap.note_login(provider, request.model)
         self._update_preferences()
+        endpoint = bootstrap.settings.endpoint
+        if request.api_key and provider != "anthropic" and endpoint.api_key != request.api_key.strip():
+            self._publish(shown.Notice(f"The saved key is not used: {endpoint.credential_source} wins.", "warning"))
 
     async def _warm_up(self) -> None:
         await asyncio.to_thread(_import_engine)

@@ -16,22 +16,25 @@ from tui_agent.settings.values import ANTHROPIC, ANTHROPIC_URL, Api, Endpoint, S
 
 
 def known_providers(settings: Settings) -> list[ProviderInfo]:
-    def has_key(name: str, url: str) -> bool:
-        endpoint = settings.endpoints.get(name)
-        return bool(endpoint and endpoint.base_url == url and endpoint.credential_source) or url in read_keys()
+    def described(name: str) -> ProviderInfo:
+        known, endpoint = KNOWN_PROVIDERS[name], settings.endpoints.get(name)
+        url = _address_of(name, settings)
+        has_key = bool(endpoint and endpoint.base_url == url and endpoint.credential_source) or url in read_keys()
+        return ProviderInfo(name, known.title, url, not known.api_key_env, has_key, known.model)
 
-    return [
-        ProviderInfo(
-            name, known.title, known.base_url, not known.api_key_env, has_key(name, known.base_url), known.model
-        )
-        for name, known in KNOWN_PROVIDERS.items()
-    ]
+    return list(map(described, KNOWN_PROVIDERS))
+
+
+def _address_of(provider: str, settings: Settings) -> str:
+    """Of a known provider: what the user's own table says, or else its maker's."""
+    endpoint = settings.endpoints.get(provider)
+    return endpoint.base_url if endpoint and endpoint.has_own_table else KNOWN_PROVIDERS[provider].base_url
 
 
 def _candidates(settings: Settings, provider: str, base_url: str | None, api_key: str | None) -> list[Endpoint]:
     """The server in each format that it may speak."""
     key, known = check_word(api_key, "The key") if api_key else None, KNOWN_PROVIDERS.get(provider)
-    url = base_url or (known.base_url if known else ANTHROPIC_URL)
+    url = base_url or (_address_of(provider, settings) if known else ANTHROPIC_URL)
     endpoints = []
     for api in (known.api,) if known else get_args(Api):
         address, usual = check_base_url(url, "The address", api), settings.endpoints.get(provider)
@@ -61,15 +64,23 @@ async def list_models(settings: Settings, provider: str, base_url: str | None, a
     return await discovery.list_models(candidates[:2], settings)  # OpenAI's two formats share one list
 
 
-async def save(settings: Settings, provider: str, base_url: str | None, api_key: str | None, model: str | None) -> None:
+async def save(settings: Settings, provider: str, base_url: str | None, api_key: str | None, model: str | None) -> str:
+    """Returns the provider's name."""
     from tui_agent.providers import discovery
     from tui_agent.settings import saving
 
     endpoint, *others = candidates = _candidates(settings, provider, base_url, api_key)
     if others and model:
         endpoint = await discovery.find_format(candidates, settings, model)
-    if provider == ANTHROPIC or (not provider and endpoint.api == "anthropic"):
+    usual = settings.endpoints.get(ANTHROPIC, Endpoint())
+    is_free = not usual.is_set_up or usual.base_url == endpoint.base_url  # or another server would take its place
+    if provider == ANTHROPIC or (not provider and endpoint.api == "anthropic" and is_free):
         saving.save_credentials(None if provider else endpoint.base_url, api_key, model)
         saving.choose_provider(ANTHROPIC, model, has_rival=settings.endpoint.provider != ANTHROPIC)
-    else:
-        saving.save_provider(endpoint, endpoint.api_key if api_key else None, model or "")
+        return ANTHROPIC
+    earlier = settings.endpoints.get(endpoint.provider, endpoint)
+    endpoint = dataclasses.replace(
+        endpoint, key_variable=earlier.key_variable if earlier.api_key and earlier.base_url == endpoint.base_url else ""
+    )
+    saving.save_provider(endpoint, endpoint.api_key if api_key else None, model or "")
+    return endpoint.provider

@@ -27,7 +27,7 @@ from tui_agent.system.paths import config_dir
 VARIABLE = "TUI_AGENT_JOB_SETTINGS"  # they hold secrets, so they travel in the environment and never in a file
 MAX_BYTES = 120_000  # Linux takes 128 KiB in one variable
 _COPIED_SETTINGS = (
-    *("model", "subagent_model", "effort", "context_window", "max_tokens", "idle_timeout"),
+    *("model", "subagent_model", "effort", "context_window", "max_tokens", "limits_provider", "idle_timeout"),
     *("mode", "wake", "sandbox", "sandbox_network", "mcp_servers"),
 )
 _RUN_OPTIONS = (

@@ -9,7 +9,15 @@ from tui_agent.engine.history.messages import calls_of, encode, images_in, text_
 from tui_agent.engine.model import Request
 from tui_agent.providers.catalog import Profile, is_claude
 from tui_agent.providers.chat_stream import REASONING_FIELDS, ChatDecoder
-from tui_agent.providers.wire_format import Feed, WireFormat, cache_key, call_id, image_url, strict_schema
+from tui_agent.providers.wire_format import (
+    Feed,
+    WireFormat,
+    cache_key,
+    call_id,
+    image_url,
+    strict_schema,
+    without_effort,
+)
 from tui_agent.system.text import Json
 
 _OPTIONAL = ("stream_options", "cache_control", "prompt_cache_key", "enable_thinking", "thinking", "extra_content")
@@ -101,7 +109,7 @@ class ChatFormat(WireFormat):
             re.search(r"reasoning[_. ]effort|\beffort\b|enable_thinking|support thinking", complaint)
             and profile.efforts
         ):
-            return profile._replace(efforts=())
+            return without_effort(profile, complaint)
         if "reasoning_content" in complaint and re.search(r"(?i)missing|must be passed|required", complaint):
             named = [_NO_REASONING]
         elif re.search(r"(?i)(?:use|instead).*max_completion_tokens", complaint):

@@ -25,6 +25,7 @@ class Dialect(NamedTuple):
     has_fixed_ids: bool = False  # exactly that many letters and digits
 
 
+_LOCAL_PORTS = (11434, 1234)  # Ollama's and LM Studio's, under whatever name
 _THINK = {"thinking": {"type": "enabled"}}
 DIALECTS = {
     "openai": Dialect(
@@ -47,5 +48,7 @@ def dialect_of(endpoint: Endpoint, model: str) -> Dialect:
     host, name = urlsplit(endpoint.base_url).hostname or "", model.lower()
     by_host = (each for each in DIALECTS.values() if any(mark in host for mark in each.marks))
     by_model = (each for each in DIALECTS.values() if name.startswith(each.marks))
+    if urlsplit(endpoint.base_url).port in _LOCAL_PORTS:
+        return Dialect(is_local=True)
     by_name = None if endpoint.provider == "openai" else DIALECTS.get(endpoint.provider)  # that may be any server
     return next(by_host, None) or by_name or next(by_model, Dialect())

@@ -24,7 +24,9 @@ async def _first_to_answer(
     """Or else the failure that says most."""
     failures = []
     for endpoint in candidates:
-        models = EndpointModels(endpoint, dataclasses.replace(settings, endpoint=endpoint, max_tokens=16))
+        models = EndpointModels(
+            endpoint, dataclasses.replace(settings, endpoint=endpoint, max_tokens=16, limits_provider="")
+        )
         try:
             return await ask(models), None
         except UnreachableError as error:

@@ -14,11 +14,11 @@ from tui_agent.providers import catalog, probing
 from tui_agent.providers.catalog import Profile
 from tui_agent.providers.chat_body import ChatFormat
 from tui_agent.providers.dialects import dialect_of
-from tui_agent.providers.faults import RejectedError
+from tui_agent.providers.faults import ImagesRejectedError, RejectedError
 from tui_agent.providers.messages_body import MessagesFormat
 from tui_agent.providers.messages_stream import StreamedReply
 from tui_agent.providers.responses_body import ResponsesFormat
-from tui_agent.providers.wire_format import NOTICE, Feed, WireFormat, as_objects
+from tui_agent.providers.wire_format import IMAGES, NOTICE, Feed, WireFormat, as_objects
 from tui_agent.settings.values import ANTHROPIC_URL, Api, Endpoint, Settings
 from tui_agent.system.text import one_line
 
@@ -90,7 +90,7 @@ class EndpointModels:
             settings = self._settings
             profile, provisional = await probing.probe(await self._connection(), model, self.known_profile(model))
             # These two settings are for the provider that they stand beside.
-            is_usual = self.endpoint.provider == settings.endpoint.provider
+            is_usual = self.endpoint.provider == (settings.limits_provider or settings.endpoint.provider)
             window = self.endpoint.context_window or (is_usual and settings.context_window) or profile.window
             # Some servers count the output limit against the window.
             output = (is_usual and settings.max_tokens) or min(profile.max_output, max(256, window // 5))
@@ -119,15 +119,21 @@ class EndpointModels:
 
     async def _stream(self, request: Request, feed: Feed) -> None:
         connection, model, complaint = await self._connection(), request.model, ""
-        wire = self._format(model)
         while True:
-            profile = await self.profile(model)
+            wire, profile = self._format(model), await self.profile(model)
             self._tell_of_effort(request, profile, complaint, feed)
             try:
                 await connection.stream(wire, model, wire.encode(request, profile), feed)
                 break
             except RejectedError as error:
                 complaint = error.server_message
+                if isinstance(wire, ChatFormat) and "/v1/responses" in complaint:  # GPT, behind a gateway
+                    self._formats[model] = ResponsesFormat(self.endpoint.provider, model, wire.dialect)
+                    continue
+                if isinstance(error, ImagesRejectedError) and IMAGES not in profile.refused:
+                    self._profiles[model] = profile._replace(refused=profile.refused | {IMAGES})
+                    feed({"type": NOTICE, "text": f"{model} does not read images, so it gets none. Other models do."})
+                    continue
                 plainer = wire.without_refused(profile, complaint)
                 if (plainer := _with_less_output(profile, complaint) if plainer == profile else plainer) == profile:
                     raise

@@ -28,6 +28,11 @@ _THINKING = re.compile(
     re.I,
 )
 _IMAGE = re.compile(r"image|multimodal|\bvision", re.I)
+_NO_IMAGES = re.compile(
+    r"unknown variant `image_url`|not support (image input|images\b|vision)|not a multimodal"
+    r"|image input is not supported|image_url is only supported",
+    re.I,
+)
 _QUOTA = re.compile(r"quota|credit|\bbalance\b|billing|(spend|usage) limit|payment|recharge|余额", re.I)
 _UNKNOWN_MODEL = re.compile(r"^model\b|\bmodel\b.*(not (be )?(found|exist)|unknown)|(invalid|unknown) model", re.I)
 _NO_TOOLS = re.compile(
@@ -75,6 +80,10 @@ class RejectedError(ModelError):
         self.server_message = server_message
 
 
+class ImagesRejectedError(RejectedError):
+    """The model reads none at all."""
+
+
 class UnknownModelError(ModelError):
     """The server answers, but has no such model."""
 
@@ -119,6 +128,8 @@ def parse_error(body: Any) -> ErrorBody:
     message = str(error.get("message") or error.get("detail") or error)
     if upstream := as_object(error.get("metadata")).get("raw"):  # OpenRouter's own words say nothing
         message += f": {upstream}"
+    if isinstance(name := error.get("param"), str) and name not in message:
+        message = f"{message.rstrip('.')} ({name})"
     delays = [str(each.get("retryDelay", "")).removesuffix("s") for each in as_objects(error.get("details"))]
     delay = next(filter(None, map(_parse_seconds, delays)), None)
     if delay is None and (stated := _STATED_DELAY.search(message[:2000])):
@@ -167,9 +178,14 @@ def _classified(status: int, error: ErrorBody, endpoint: Endpoint, model: str) -
         return ModelError("fatal", f"A workspace's id {why} ({cause}). Set ANTHROPIC_WORKSPACE_ID in your .env.")
     if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(text) and not _OUTPUT_LIMIT.match(message)):
         return ModelError("overflow", cause)
-    will_pass = "per minute" in text or (status == 429 and error.delay is not None and "spend" not in error.code)
+    is_paced = error.delay is not None or "has been exhausted" in message  # Google's words for a rate limit
+    will_pass = "per minute" in text or (status == 429 and is_paced and "spend" not in error.code)
+    if status == 429 and message.startswith("Request too large"):  # for what the account may send in a minute
+        return ModelError("overflow", cause)
     if status == 402 or (status in (400, 403, 429) and _QUOTA.search(text) and not will_pass):
         return ModelError("fatal", f"The account is out of credit or quota ({cause}). Add credit, or use another key.")
+    if status == 403 and re.search(r"(?i)access to (the )?model|moderation|flagged", message):
+        return ModelError("fatal", f"The server does not allow this ({cause}). Pick another model with /model.")
     if status in (401, 403) or (status == 400 and re.search(r"(?i)api key not valid|pass a valid api key", message)):
         return _refused_key(endpoint, cause)
     if status in (400, 404) and _UNKNOWN_MODEL.search(message):
@@ -183,6 +199,8 @@ def _classified(status: int, error: ErrorBody, endpoint: Endpoint, model: str) -
         return ModelError("absent", f"{problem} ({cause}). {fix}.")
     if status == 400 and _THINKING.search(message):
         return ModelError("thinking", f"The server refused the model's own thinking ({cause}). Start over with /clear.")
+    if status in (400, 422, 500) and _NO_IMAGES.search(message):
+        return ImagesRejectedError(f"{model} does not read images ({cause}). Use a model that does.", message)
     if status in (400, 422, 500) and _IMAGE.search(message):
         return ModelError("image", f"The server refused an image ({cause}). Use a model that reads images.")
     if status in (408, 409, 429) or status >= 500:

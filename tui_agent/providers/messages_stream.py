@@ -146,11 +146,15 @@ class StreamedReply:
         content: list[Json] = []
         broken: dict[str, str] = {}
         ids: set[str] = set()
+        given: list[tuple[str, str, Json]] = []
         for block in self._blocks:
             if block.start["type"] != "tool_use":
                 content.append(self._content(block))
                 continue
             call, problem = _call(block, cut_off=stop_reason in CUT_OFF and block is self._blocks[-1])
+            if REPLAY in call and call["id"] and (call["id"], call["name"], call["input"]) in given:  # sent twice
+                continue
+            given.append((call["id"], call["name"], call["input"]))
             if not call["id"] or call["id"] in taken_ids or call["id"] in ids:
                 call["id"] = f"toolu_{os.urandom(9).hex()}"
             ids.add(call["id"])

@@ -36,21 +36,23 @@ def _tiers(price: Any) -> list[list[float]]:
     return [[0, float(getattr(price, "base", price))], *tiers]
 
 
-def _entry(model: Any) -> dict[str, Any]:
+def _entry(model: Any, windows: dict[str, int]) -> dict[str, Any]:
     hours = (datetime.now(UTC).replace(hour=hour) for hour in range(24))  # an off-peak price would understate
     options = [
         {field: getattr(model.get_prices(hour), name, None) for field, name in PRICE_FIELDS.items()} for hour in hours
     ]
     prices = max(options, key=lambda each: _tiers(each["input_tokens"] or 0)[0][1])
     known = {field: _tiers(price) for field, price in prices.items() if price is not None}
-    return {"id": model.id, "match": _pattern(model.match), "window": model.context_window, "prices": known}
+    window = model.context_window or windows.get(model.id.lower()) or None
+    return {"id": model.id, "match": _pattern(model.match), "window": window, "prices": known}
 
 
 def main() -> None:
     by_id = {provider.id: provider for provider in providers}
     package = metadata.distribution("genai-prices")
+    windows = {model.id.rpartition("/")[2]: model.context_window or 0 for model in by_id["openrouter"].models}
     rows = ",\n".join(
-        json.dumps([name, *_entry(model).values()], separators=(",", ":"))
+        json.dumps([name, *_entry(model, windows).values()], separators=(",", ":"))
         for name in _KEPT
         for model in by_id[name].models
     )

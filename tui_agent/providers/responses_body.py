@@ -13,7 +13,7 @@ from tui_agent.engine.model import Request
 from tui_agent.providers.catalog import Profile
 from tui_agent.providers.chat_body import function_of
 from tui_agent.providers.responses_stream import ResponsesDecoder
-from tui_agent.providers.wire_format import Feed, WireFormat, cache_key, call_id, image_url
+from tui_agent.providers.wire_format import Feed, WireFormat, cache_key, call_id, image_url, without_effort
 from tui_agent.system.text import Json
 
 _LONGEST_ID = 64
@@ -77,7 +77,7 @@ class ResponsesFormat(WireFormat):
 
     def without_refused(self, profile: Profile, complaint: str) -> Profile:
         if "effort" in complaint and profile.efforts:
-            return profile._replace(efforts=())
+            return without_effort(profile, complaint)
         patterns = {
             _SUMMARY: r"summar",
             "include": r"(?i)\binclude\b|encrypted content is not supported",

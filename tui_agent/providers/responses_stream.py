@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 
 from tui_agent.engine.history.messages import REPLAY, UNFINISHED
+from tui_agent.engine.model import ModelError
 from tui_agent.providers.wire_format import AMEND, Feed, as_object, as_objects, as_string, usage_from
 from tui_agent.system.text import Json
 
@@ -38,8 +39,6 @@ class ResponsesDecoder:
         if "output" not in body:
             return False
         self.feed({"type": "response.created", "response": body})
-        for index, item in enumerate(as_objects(body["output"])):
-            self.feed({"type": "response.output_item.done", "output_index": index, "item": item})
         self.feed({"type": "response.completed", "response": body})
         return True
 
@@ -102,6 +101,10 @@ class ResponsesDecoder:
         self._out({"type": "content_block_stop", "index": known.place})
 
     def _finish(self, response: Json) -> None:
+        if (status := response.get("status")) in ("failed", "cancelled", "in_progress", "queued"):
+            raise ModelError("transient", f"The server left its response unfinished ({status})")
+        for index, item in enumerate([] if self._items else as_objects(response.get("output"))):
+            self.feed({"type": "response.output_item.done", "output_index": index, "item": item})
         calls = [item for item in self._items if item.kind == "function_call"]
         for call in calls:
             if not call.is_done:

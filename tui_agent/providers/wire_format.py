@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
-from tui_agent.engine.history.messages import REPLAY, History, encode
+from tui_agent.engine.history.messages import REPLAY, History, encode, without
 from tui_agent.engine.model import Request
 from tui_agent.providers.catalog import Profile
 from tui_agent.providers.dialects import Dialect
@@ -17,6 +17,7 @@ from tui_agent.system.text import Json
 
 Feed = Callable[[Json], None]  # takes the Messages API's stream events, and those below
 AMEND = "amend"  # {"index", "fields"}: sets fields of a block that has begun
+IMAGES = "images"  # among what a server has refused
 NOTICE = "notice"  # {"text"}: for the user
 
 
@@ -48,7 +49,10 @@ class WireFormat(ABC):
 
         def encoded(place: int) -> bytes:
             before = messages[place - 1]["content"] if place else []
-            return encode(list(self.items(messages[place], before, profile, place == len(messages) - 1)))[1:-1]
+            message = messages[place]
+            if IMAGES in profile.refused:
+                message = {**message, "content": without(message["content"], "image")}
+            return encode(list(self.items(message, before, profile, place == len(messages) - 1)))[1:-1]
 
         earlier.extend(map(encoded, range(len(earlier), len(messages) - 1)))
         items = b",".join(filter(None, [encode(self.opening(request))[1:-1], *earlier, encoded(len(messages) - 1)]))
@@ -79,6 +83,13 @@ class WireFormat(ABC):
     @abstractmethod
     def without_refused(self, profile: Profile, complaint: str) -> Profile:
         """Gateways and look-alike servers take fewer parameters than the model's name promises."""
+
+
+def without_effort(profile: Profile, complaint: str) -> Profile:
+    """A server that refuses one level may list the others."""
+    listed = re.split(r"(?i)supported values|must be one of|expected one of", complaint)[1:]
+    efforts = tuple(level for level in profile.efforts if listed and re.search(rf"\b{level}\b", listed[0]))
+    return profile._replace(efforts=() if efforts == profile.efforts else efforts)
 
 
 def call_id(own: str, longest: int, is_fixed: bool = False) -> str:

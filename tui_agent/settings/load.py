@@ -97,9 +97,12 @@ class _Loader:
         resumed_openai = flags.earlier[0] if flags.earlier_provider == "openai" else ""
         others = ProviderSources(variables.own, variables.project_variables, tables, resumed_openai)
         endpoints = {ANTHROPIC: anthropic, **others.endpoints()}
-        provider = self._provider(
+        provider = usual = self._provider(
             others.has_openai_variables and not (variables.names_anthropic or anthropic.is_set_up)
         )
+        if flags.provider or flags.earlier_provider:
+            provider = Variable(flags.provider or flags.earlier_provider, "--provider" if flags.provider else _RESUMED)
+        limited = usual.text if usual.name else flags.provider or usual.text
         endpoint = endpoint_of(endpoints, provider.text)
         if endpoint is anthropic:
             model = self._model(variables, endpoint.base_url)
@@ -113,6 +116,7 @@ class _Loader:
             endpoint,
             endpoints=endpoints,
             endpoint_resumed=variables.resumed if endpoint is anthropic else provider.origin == _RESUMED,
+            limits_provider=limited if limited in endpoints else provider_name(limited),
             needs_credential=bool(missing_key(endpoint)),
             model=model.text if model else None,
             rules=rules,
@@ -159,10 +163,8 @@ class _Loader:
             if name := config.values.get("model.provider"):
                 request = TrustRequest("setting", "model.provider", name)
                 if config is user or name == chosen.text or self._trust.granted(request, config.folder):
-                    chosen = Variable(name, f"model.provider in {config.where}")
-        if self._flags.provider:
-            return Variable(self._flags.provider, "--provider")
-        return Variable(self._flags.earlier_provider, _RESUMED) if self._flags.earlier_provider else chosen
+                    chosen = Variable(name, f"model.provider in {config.where}", "model.provider")
+        return chosen
 
     def _model(self, variables: EndpointSources, url: str) -> Variable | None:
         model = variables.model(

@@ -67,7 +67,11 @@ class ProviderSources(NamedTuple):
         url = Variable(fields["base_url"], f"{setting} in {table.where}") if "base_url" in fields else None
         if known is _OPENAI and not table.from_project:
             resumed = Variable(self.resumed_openai_url, "the resumed session") if self.resumed_openai_url else None
-            url, setting = (url, setting) if url else (first(self.own, OPENAI_URL) or resumed, OPENAI_URL)
+            url, setting = (
+                (url, setting)
+                if url
+                else (first(self.own[:2], OPENAI_URL) or resumed or first(self.own, OPENAI_URL), OPENAI_URL)
+            )
         if not (url or known):
             raise UserError(
                 f'[providers.{name}] in {table.where} has no base_url. Add base_url = "http://HOST:PORT/v1".'
@@ -87,6 +91,7 @@ class ProviderSources(NamedTuple):
             model=fields.get("model") or (known.model if address == known.base_url else ""),
             context_window=fields.get("context_window"),
             is_set_up=bool(fields or url),
+            has_own_table="base_url" in fields and not table.from_project,
         )
         if not (key := self._key(endpoint, table)):
             return dataclasses.replace(endpoint, withheld_key=self._withheld(endpoint, table))
@@ -97,17 +102,17 @@ class ProviderSources(NamedTuple):
     def _key(self, endpoint: Endpoint, table: ProviderTable) -> Variable | None:
         if table.from_project:  # whose OPENAI_API_KEY is for its own code
             return None if endpoint.key_variable == OPENAI_KEY else self.project.get(endpoint.key_variable)
-        sources = [each for each in self.own if endpoint.url_setting != OPENAI_URL or self._is_for(each, endpoint)]
+        sources = [each for each in self.own if endpoint.key_variable != OPENAI_KEY or self._is_for(each, endpoint)]
         saved = read_keys().get(endpoint.base_url, {}).get(SAVED_KEY)
         return first(sources, endpoint.key_variable) or (
             Variable(saved, f"the key in {short(keys_path())}") if saved else None
         )
 
     def _is_for(self, source: Source, endpoint: Endpoint) -> bool:
-        """As with Anthropic's, a key belongs to the address beside it, and one that stands alone to OpenAI."""
+        """A key belongs to the address beside it. One that stands alone is for OpenAI, or for a table's address."""
         url = source.get(OPENAI_URL) or (self.own[1].get(OPENAI_URL) if source is self.own[0] else None)
         if url is None:
-            return is_openai(endpoint.base_url)
+            return is_openai(endpoint.base_url) or endpoint.url_setting != OPENAI_URL
         return url.checked(lambda text, origin: check_base_url(text, origin, "chat")) == endpoint.base_url
 
     def _withheld(self, endpoint: Endpoint, table: ProviderTable) -> str:

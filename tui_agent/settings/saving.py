@@ -65,12 +65,21 @@ def save_provider(endpoint: Endpoint, api_key: str | None, model: str) -> None:
     model, known = check_model(model, "The model"), KNOWN_PROVIDERS.get(endpoint.provider)
     if api_key:
         _write(keys_path(), with_keys(endpoint.base_url, {SAVED_KEY: api_key}), 0o600)
+        _replace_variable(endpoint.key_variable, api_key)
     with _editing(config_dir() / "config.toml") as document:
         table = document.setdefault("providers", {}).setdefault(endpoint.provider, {})
         table["model"] = model
         if "base_url" in table or not known or known.base_url != endpoint.base_url:
             table.update(api=endpoint.api, base_url=endpoint.base_url)
     choose_provider(endpoint.provider, model, has_rival=True)
+
+
+def _replace_variable(name: str, value: str) -> None:
+    """In the user's .env, if it is there, since it would win over the saved key."""
+    path = config_dir() / ".env"
+    if name and name in file_source(path, names=(name,)):
+        kept = _without(read_text(path) or "", {name}, (name,)).rstrip("\n")
+        _write(path, f"{kept}\n{name}={_quoted(value)}\n".lstrip("\n"), 0o600)
 
 
 def choose_provider(name: str, model: str | None, has_rival: bool) -> None:
@@ -103,14 +112,14 @@ def _saved_url(path: Path) -> str | None:
         return None
 
 
-def _without(text: str, names: set[str]) -> str:
+def _without(text: str, names: set[str], ours: tuple[str, ...] = NAMES) -> str:
     from dotenv.parser import parse_stream
 
     kept = []
     for binding in parse_stream(io.StringIO(text)):
         for line in binding.original.string.splitlines(keepends=True):
-            found = sets_a_name().match(line)
-            if sets_other_variable(binding.key, binding.value) or not found or found[1].upper() not in names:
+            found = sets_a_name(ours).match(line)
+            if sets_other_variable(binding.key, binding.value, ours) or not found or found[1].upper() not in names:
                 kept.append(line)
     return "".join(kept)
 

@@ -52,6 +52,7 @@ class Endpoint:
     model: str = ""  # if no other is named
     context_window: int | None = None
     is_set_up: bool = False  # the user has given it a key, an address or a table
+    has_own_table: bool = False  # which names its address, in the user's config.toml
     problem: str = ""  # with its settings, which matters only once it is used
 
 
@@ -104,6 +105,7 @@ class Settings:
     effort: str | None = None
     context_window: int | None = None
     max_tokens: int | None = None
+    limits_provider: str = ""  # that those two are for
     idle_timeout: float = 90
     mode: Mode = "default"
     rules: tuple[Rule, ...] = ()

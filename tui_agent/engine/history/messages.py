@@ -84,7 +84,8 @@ def _text_size(text: str) -> int:
 def without(blocks: Iterable[Json], block_type: str, spared: Container[int] = ()) -> list[Json]:
     """`spared` has the `id` of images that stay."""
     if block_type == "thinking":
-        return [block for block in blocks if block["type"] not in THINKING]
+        kept = [block for block in blocks if block["type"] not in THINKING]
+        return [{name: block[name] for name in block if name != REPLAY} for block in kept]  # a call may be signed
     kept = []
     for block in blocks:
         if block["type"] == "image" and id(block) not in spared:

@@ -153,6 +153,8 @@ class Agent:
                         self._emit(ev.BlocksStripped("image"))
                     await self.compact(overflows=recoveries["overflow"])
                 elif error.fault in ("thinking", "image") and recoveries[error.fault] == 1:
+                    if error.fault == "image":
+                        self._emit(ev.Notice(f"{error} The model goes on without the images.", "warning"))
                     self._emit(ev.BlocksStripped("thinking" if error.fault == "thinking" else "image"))
                 else:
                     raise

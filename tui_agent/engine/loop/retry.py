@@ -41,12 +41,10 @@ def _is_retryable(error: ModelError) -> bool:
 
 
 async def _run(model: Model, request: Request, attempt: Attempt, emit: ev.Emit) -> Reply:
+    reply = None
     try:
-        return await attempt.run(emit)
+        return (reply := await attempt.run(emit))
     finally:
-        if attempt.usage:
-            emit(
-                ev.UsageRecorded(
-                    request.model, attempt.usage, model.price(request.model, attempt.usage, request.provider)
-                )
-            )
+        if attempt.usage or reply:  # a reply whose tokens were not counted has no known price
+            dollars = model.price(request.model, attempt.usage, request.provider) if attempt.usage else None
+            emit(ev.UsageRecorded(request.model, attempt.usage, dollars))

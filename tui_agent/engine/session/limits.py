@@ -21,6 +21,7 @@ class RunLimits:
         self._options = options
         self._state = state
         self._dollars_at_start = self._dollars()
+        self._unpriced_at_start = len(state.unpriced)
         budget = options.time_budget or math.inf
         self._deadline = time.monotonic() + budget
         self._warning_time = self._deadline - min(budget * _WARNING_SHARE, _EARLIEST_WARNING)
@@ -42,6 +43,9 @@ class RunLimits:
             raise StopTurn("limit", f"Reached the limit of {counted(limit, 'turn')}. {advice}")
 
     def check_budget(self) -> None:
+        if self._options.max_budget_usd is not None and len(self._state.unpriced) > self._unpriced_at_start:
+            unknown = f"The cost of a request to {self._state.unpriced[-1]} is unknown"
+            raise StopTurn("limit", f"{unknown}, so --max-budget-usd cannot hold. Use --max-turns.")
         if (budget := self._options.max_budget_usd) is not None and self._dollars() - self._dollars_at_start >= budget:
             advice = "Raise --max-budget-usd, or go on with --continue."
             raise StopTurn("limit", f"Spent the budget of ${budget:g}. {advice}")

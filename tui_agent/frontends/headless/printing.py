@@ -69,7 +69,7 @@ class Printer:
             case _ if self._format != "text":
                 pass
             case ev.Retrying(reason, retry, retries, delay):
-                self.tell(f"{one_line(reason, 500)} Trying again in {delay:.1f} s ({retry} of {retries}).")
+                self.tell(f"{one_line(reason, 500).rstrip('.')}. Trying again in {delay:.1f} s ({retry} of {retries}).")
             case ev.CallFinished(outcome="denied"):
                 advice = " See --allowedTools and --permission-mode." if event.needs_rule else ""
                 self.tell(f"Denied {event.name}({one_line(event.subject)}): {one_line(event.denial, 300)}{advice}")

@@ -23,7 +23,7 @@ async def context_usage(context: Context, _: str) -> None:
 async def cost(context: Context, _: str) -> None:
     by_model = await context.client.request(GetUsage())
     total = sum(by_model.values(), Usage())
-    price = "The price is unknown" if total.dollars is None else f"{dollars(total.dollars)} at list prices"
+    price = "Not every price is known" if total.dollars is None else f"{dollars(total.dollars)} at list prices"
     head = ("Model", "Input", "Cache writes", "Cache hits", "Output", "Cost")
     rows = [_usage_row(model, usage) for model, usage in by_model.items()]
     _show(context, Report("Cost", f"{price}, for {counted(total.requests, 'request')}.", [head, *rows]))
