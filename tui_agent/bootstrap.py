@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from tui_agent.engine.ports import Jobs
 from tui_agent.errors import MissingCredential, UserError
+from tui_agent.extensions.prompt_trust import with_prompt_rules
 from tui_agent.protocol.values import Preferences, Rule, RunOptions
 from tui_agent.settings.endpoint import missing_key
 from tui_agent.settings.load import load_settings
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     from tui_agent.protocol.values import SavedSession
 
 _URL_VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")  # a resume keeps these addresses, unless they are exported
+
+
+def load(project: Path, flags: Flags) -> Settings:
+    return with_prompt_rules(load_settings(project, flags), flags.trust)
 
 
 class Bootstrap:
@@ -42,7 +47,7 @@ class Bootstrap:
         if tour:
             self.start_tour()
         else:
-            self.settings = handed_over or load_settings(Path(os.path.realpath(project)), flags)
+            self.settings = handed_over or load(Path(os.path.realpath(project)), flags)
 
     def prepare_resume(self, session_id: str | None) -> None:
         """Brings in what narrowed that session, and its endpoint. They stay for the sessions that follow it here."""
@@ -122,7 +127,7 @@ class Bootstrap:
         )
         log.start(self._flags.debug, (*self.settings.secrets, *headers))
 
-    def open(self, session_id: str | None = None) -> Session:
+    def open(self, session_id: str | None = None, fork: bool = False) -> Session:
         """`session_id` "" means the project's latest. If it fails, the settings stay as they were."""
         from tui_agent.wiring import open_session
 
@@ -134,13 +139,15 @@ class Bootstrap:
                 self._reload()
             self.start_log()
             settings, watch = self.settings, self._follows_files and not self.touring
+            flags = self._flags._replace(fork=fork or self._flags.fork)
             session = open_session(
-                settings, self._flags, self._options, self._model(settings), session_id=session_id, watch=watch
+                settings, flags, self._options, self._model(settings), session_id=session_id, watch=watch
             )
         except BaseException:
             self._flags, self.settings = before
             raise
         self._loaded = self._logged_in = False
+        self._flags = self._flags._replace(new_session_id="", fork=False)
         self._resume_notices = () if session_id is None else self._describe_kept_limits(session)
         return session
 
@@ -169,7 +176,7 @@ class Bootstrap:
 
     def _reload(self) -> None:
         if self._follows_files and not self.touring:
-            loaded = load_settings(self.settings.project, self._flags)
+            loaded = load(self.settings.project, self._flags)
             self.settings = dataclasses.replace(loaded, rules=tuple(r for r in loaded.rules if r not in self._dropped))
 
     def sessions(self) -> list[SavedSession]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from tui_agent.confinement.sandbox import Confinement
 from tui_agent.engine import events as ev
@@ -14,14 +15,15 @@ from tui_agent.engine.ports import Hooks, ToolServers
 from tui_agent.engine.session.dependencies import Dependencies
 from tui_agent.engine.session.session import Session
 from tui_agent.engine.state import SessionState
+from tui_agent.engine.tool import select_tools
 from tui_agent.errors import UserError
 from tui_agent.extensions.guidance import ProjectGuidance
 from tui_agent.extensions.hook_scripts import scripts_of
 from tui_agent.permissions.policy import RulePolicy
 from tui_agent.permissions.secrets import ProjectSecrets
-from tui_agent.protocol.values import Rule, RunOptions, Wake
+from tui_agent.protocol.values import NARROWEST_FIRST, Rule, RunOptions, Wake
 from tui_agent.providers.models import Models
-from tui_agent.settings.command_env import variables_with_key
+from tui_agent.settings.command_env import command_env, variables_with_key
 from tui_agent.settings.endpoint import key_files
 from tui_agent.settings.values import Flags, Settings
 from tui_agent.settings.watch import RuleWatch
@@ -30,7 +32,7 @@ from tui_agent.storage.checkpoints import GitCheckpoints
 from tui_agent.storage.journal import FileJournal
 from tui_agent.system.paths import state_dir
 from tui_agent.tasks import pruning
-from tui_agent.tasks.records import confined_processes, session_dir
+from tui_agent.tasks.records import confined_processes, copy_ended_tasks, session_dir
 from tui_agent.tasks.registry import TaskRegistry
 from tui_agent.tasks.shell import Launch
 from tui_agent.tasks.user_shell import UserShell
@@ -39,23 +41,26 @@ from tui_agent.tools.files.workspace import Workspace
 from tui_agent.tools.surroundings import ProjectSurroundings
 
 _WAKE: dict[bool | None, Wake] = {False: "never", None: "its own tasks", True: "any task"}
-_NARROWEST_FIRST = ("plan", "default", "acceptEdits", "bypassPermissions")
 
 
 def open_session(
     settings: Settings, flags: Flags, options: RunOptions, model: Model, *, session_id: str | None, watch: bool
 ) -> Session:
     project = settings.project
-    path, former = sessions.new_path(project), None
+    path, former = sessions.new_path(project, flags.new_session_id), None
     if session_id is not None:
-        path, former = sessions.bring_here(sessions.find(project, session_id), project)
+        new, (path, former) = path, sessions.bring_here(sessions.find(project, session_id), project)
+        if flags.fork:
+            sessions.fork(path, new)
+            copy_ended_tasks(path.stem, new.stem)
+            path = new
     journal = FileJournal(path, project)
     if session_id is not None:
         journal.resume()
     try:
         state = SessionState() if session_id is None else sessions.replay(journal.read())
         narrowed = _apply_choices(state, settings, flags, model)
-        new_rules = RuleWatch(project) if watch else list
+        new_rules = RuleWatch(project, settings.claude_sources) if watch else list
         session = _assemble(settings, options, model, journal=journal, state=state, new_rules=new_rules)
         for event in narrowed:
             session.emit(event)
@@ -92,7 +97,7 @@ def _assemble(
         scripts=scripts,
         logs=session_dir(journal.id),
     )
-    guidance = ProjectGuidance(project, lambda path: policy.hidden(path))
+    guidance = ProjectGuidance(settings, lambda path: policy.hidden(path), journal.id)
     readable = [session_dir(journal.id), *guidance.readable_folders()]
     policy: RulePolicy = RulePolicy(
         project,
@@ -105,17 +110,33 @@ def _assemble(
     secrets = ProjectSecrets(policy, settings.command_env, settings.secrets)
 
     def confine(argv: list[str], launch: Launch) -> list[str]:
-        hidden = [] if launch.approved else secrets.to_hide(launch.command, state.grants)
+        hidden = [] if launch.approved else secrets.to_hide(launch.command, state.all_grants)
         return sandbox.wrap(argv, hidden, launch.folder)
 
     user_shell = UserShell(settings.command_env, policy.passes_unasked, secrets.found_in)
     tasks = TaskRegistry(journal.id, project, settings.command_env, confine, sandbox.explain_block, user_shell)
     sandbox.running_tasks = lambda: confined_processes(journal.id)
     if isinstance(model, Models):
-        model.on_use = lambda endpoint: tasks.withhold(variables_with_key(settings.command_env, endpoint))
+        model.on_use = lambda endpoint: tasks.change_environment(
+            dict.fromkeys(variables_with_key(settings.command_env, endpoint))
+        )
     if settings.subagent_model:
         model.choose(settings.subagent_model, state.provider)  # so that a mistake shows now
     tasks.on_take_over = sandbox.forget_loopback
+
+    def add_folder(folder: str) -> None:
+        policy.places.extra_folders.append(folder)
+        sandbox.add_writable(Path(folder))
+
+    def export(changes: Mapping[str, str | None]) -> None:
+        kept = command_env(
+            {name: value for name, value in changes.items() if value is not None}, project, settings.endpoint
+        )
+        secrets.add(kept)
+        tasks.change_environment({name: kept.get(name) for name in changes})
+
+    for folder in dict.fromkeys([*map(str, settings.extra_folders), *state.folders]):
+        add_folder(folder)
     if state.sandbox:
         sandbox.check()
     if options.max_budget_usd is not None and model.price(state.model, {}) is None:
@@ -136,14 +157,18 @@ def _assemble(
         prune=lambda: _prune(checkpoints),
         options=options,
         wake=_WAKE[settings.wake] if options.attended and options.starts_turns else "never",
+        add_folder=add_folder,
+        slash_commands=settings.slash_commands,
         subagent_model=settings.subagent_model,
-        hooks=_hooks(settings, tasks),
-        servers=_servers(settings, journal.id),
+        hooks=_hooks(settings, tasks, export),
+        servers=_servers(settings, journal.id, policy),
     )
     session = Session(parts, state)
     workspace = _workspace(session, policy, sandbox)
-    tools = builtin_tools(session, workspace, tasks, guidance.load_skill if guidance.has_skills() else None)
-    session.tools.update((tool.name, tool) for tool in tools)
+    tools = builtin_tools(session, workspace, tasks, guidance.has_skills())
+    session.tools.update(tools if settings.tools is None else select_tools(tools, settings.tools))
+    if session.answer:
+        session.tools[session.answer.name] = session.answer
     return session
 
 
@@ -173,9 +198,11 @@ def _apply_choices(state: SessionState, settings: Settings, flags: Flags, model:
     if flags.permission_mode or saved in (None, "bypassPermissions"):
         state.mode = settings.mode
         if not flags.permission_mode and state.limits and state.limits.mode:
-            state.mode = min(state.mode, state.limits.mode, key=_NARROWEST_FIRST.index)
+            state.mode = min(state.mode, state.limits.mode, key=NARROWEST_FIRST.index)
     # A flag that narrows a chosen mode, or lifts plan mode, must outlast that choice.
-    mode = state.mode if saved and (saved == "plan" or flags.permission_mode in ("plan", "default")) else None
+    mode = (
+        state.mode if saved and (saved == "plan" or flags.permission_mode in ("plan", "dontAsk", "default")) else None
+    )
     url, earlier = settings.endpoint.base_url, state.limits
     state.model = flags.model or (state.model if not earlier or earlier.endpoint == url else "") or settings.model or ""
     state.provider = settings.endpoint.provider
@@ -198,17 +225,17 @@ async def _prune(checkpoints: GitCheckpoints) -> None:
         await checkpoints.prune()
 
 
-def _hooks(settings: Settings, tasks: TaskRegistry) -> Hooks | None:
+def _hooks(settings: Settings, tasks: TaskRegistry, export: Callable[[Mapping[str, str | None]], None]) -> Hooks | None:
     if not settings.hooks:
         return None
     from tui_agent.extensions.hooks import CommandHooks
 
-    return CommandHooks(settings.hooks, tasks, settings.project)
+    return CommandHooks(settings.hooks, tasks, settings.project, export)
 
 
-def _servers(settings: Settings, session_id: str) -> ToolServers | None:
+def _servers(settings: Settings, session_id: str, policy: RulePolicy) -> ToolServers | None:
     if not settings.mcp_servers:
         return None
     from tui_agent.extensions.mcp_servers import McpServers
 
-    return McpServers(settings.mcp_servers, settings.project, settings.command_env, state_dir() / "mcp" / session_id)
+    return McpServers(settings, state_dir() / "mcp" / session_id, policy.forbids)

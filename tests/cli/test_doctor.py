@@ -86,5 +86,5 @@ def test_the_sandbox_is_needed_only_if_it_is_on(cli, monkeypatch, flags, status)
 def test_mcp_servers(cli):
     servers = {"good": {"command": sys.executable, "args": [str(MCP_SERVER)]}, "bad": {"command": "no-such-program"}}
     report, checks = run_doctor(cli, "--mcp-config", json.dumps({"mcpServers": servers}))
-    assert (report["ok"], checks["mcp good"][0], checks["mcp bad"][0]) == (False, "ok", "failed")
+    assert (report["ok"], checks["mcp good"][0], checks["mcp bad"][0]) == (False, "warning", "failed")
     assert "no-such-program" in checks["mcp bad"][1]

@@ -74,7 +74,7 @@ def test_an_mcp_tool_gets_the_types_of_its_schema_and_all_else_as_it_is():
         "id": {"type": ["string", "integer"]},
         "x": True,
     }
-    tool = McpTool("mcp__a__b", "a", {"name": "b"}, {"properties": properties}, None)
+    tool = McpTool("mcp__a__b", "a", {"name": "b", "inputSchema": {"properties": properties}}, None)
     given = {"n": "3", "id": "4", "x": "5", "description": None}
     assert normalized({"name": tool.name, "input": given}, {tool.name: tool})["input"] == {**given, "n": 3}
 

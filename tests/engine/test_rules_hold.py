@@ -64,10 +64,14 @@ async def test_a_deny_rule_stops_an_import_in_the_instructions(rig, project):
     assert "<public>" in str(rig.last.body) and "<private>" not in str(rig.last.body)
 
 
-async def test_your_own_claude_code_rules_narrow_and_never_widen(rig, project, home):
+async def test_your_own_claude_code_rules_hold(rig, project, home):
     fill(project, {"customers.csv": "x", "asked": "x"})
     claude(home, deny=["Read(./customers.csv)"], ask=["Read(asked)"], allow=["Bash(touch:*)"])
-    assert await outcomes(rig, None, read("customers.csv"), read("asked"), bash("touch a")) == ["denied"] * 3
+    assert await outcomes(rig, None, read("customers.csv"), read("asked"), bash("touch a")) == [
+        "denied",
+        "denied",
+        "ok",
+    ]
 
 
 @pytest.mark.parametrize(

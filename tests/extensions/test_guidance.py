@@ -5,16 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.settings.files import write
-from tui_agent.engine.tool import Action, Call, ToolError
-from tui_agent.extensions.documents import MAX_DOCUMENT_BYTES, split_front_matter
+from tui_agent.engine.tool import Action, ToolError
+from tui_agent.extensions.documents import MAX_DOCUMENT_BYTES
+from tui_agent.extensions.front_matter import split_front_matter
 from tui_agent.extensions.guidance import ProjectGuidance
-from tui_agent.extensions.prompts import fill_arguments
+from tui_agent.extensions.templates import fill
 from tui_agent.protocol.values import CustomCommand
-from tui_agent.tools.skill import Skill
+from tui_agent.settings.values import Settings
 
 
 def guide(folder):
-    return ProjectGuidance(folder, hidden=lambda path: path.name == ".env")
+    return ProjectGuidance(Settings(folder), hidden=lambda path: path.name == ".env")
 
 
 def entering(folder, target):
@@ -32,7 +33,8 @@ def test_instructions_run_from_the_user_down_to_the_project(project, home):
     write(home / "style.txt", "<style>")
     write(project.parent / "AGENTS.md", "<above>")
     write(project / "AGENTS.md", "<root>")
-    write(project / "CLAUDE.md", "<shadowed>")
+    write(project / "CLAUDE.md", "@AGENTS.md <own>")
+    write(project / ".claude/CLAUDE.md", "<root>")
     write(project / ".claude/rules/web/api.md", "<rule>")
     write(project / "CLAUDE.local.md", "<local>")
     write(project / "app/CLAUDE.md", "<app> See @../docs/a.md. Not `x @b.md` or me@b.md\n```\n@b.md\n```")
@@ -40,7 +42,7 @@ def test_instructions_run_from_the_user_down_to_the_project(project, home):
     write(project / "app/b.md", "<quoted>")
     write(project / "app/deep/AGENTS.md", "<deep>")
     marks = [word for word in guide(project / "app").system_text().split() if word.startswith("<")]
-    assert marks == ["<mine>", "<style>", "<root>", "<rule>", "<local>", "<app>", "<imported>"]
+    assert marks == ["<mine>", "<style>", "<root>", "<own>", "<rule>", "<local>", "<app>", "<imported>"]
 
 
 def test_instructions_that_are_not_unicode_are_sent_with_a_notice(project):
@@ -71,6 +73,29 @@ def test_a_repository_cannot_pull_in_outside_or_secret_files(project, target):
     guidance = guide(project)
     assert "Rules" in guidance.system_text() and "SECRET" not in guidance.system_text()
     assert (guidance.commands(), entering(project, project / "sub/x")) == ([], [])
+    assert all(name in str(guidance.problems()) for name in ("AGENTS.md", "link.md", "r.md", "c.md"))
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "请看@a.md。然后",
+        "(@a.md)",
+        "**@a.md**",
+        "“@a.md”",
+        "see:@a.md",
+        "@a.md's",
+        "@a.md#top",
+        "@a.mdを読む",
+        "_@a.md_",
+    ],
+)
+def test_an_import_is_found_in_any_prose(project, prose):
+    write(project / "CLAUDE.md", f"{prose} @b.md.bak me@b.md @gone.md")
+    write(project / "a.md", "<a>")
+    write(project / "b.md", "<b>")
+    text = (guidance := guide(project)).system_text()
+    assert "<a>" in text and "<b>" not in text and "gone.md" in guidance.problems()[0]
 
 
 def test_a_dotfiles_repository_does_not_open_the_home(home):
@@ -91,7 +116,7 @@ def test_odd_files_are_bounded_or_skipped(project):
     assert guide(project).commands() == []
 
 
-async def test_skills_are_listed_and_loaded_on_use(project, home):
+def test_skills_are_listed_and_loaded_on_use(project, home):
     write(project / ".claude/skills/pdf/SKILL.md", "---\nname: pdf\ndescription: >-\n  Fill\n  forms\n---\nRun fill.py")
     write(
         project / ".agents/skills/ship/SKILL.md", "---\ndisable-model-invocation: true\n---\n${CLAUDE_SKILL_DIR}/go $0"
@@ -102,13 +127,12 @@ async def test_skills_are_listed_and_loaded_on_use(project, home):
     guidance = guide(project)
     assert guidance.system_text().endswith("\n- pdf: Fill forms\n- style: House style")
     assert [command.name for command in guidance.commands()] == ["pdf", "ship"]
-    readable = ProjectGuidance(project, hidden=None).readable_folders()  # the policy is built from this list
+    readable = ProjectGuidance(Settings(project), hidden=None).readable_folders()  # the policy is built from this list
     assert readable == [(home / ".claude/skills/pdf").resolve(), shared.resolve()]
-    assert guidance.expand("ship", "it").endswith(f"\n{project}/.agents/skills/ship/go it")
-    tool = Skill(guidance.load_skill)
-    assert (await tool.run(Call("1", "skill", {"name": "pdf"}))).text.endswith("skills/pdf\n\nRun fill.py")
+    assert guidance.expand("ship", "it").parts[0].endswith(f"\n{project}/.agents/skills/ship/go it")
+    assert guidance.load_skill("pdf", "").parts[0].endswith("skills/pdf\n\nRun fill.py")
     with pytest.raises(ToolError, match="pdf, style"):
-        await tool.run(Call("2", "skill", {"name": "ship"}))
+        guidance.load_skill("ship", "")
 
 
 def test_commands(project, home):
@@ -116,11 +140,11 @@ def test_commands(project, home):
     write(home / ".config/tui-agent/commands/git/review.md", "# Review it")
     guidance = guide(project)
     assert guidance.commands() == [CustomCommand("fix", "Fix: one"), CustomCommand("git:review", "Review it")]
-    assert guidance.expand("fix", "#12") == "!`touch ran` #12" and not (project / "ran").exists()
-    assert guidance.expand("review", "") == guidance.expand("git:review", "") == "# Review it"
+    assert guidance.expand("fix", "!`id`").parts == ("", "touch ran", " !`id`") and not (project / "ran").exists()
+    assert guidance.expand("review", "").parts == guidance.expand("git:review", "").parts == ("# Review it",)
     assert guidance.expand("new", "") is None
     write(project / ".tui-agent/commands/new.md", "Fresh")
-    assert guidance.expand("new", "") == "Fresh"
+    assert guidance.expand("new", "").parts == ("Fresh",)
 
 
 @pytest.mark.parametrize(
@@ -132,16 +156,40 @@ def test_commands(project, home):
         ("From $0 to $1", "a b", "From a to b"),
         ("Pay $1 $0.50", "a", "Pay a $0.50"),
         ("Do $1", "a b", "Do a\n\nArguments: a b"),
+        (
+            "$ARGUMENTS $1\n```sh\nawk '{print $1, $0}' !`no`\n```",
+            "a b",
+            "a b a\n```sh\nawk '{print $1, $0}' !`no`\n```",
+        ),
+        ("```\ngh pr view $1\n```", "7", "```\ngh pr view 7\n```"),
+        (r"$from to $to, $HOME, \$1 ${CLAUDE_PROJECT_DIR}", "a b", "a to b, $HOME, $1 /p"),
     ],
 )
 def test_arguments(template, arguments, expected):
-    assert fill_arguments(template, arguments) == expected
+    names = ("from", "to") if "$from" in template else ()
+    assert fill(template, arguments, names, {"CLAUDE_PROJECT_DIR": "/p"}) == [expected]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "Read, Bash(git add:*)",
+        "Read Bash(git add:*)",
+        '["Read", "Bash(git add:*)"]',
+        "\n  - Read # why\n  - 'Bash(git add:*)'",
+        "\n- Read\n- Bash(git add:*)",
+        '"Read, Bash(git add:*)"',
+        ">\n  Read,\n  Bash(git add:*)",
+    ],
+)
+def test_a_list_in_a_header(written):
+    assert split_front_matter(f"---\ntools: {written}\nb: c\n---\n")[0].listed("tools") == ("Read", "Bash(git add:*)")
 
 
 @given(header=st.text(st.sampled_from("ab:|>'\" \n\t#[")))
 def test_any_front_matter_leaves_the_body_whole(header):
     fields, body = split_front_matter(f"---\n{header}\nname: x\n---\nBody\n---\nMore")
-    assert (fields["name"], body) == ("x", "Body\n---\nMore")
+    assert (fields.text("name"), body) == ("x", "Body\n---\nMore")
 
 
 def test_what_is_cut_is_named_and_every_skill_is_listed(project):
@@ -159,4 +207,4 @@ def test_what_is_cut_is_named_and_every_skill_is_listed(project):
     [("name: deploy # short", "deploy"), ('name: "a # b" # c', "a # b"), ("description: Fix #12: a", "Fix #12: a")],
 )
 def test_a_comment_in_a_header_is_no_part_of_the_value(line, value):
-    assert list(split_front_matter(f"---\n{line}\n---\n")[0].values()) == [value]
+    assert split_front_matter(f"---\n{line}\n---\n")[0].text(line.partition(":")[0]) == value

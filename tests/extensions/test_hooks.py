@@ -23,7 +23,9 @@ BASH_CALL = {"tool_name": "bash", "tool_input": {"command": "ls"}}
 async def run(project):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     tasks = TaskRegistry("session", project, {"PATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
-    yield lambda *hooks, payload=BASH_CALL: CommandHooks(hooks, tasks, project).run(hooks[0].event, payload)
+    yield lambda *hooks, payload=BASH_CALL: CommandHooks(hooks, tasks, project, print).run(
+        hooks[0].event, payload.get("tool_name", ""), payload
+    )
     await tasks.close(keep=False)
 
 
@@ -47,7 +49,7 @@ def specific(**fields):
     ],
 )
 def test_matchers(project, matcher, matched):
-    hooks = CommandHooks([Hook("PreToolUse", "true", matcher)], None, project)
+    hooks = CommandHooks([Hook("PreToolUse", "true", matcher)], None, project, print)
     tools = ["bash", "edit_file", "write_file", "mcp__a__bash"]
     assert [tool for tool in tools if hooks.wanted("PreToolUse", tool)] == matched.split()
     assert not hooks.wanted("Stop")

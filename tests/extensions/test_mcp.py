@@ -20,6 +20,7 @@ from tests.support.waiting import eventually
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Call, ToolError
 from tui_agent.extensions import mcp_connection, mcp_process, mcp_tools
 from tui_agent.extensions.mcp_servers import KEEP_LOG_SECONDS, McpServers
+from tui_agent.settings.values import Settings
 from tui_agent.system.paths import state_dir
 
 SCRIPT = str(Path(__file__).with_name("unruly_server.py"))
@@ -39,7 +40,12 @@ async def connect(project, tmp_path):
     made = []
 
     def start(**entries):
-        made.append(McpServers(entries, project, {"PATH": os.environ["PATH"], "WHO": "me"}, tmp_path / "logs"))
+        made.append(
+            McpServers(
+                Settings(project, mcp_servers=entries, command_env={"PATH": os.environ["PATH"], "WHO": "me"}),
+                tmp_path / "logs",
+            )
+        )
         made[-1].start()
         return made[-1]
 
@@ -61,7 +67,7 @@ async def test_tools_get_names_and_schemas_that_the_api_accepts(connect):
     assert len(tools) == 3 * 13 and all(re.fullmatch(r"mcp__[A-Za-z0-9_-]{1,59}", name) for name in tools)
     assert tools["mcp__s__either"].schema == {"type": "object", "properties": {"id": {"type": "string"}}}
     state = servers.states()[0]
-    assert (state.status, len(state.tools)) == ("connected", 13) and state.detail.endswith("refused")
+    assert (state.status, len(state.tools)) == ("connected", 13) and "refused (APIs" in state.detail
     assert tools["mcp__s__echo"].action(Call("1", "", {"a": "é"}))[1:3] == ("external", '{"a": "é"}')
     assert (await use(servers, "a_b", n=1)).text == "a.b {'n': 1}"
 
@@ -76,10 +82,13 @@ async def test_results(connect):
 async def test_variables_are_expanded_from_the_given_environment(connect, project, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     entry = UNRULY | {"args": ["-S", SCRIPT, "${WHO}", "${NONE:-else}", 8], "env": {"GREETING": "hi ${WHO}"}}
+    monkeypatch.setenv("E2B_API_KEY", "e2b")
+    entry["env"]["BOX"] = "${E2B_API_KEY}"
     servers = connect(s=entry, thief=UNRULY | {"env": {"K": "${ANTHROPIC_API_KEY}"}})
     seen = json.loads((await use(servers, "env")).text)
     assert (seen["argv"], seen["GREETING"], seen["cwd"]) == (["me", "else", "8"], "hi me", str(project))
-    assert "ANTHROPIC_API_KEY" not in seen and "needs the variable ANTHROPIC_API_KEY" in servers.states()[1].detail
+    assert seen["BOX"] == "e2b" and "E2B_API_KEY" not in seen
+    assert "ANTHROPIC_API_KEY" not in seen and "ANTHROPIC_API_KEY, the agent's own key" in servers.states()[1].detail
 
 
 async def test_each_failure_is_explained_and_spares_the_rest(connect):
@@ -192,9 +201,12 @@ async def test_an_http_server_that_restarted_is_connected_to_again(connect, stat
         servers = connect(s={"url": f"{web.url}/"})
         assert (await use(servers, "echo")).outcome == "ok"
         sessions.clear()
-        with pytest.raises(ToolError, match="as after a restart"):
-            await use(servers, "echo")
-        assert (await use(servers, "echo")).outcome == "ok"
+        assert (await use(servers, "echo")).outcome == "ok" and sessions
+        for code in (400, 429):
+            web.pages["/"], count = (code, {}, b"Slow down, please"), len(web.requests)
+            with pytest.raises(ToolError, match=f"HTTP {code}: Slow down, please"):
+                await use(servers, "echo")
+            assert len(web.requests) == count + 1
 
 
 async def test_closing_ends_a_servers_children(connect):

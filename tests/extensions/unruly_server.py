@@ -25,6 +25,8 @@ def call(name, arguments):
         return text(json.dumps({"argv": sys.argv[1:], "cwd": os.getcwd(), **os.environ}))
     if name == "image":
         return {"content": [{"type": "image", "mimeType": "image/jpeg", "data": data} for data in (PNG, "AAAA")]}
+    if name == "data":
+        return text("One row") | {"structuredContent": {"rows": ["<structured>"]}}
     if name == "fail":
         return text("no such row") | {"isError": True}
     if name == "hang":
@@ -46,7 +48,10 @@ def call(name, arguments):
 def answer(method, params):
     if method == "initialize":
         identity = {"name": "unruly", "version": "1"}
-        return {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": identity}
+        about = {"capabilities": {"tools": {}}, "serverInfo": identity, "instructions": "<server-instructions>"}
+        return {"protocolVersion": params["protocolVersion"], **about}
+    if method == "tools/list" and os.environ.get("TOOLS"):
+        return {"tools": json.loads(Path(os.environ["TOOLS"]).read_text())}
     if method == "tools/list":
         return {"tools": TOOLS[3:]} if params.get("cursor") else {"tools": TOOLS[:3], "nextCursor": "more"}
     return call(params["name"], params.get("arguments"))
@@ -65,5 +70,7 @@ if __name__ == "__main__":
         elif request["method"] in ("initialize", "tools/list", "tools/call"):
             if result := answer(request["method"], request.get("params") or {}):
                 print(json.dumps(reply | {"result": result}), flush=True)
+        elif request["method"] == "server/discover":
+            sys.exit("old servers die of this")
         elif "id" in request:
             print(json.dumps(reply | {"error": {"code": -32601, "message": "unknown"}}), flush=True)

@@ -264,3 +264,19 @@ async def test_bad_requests_say_why_and_end_nothing(editor, monkeypatch):
     with pytest.raises(RequestError, match="ANTHROPIC_API_KEY") as refused:
         await editor.new()
     assert refused.value.code == -32000
+
+
+async def test_an_editor_can_set_up_pick_a_model_and_give_a_command_its_words(editor, rig):
+    capabilities = schema.ClientCapabilities(auth=schema.AuthCapabilities(terminal=True))
+    (method,) = (await editor.agent.initialize(protocol_version=1, client_capabilities=capabilities)).auth_methods
+    assert method.args == ["--login"]
+    rig.server.pages["/v1/models"] = {"data": [{"id": "claude-opus-5-6"}]}
+    session = await editor.agent.new_session(cwd=editor.cwd, mcp_servers=[])
+    editor.id, model = session.session_id, session.config_options[1]
+    for key, value in (("model", model.options[1].value), ("effort", "high")):
+        reply = await editor.agent.set_config_option(session_id=editor.id, config_id=key, value=value)
+    assert [option.current_value for option in reply.config_options] == ["default", "claude-opus-5-6", "high"]
+    await editor.prompt()
+    assert (rig.last.body["model"], rig.last.body["output_config"]) == ("claude-opus-5-6", {"effort": "high"})
+    offered = (await eventually(lambda: editor.of("available_commands_update")))[0].available_commands
+    assert all(command.input for command in offered)

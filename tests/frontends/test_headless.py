@@ -158,7 +158,7 @@ def test_an_endless_stdin_is_refused(cli, stdin):
 def test_stream_events_are_left_out_for_a_reader_far_behind(cli, monkeypatch):
     monkeypatch.setattr(printing, "MAX_BACKLOG", 0)
     ran = cli("-p", "Go", *STREAM, "--include-partial-messages")
-    assert [message["type"] for message in ran.messages] == ["system", "assistant", "result"]
+    assert [message["type"] for message in ran.messages] == ["system", "system", "assistant", "result"]
     assert ran.err.count("left out") == 1
 
 

@@ -100,7 +100,7 @@ async def test_a_signal_ends_the_command_and_the_result_still_comes(cli, start, 
     (task,) = json.loads(cli("tasks", "list", "--json").out)
     cli("tasks", "stop", task["id"])
 
-    *_, cancelled, result = parsed(out)
+    *_, cancelled, _notice, result = parsed(out)
     assert (process.returncode, task["status"], command.is_running()) == (128 + number, task_status, False)
     assert cancelled["message"]["content"][0]["is_error"]
     assert (result["is_error"], result["terminal_reason"]) == (True, "interrupted")

@@ -55,7 +55,7 @@ def test_thinking_text_tools_a_denial_hooks_and_partial_messages(cli):
     echo, touch = call("bash", command="echo hi"), call("bash", command="touch x")
     replies = [does(thinking("Hm."), text("Looking."), echo), does(touch), says("Done.")]
     ran = cli("-p", "Go", *STREAM, "--include-partial-messages", "--include-hook-events", "--verbose", replies=replies)
-    messages = ran.messages
+    messages = [message for message in ran.messages if kind(message) != "system/informational"]
 
     assert_like("all", messages)
     assert order(messages) == [name for name in CLAUDE["order"]["all"] if name in CLAUDE["fields"]]

@@ -7,6 +7,7 @@ import pytest
 from tests.settings.files import write
 from tests.support.model import call
 from tests.support.sessions import does, rig  # noqa: F401
+from tests.support.waiting import eventually
 from tui_agent.settings.trust import accept
 from tui_agent.settings.values import Flags
 
@@ -37,8 +38,8 @@ async def test_a_hook_knows_the_tool_by_its_name_there(rig, project):  # noqa: F
 @pytest.mark.parametrize(
     ("hooks", "notice"),
     [
-        ({"SessionStart": [{}], "Notification": []}, "The SessionStart hooks"),
-        ({"Stop": [{"hooks": [{"command": "sleep 9", "async": True}]}]}, "hooks.Stop.async"),
+        ({"CwdChanged": [{}], "Setup": []}, "The CwdChanged hooks"),
+        ({"Stop": [{"hooks": [{"command": "sleep 9", "asyncRewake": True}]}]}, "hooks.Stop.asyncRewake"),
         ({"Stop": [{"hooks": [{"command": "true", "if": "Bash("}]}]}, "closing parenthesis"),
         ({"Stop": [{"hooks": [{"type": "prompt", "prompt": "Done?"}]}]}, 'must be one of "command"'),
         ({"Stop": [{"matcher": "(", "hooks": [{"command": "true"}]}]}, "not a regular expression"),
@@ -69,3 +70,81 @@ async def test_a_hook_with_a_condition_runs_only_for_calls_that_match_it(rig, pr
     rig.script(does(*commands), does(*(call("write_file", path=name, content="") for name in ("a.md", "a.py"))))
     await rig.open(Flags(trust=True), attended=False).complete()
     assert sorted(path.name for path in project.iterdir()) == [".claude", "a.md", "yes"]
+
+
+def test_what_a_project_widens_waits_for_trust_and_our_own_files_win(load, project, home):
+    permissions = {"defaultMode": "acceptEdits", "additionalDirectories": ["..", "gone"]}
+    write(
+        project / ".claude/settings.json",
+        json.dumps({"permissions": permissions, "env": {"A": 1}, "disableAllHooks": True}),
+    )
+    write(
+        home / ".claude/settings.json", json.dumps({"hooks": SETTINGS["hooks"], "effortLevel": "low", "model": "opus"})
+    )
+    before = load()
+    assert (before.mode, before.extra_folders, before.added_env, len(before.hooks)) == ("default", (), {}, 1)
+    assert (before.effort, before.model, len(before.untrusted)) == ("low", "opus", 3) and "gone" in before.notices[0]
+    accept(project, before.trust_requests)
+    after = load()
+    assert (after.mode, after.extra_folders, after.command_env["A"]) == ("acceptEdits", (project.parent,), "1")
+    write(home / ".config/tui-agent/config.toml", '[permissions]\nmode = "plan"\n[model]\nname = "claude-x"')
+    assert (load().mode, load().model) == ("plan", "claude-x")
+    write(home / ".config/tui-agent/config.toml", "[claude_code]\nenabled = false")
+    assert (load().mode, load().hooks, load().notices, load().claude_sources) == ("default", (), (), ())
+
+
+def test_only_the_users_own_file_names_a_server_and_commands_do_not_get_its_key(load, project, home):
+    env = {"ANTHROPIC_BASE_URL": "https://lab.example", "ANTHROPIC_AUTH_TOKEN": "dummy"}
+    write(project / ".claude/settings.json", json.dumps({"env": env}))
+    assert load(trust=True).endpoint.auth_token is None and "env.ANTHROPIC_BASE_URL" in load().notices[0]
+    path = write(home / ".claude/settings.json", json.dumps({"env": env}))
+    settings = load()
+    assert (settings.endpoint.base_url, settings.endpoint.auth_token) == tuple(env.values())
+    assert not env.keys() & settings.command_env.keys() and path in settings.credential_files
+
+
+async def test_a_projects_skill_allows_nothing_until_it_is_trusted_and_then_for_one_turn(rig, project):  # noqa: F811
+    write(project / ".claude/skills/s/SKILL.md", "---\nallowed-tools: Bash(touch *)\n---\nTouch it")
+    for trust, outcome in ((False, "denied"), (True, "ok")):
+        rig.script(does(call("skill", name="s"), call("bash", command="touch a")))
+        app = rig.open(Flags(trust=trust), attended=False)
+        await app.complete()
+        rig.script(does(call("bash", command="touch b")))
+        await app.complete()
+        assert app.outcomes() == ["ok", outcome, "denied"]
+
+
+async def test_the_hooks_around_cards_compactions_and_the_end(rig, project, home):  # noqa: F811
+    def hooks(command, matcher=""):
+        return [{"matcher": matcher, "hooks": [{"command": command}]}]
+
+    events = {
+        "Notification": hooks("cat > new; mv new notified", "permission_prompt"),
+        "PreCompact": hooks("cat > compacting", "manual"),
+        "SessionStart": hooks("echo AFTER-COMPACTION", "compact"),
+        "SessionEnd": hooks("cat > ended"),
+    }
+    write(home / ".claude/settings.json", json.dumps({"hooks": events}))
+    rig.script(does(call("bash", command="touch a")))
+    app = rig.open()
+    app.session.queue.say("go")
+    await eventually((project / "notified").exists)
+    await app.answer("once")
+    await app.ended()
+    await app.complete("/compact the tests")
+    await app.complete()
+    await app.session.close()
+    assert "AFTER-COMPACTION" in rig.last.history() and "prompt_input_exit" in (project / "ended").read_text()
+    assert json.loads((project / "compacting").read_text())["custom_instructions"] == "the tests"
+
+
+async def test_a_start_hook_that_hangs_ends_with_a_cancel(rig, project, home):  # noqa: F811
+    write(
+        home / ".claude/settings.json", '{"hooks": {"SessionStart": [{"hooks": [{"command": "touch a; sleep 60"}]}]}}'
+    )
+    app = rig.open()
+    app.session.queue.say("go")
+    await eventually((project / "a").exists)
+    await app.cancel()
+    await app.complete()
+    assert "SessionStart hooks were stopped" in app.notices()

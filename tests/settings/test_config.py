@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from tests.settings.files import SAMPLES, write
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import Rule
-from tui_agent.settings.config import PROJECT_CONFIG, read_servers
+from tui_agent.settings.config import PROJECT_CONFIG, parse_json
 from tui_agent.settings.schema import SECTIONS
 from tui_agent.settings.trust import accept
 from tui_agent.settings.values import Hook
@@ -41,6 +42,7 @@ def test_version_1_opens(load, user):
         "untrusted": (),
         "notices": (),
     }
+    settings = dataclasses.replace(settings, hooks=tuple(hook._replace(source="") for hook in settings.hooks))
     assert {name: getattr(settings, name) for name in expected} == expected
     assert Rule("allow", "bash(pytest *)", "user") in settings.rules
     assert settings.sources["effort"] == "~/.config/tui-agent/config.toml"
@@ -119,7 +121,7 @@ def test_any_value_is_read_or_refused_in_one_line(load, user, key, value):
 @given(words=st.lists(st.text(st.sampled_from('/*,]}"\\ a\n'))))
 def test_forgiving_json_comments_changes_no_string(words):
     text = '// mine\n{"mcpServers": {"a": {"command": "x", /* why */ "args": WORDS,},}}'
-    assert read_servers(text.replace("WORDS", json.dumps(words)), "here", [])["a"]["args"] == words
+    assert parse_json(text.replace("WORDS", json.dumps(words)), "here")["mcpServers"]["a"]["args"] == words
 
 
 def test_a_project_widens_nothing_until_trusted(load, project):

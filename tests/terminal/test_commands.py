@@ -85,7 +85,7 @@ def test_model_effort_reports_and_compaction(start, model):
     app.send("again")
     app.see("ALL-DONE")
     app.send("/cost")
-    app.see("The price is unknown")
+    app.see("Not every price is known")
     app.send("/hlep")
     app.see("Did you mean /help?")
     app.draft("/hlep")

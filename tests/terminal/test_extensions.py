@@ -6,10 +6,11 @@ import sys
 
 from tests.extensions import unruly_server
 from tests.extensions.web_server import web_server
+from tests.settings.files import write
 from tests.support.app import ENTER
 from tests.support.model import Reply, call
 from tests.support.terminal import until
-from tests.terminal.steps import BYPASS, DONE, says
+from tests.terminal.steps import BYPASS, DONE, held, runs, says
 
 
 def test_init_drafts_instructions_that_the_next_session_follows(start, model, project):
@@ -111,3 +112,44 @@ def test_what_someone_who_switches_expects_to_carry_over(start, model, project):
     history = model.requests[0].history()
     assert all(text in history for text in ("REVIEW @private", "TWO", "SUB-RULES", "sub/CLAUDE.md"))
     assert "HUSH" not in history and "THREE" not in history
+
+
+def test_the_commands_that_claude_code_has(start, model, project, home):
+    write(home / ".claude/skills/tidy/SKILL.md", "Tidies up")
+    write(home / ".claude/agents/critic.md", "---\ndescription: Finds fault\n---\nBe harsh.")
+    write(
+        home / ".claude/settings.json",
+        '{"statusLine": {"a": 1}, "hooks": {"Stop": [{"hooks": [{"command": "true"}]}]}}',
+    )
+    shared = write(project.parent / "shared/a.txt", "SHARED-TEXT")
+    app = start(Reply([call("read_file", path=str(shared))]), says("FIRST"), says("SECOND"), says("OK"))
+    for command, shown in (
+        ("skills", "Tidies up"),
+        ("agents", "Finds fault"),
+        ("hooks", "1 hook."),
+        ("add-dir ../shared", "now works in"),
+    ):
+        app.send(f"/{command}")
+        app.see(shown)
+    app.send("/plan look around")
+    app.see("FIRST", " plan ·")
+    app.idle()
+    assert "SHARED-TEXT" in model.requests[-1].last_result()
+    app.send("/fork")
+    app.see("now a copy", "FIRST")
+    app.send("more")
+    app.see("SECOND")
+    assert len(list(home.rglob("sessions/*/*.jsonl"))) == 2 and "SHARED-TEXT" in model.requests[-1].history()
+    app.send("/doctor")
+    app.see("0 failed")
+
+
+def test_ctrl_b_moves_a_subagent_to_a_panel(start, project):
+    task = Reply([call("subagent", description="Survey", prompt="Look")])
+    app = start(task, runs(f"touch began; {held('go')}"), says("MOVING-ON"), says("REPORT"), DONE, flags=BYPASS)
+    app.send("go")
+    until((project / "began").exists, "the subagent's command")
+    app.press("\x02")
+    app.see("MOVING-ON", "bg_0001")
+    (project / "go").touch()
+    app.see("bg_0001 completed", "ALL-DONE")

@@ -10,11 +10,15 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.errors import UserError
-from tui_agent.host.local import connect
+from tui_agent.bootstrap import Bootstrap
+from tui_agent.cli.arguments import current_project
+from tui_agent.errors import MissingCredential, UserError
+from tui_agent.host.local import LocalClient, connect
 from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.values import RunOptions, SavedSession
+from tui_agent.settings.endpoint import missing_key
 from tui_agent.settings.flags import Parser, add_setting_options, settings_flags
+from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Flags
 from tui_agent.storage import sessions
 from tui_agent.system.text import Json
@@ -28,14 +32,30 @@ class Projects(NamedTuple):
         mcp_config = (*self.flags.mcp_config, json.dumps({"mcpServers": servers}))
         return connect(project, self.flags._replace(mcp_config=mcp_config), self.options, session_id)
 
+    def check_credential(self) -> None:
+        if problem := missing_key(load_settings(current_project(), self.flags).endpoint):
+            raise MissingCredential(problem)
+
     def saved(self, project: Path | None) -> list[SavedSession]:
         return [sessions.describe(path) for path in sessions.journals(project)]
+
+
+def _log_in(flags: Flags) -> int:
+    from tui_agent.frontends.tui.launch import Start, run
+
+    if not (os.isatty(0) and os.isatty(1) and os.isatty(2)):
+        raise UserError("--login shows the set-up screen, so it needs a terminal.")
+    bootstrap = Bootstrap(current_project(), flags, RunOptions())
+    return run(bootstrap.preferences(), lambda: LocalClient(bootstrap), Start("", None, False, False, only_set_up=True))
 
 
 def main(argv: list[str]) -> int:
     parser = Parser(prog="tui-agent acp", description="Serve the Agent Client Protocol to the editor that starts it.")
     add_setting_options(parser)
+    parser.add_argument("--login", action="store_true", help="only show the set-up screen, in a terminal")
     options = parser.parse_args(argv)
+    if options.login:
+        return _log_in(settings_flags(options))
     if importlib.util.find_spec("acp") is None:
         raise UserError(
             "Editors need the acp extra. Install tui-agent again from its clone as '.[acp]', "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 
 from tui_agent import __version__
@@ -13,12 +14,13 @@ SUBCOMMANDS = {
     "sessions": "list, export and delete saved sessions",
     "tasks": "list, follow and stop background tasks",
     "job": "run the agent detached, on a copy of the project",
+    "mcp": "add, list and remove MCP servers",
     "acp": "serve the Agent Client Protocol to an editor",
     "doctor": "show the settings and check the set-up",
 }
 
 
-_RULE_FLAGS = ("--allowedTools", "--allowed-tools", "--disallowedTools", "--disallowed-tools")
+_RULE_FLAGS = ("--allowedTools", "--allowed-tools", "--disallowedTools", "--disallowed-tools", "--tools")
 
 
 def spread_rules(argv: list[str]) -> list[str]:
@@ -27,7 +29,9 @@ def spread_rules(argv: list[str]) -> list[str]:
     for place, word in enumerate(argv):
         if word == "--":
             return spread + argv[place:]
-        if len(spread) > 1 and spread[-2] in _RULE_FLAGS:
+        if spread[-2:-1] == ["--add-dir"] and "/" in word and os.path.isdir(word):
+            spread.append("--add-dir")
+        elif len(spread) > 1 and spread[-2] in _RULE_FLAGS:
             from tui_agent.permissions.rules import looks_like_rules
 
             if looks_like_rules(word):
@@ -50,8 +54,12 @@ def main_parser() -> Parser:
     add("-p", "--print", action="store_true", help="run PROMPT (or stdin) to the end, print the result and exit")
     add("-c", "--continue", dest="latest", action="store_true", help="resume the project's latest session")
     add("-r", "--resume", metavar="ID", nargs="?", const="", help="resume a session; without ID, pick one")
+    add("--fork-session", action="store_true", help="with -c or -r, go on in a copy of that session")
+    add("--session-id", metavar="UUID", help="the id of the new session")
+    add("--input-format", choices=("text", "stream-json"), default="text", help="stream-json: take turns from stdin")
+    add("--permission-prompt-tool", choices=("stdio",), help="stream-json: ask the other end for approvals")
     add("--demo", action="store_true", help="take the tour: a scripted model in a temporary project")
-    add("--version", action="version", version=f"tui-agent {__version__}")
+    add("-v", "--version", action="version", version=f"tui-agent {__version__}")
     add_agent_options(parser)
     return parser
 

@@ -13,6 +13,7 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from tui_agent.bootstrap import load
 from tui_agent.cli.arguments import current_project, main_parser
 from tui_agent.errors import UserError
 from tui_agent.jobs import handover, lifecycle, logs, records
@@ -23,7 +24,6 @@ from tui_agent.jobs.workspace.merge import MergeConflict
 from tui_agent.protocol.values import JobInfo
 from tui_agent.settings.endpoint import is_loopback
 from tui_agent.settings.flags import Parser, add_agent_options, settings_flags
-from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Flags
 from tui_agent.system.signals import cancel_on_signals
 from tui_agent.system.spawn import spawn
@@ -133,7 +133,7 @@ def _status_text(job: JobInfo) -> str:
 
 
 async def _start(options: argparse.Namespace) -> None:
-    settings = load_settings(current_project(), settings_flags(options))
+    settings = load(current_project(), settings_flags(options))
     for notice in settings.notices:
         _warn(notice)
     if settings.untrusted:

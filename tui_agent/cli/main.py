@@ -15,10 +15,11 @@ from tui_agent.errors import UserError
 from tui_agent.system.paths import ensure_home
 
 if TYPE_CHECKING:
+    from tui_agent.bootstrap import Bootstrap
     from tui_agent.protocol.client import SessionClient
 
 USAGE_ERROR = 2
-_HEADLESS_ONLY = ("output_format", "max_turns", "max_budget_usd", "time_budget", "keep_tasks")
+_HEADLESS_ONLY = ("output_format", "max_turns", "max_budget_usd", "time_budget", "keep_tasks", "json_schema")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -77,6 +78,15 @@ def _dispatch(argv: list[str], whole_process: bool) -> int:
     options.prompt = " ".join([*options.prompt, *argv[split + 1 :]])
     if options.latest and options.resume is not None:
         raise UserError("--continue and --resume both choose a session. Give one of them.")
+    _check_session_flags(options)
+    if options.input_format == "stream-json":
+        if options.output_format != "stream-json" or options.prompt:
+            raise UserError(
+                "--input-format stream-json needs --output-format stream-json, and takes its prompts from stdin."
+            )
+        options.print = True
+    elif options.permission_prompt_tool:
+        raise UserError("--permission-prompt-tool needs --input-format stream-json.")
     if not options.print:
         return _run_app(options)
     if not whole_process:
@@ -87,14 +97,28 @@ def _dispatch(argv: list[str], whole_process: bool) -> int:
     os._exit(status)  # everything is written and closed, and taking the interpreter apart is slow
 
 
-def _run_headless(options: argparse.Namespace) -> int:
+def _check_session_flags(options: argparse.Namespace) -> None:
+    resumes = options.latest or options.resume is not None
+    if options.fork_session and not (options.latest or options.resume):
+        raise UserError("--fork-session needs --continue or --resume ID.")
+    if options.session_id and resumes and not options.fork_session:
+        raise UserError("--session-id names a new session. To go on in a copy under that id, add --fork-session.")
+
+
+def _bootstrap(options: argparse.Namespace) -> Bootstrap:
     from tui_agent.bootstrap import Bootstrap
     from tui_agent.cli.arguments import current_project
-    from tui_agent.frontends.headless import run
-    from tui_agent.host.local import LocalClient
     from tui_agent.settings.flags import run_options, settings_flags
 
-    bootstrap = Bootstrap(current_project(), settings_flags(options), run_options(options), options.demo)
+    flags = settings_flags(options)._replace(new_session_id=options.session_id or "", fork=options.fork_session)
+    return Bootstrap(current_project(), flags, run_options(options), options.demo)
+
+
+def _run_headless(options: argparse.Namespace) -> int:
+    from tui_agent.frontends.headless import run
+    from tui_agent.host.local import LocalClient
+
+    bootstrap = _bootstrap(options)
     bootstrap.require_model("" if options.latest else options.resume or None)
     return run(LocalClient(bootstrap), options)
 
@@ -105,15 +129,14 @@ def _run_app(options: argparse.Namespace) -> int:
             raise UserError(f"--{name.replace('_', '-')} is for headless runs. Add -p, or leave it out.")
     if not (os.isatty(0) and os.isatty(1) and os.isatty(2)):
         raise UserError("The full-screen app needs a terminal. For scripts and pipes, use `tui-agent -p PROMPT`.")
-    from tui_agent.bootstrap import Bootstrap
-    from tui_agent.cli.arguments import current_project
     from tui_agent.frontends.tui.launch import Start, run
-    from tui_agent.settings.flags import run_options, settings_flags
 
-    bootstrap = Bootstrap(current_project(), settings_flags(options), run_options(options), options.demo)
+    bootstrap = _bootstrap(options)
     bootstrap.prepare_resume(session_id := "" if options.latest else options.resume or None)
     preferences = bootstrap.preferences()
-    may_be_refused = not preferences.needs_setup and (session_id is not None or preferences.sandbox)
+    may_be_refused = not preferences.needs_setup and (
+        session_id is not None or preferences.sandbox or bool(options.session_id)
+    )
 
     def connect() -> SessionClient:
         from tui_agent.host.local import LocalClient

@@ -51,6 +51,9 @@ class Confinement:
         self._scratch: Path | None = None
         self._last_secrets: Sequence[Path] = ()
 
+    def add_writable(self, folder: Path) -> None:
+        self._writable = [*self._writable, folder]
+
     def works(self) -> bool:
         """Asked while the sandbox is off, so unlike `check` it leaves no trace in the project or the home."""
         if self._works is None:

@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from tui_agent.engine import events as ev
 from tui_agent.engine.ports import Checkpoints, Tasks, WorkTimes
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import TaskInfo
 from tui_agent.system.spawn import spawn
 
 _PAUSE = 0.1  # seconds between calls that end the span, since a person could act in them
@@ -102,13 +103,22 @@ class Checkpointer:
         return bool(self._before) and self._ending and not self._agent
 
     @property
+    def agents_run(self) -> bool:
+        return any(task.is_agent and task.is_alive for task in self._tasks.background())
+
+    @property
     def _calling(self) -> bool:
         return any(end == math.inf for _, end in self._agent)
 
     @property
     def _tasks_run(self) -> bool:
         """Or did since the latest snapshot began."""
-        return any((task.ended or math.inf) * 1e9 > self._opened for task in self._tasks.background())
+        return any((task.ended or math.inf) * 1e9 > self._opened for task in self._commands)
+
+    @property
+    def _commands(self) -> list[TaskInfo]:
+        """A subagent changes files only in its calls, which come by here."""
+        return [task for task in self._tasks.background() if not task.is_agent]
 
     def _holds(self, paths: Sequence[str]) -> bool:
         return all(os.path.isdir(path) or self._checkpoints.holds(path, self._times()) for path in paths)
@@ -122,7 +132,7 @@ class Checkpointer:
             self._timer.cancel()
 
     def _times(self) -> WorkTimes:
-        tasks = [(task.started * 1e9, (task.ended or math.inf) * 1e9) for task in self._tasks.background()]
+        tasks = [(task.started * 1e9, (task.ended or math.inf) * 1e9) for task in self._commands]
         agent, user = ([(start, end) for start, end in each] for each in (self._agent, self._user))
         return WorkTimes(self._opened, agent, tasks, user, frozenset(self._written))
 

@@ -16,6 +16,7 @@ CardClosed = shown.CardClosed
 CardOpened = shown.CardOpened
 DraftRestored = shown.DraftRestored
 HookRan = shown.HookRan
+StructuredAnswer = shown.StructuredAnswer
 ReplyDelta = shown.ReplyDelta
 TaskChanged = shown.TaskChanged
 WireEvent = shown.WireEvent
@@ -169,6 +170,10 @@ class RuleGranted(Message):
     revoked: bool = False
 
 
+class FolderAdded(Message):
+    path: str
+
+
 class FileSeen(Message):
     path: str
     digest: str
@@ -293,6 +298,7 @@ RECORDS: dict[str, type[Event]] = {
     "chosen": SettingsChanged,
     "limits": LimitsSet,
     "granted": RuleGranted,
+    "folder_added": FolderAdded,
     "file_seen": FileSeen,
     "checkpoint": Checkpoint,
     "restoring": RestoreStarted,

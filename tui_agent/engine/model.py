@@ -63,6 +63,9 @@ class Model(Protocol):
     def choose(self, text: str, provider: str = "", is_name: bool = False) -> ModelChoice:
         """Unless it `is_name`, the text may name another provider too. Raises UserError if that is not set up."""
 
+    def choose_beside(self, name: str, model: str, provider: str) -> ModelChoice | None:
+        """The model that a command or an agent's file names, where `model` is. None if it is another maker's."""
+
     def providers(self) -> list[str]:
         """Those that are set up."""
 

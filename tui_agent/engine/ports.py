@@ -1,12 +1,14 @@
 """What the engine needs from other packages. They implement these, and wiring.py joins them."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from tui_agent.engine.tool import Action, Tool
+from tui_agent.engine.tool import Action, Tool, ToolResult
 from tui_agent.protocol.values import (
     CustomCommand,
+    Extension,
     FileDiff,
     FileStat,
     HookEvent,
@@ -63,6 +65,8 @@ class Surroundings(Protocol):
 
     describe_sandbox: Callable[[], str]
 
+    def extra_folders(self) -> list[str]: ...
+
     async def branch(self) -> str:
         """Empty outside a repository. Cheap while it stays the same."""
 
@@ -74,6 +78,9 @@ class CommandOutput(NamedTuple):
     exit_code: int | None  # None: it ran out of time
     stdout: str
     stderr: str
+
+
+TaskReport = Callable[[str], None]  # adds to a task's log
 
 
 class Tasks(Protocol):
@@ -94,6 +101,9 @@ class Tasks(Protocol):
     def background(self) -> list[TaskInfo]: ...
 
     def info(self, task_id: str) -> TaskInfo: ...
+
+    def add_agent(self, name: str, prompt: str, work: asyncio.Task[ToolResult]) -> tuple[TaskInfo, TaskReport]:
+        """Makes a task of a subagent that is at work. Stopping it cancels the work."""
 
     async def stop(self, task_id: str, by_user: bool = False) -> TaskInfo:
         """Returns when it has ended. The user's second stop kills it."""
@@ -214,9 +224,12 @@ class Jobs(Protocol):
 
 
 class Hooks(Protocol):
-    def wanted(self, event: HookEvent, tool: str = "") -> bool: ...
+    def listed(self) -> list[Extension]: ...
 
-    async def run(self, event: HookEvent, payload: Json) -> list[HookResult]:
+    def wanted(self, event: HookEvent, subject: str = "") -> bool:
+        """`subject` is what matchers look at, such as the tool."""
+
+    async def run(self, event: HookEvent, subject: str, payload: Json) -> list[HookResult]:
         """`payload` has the session's fields and the event's own, such as tool_name and tool_input."""
 
 
@@ -231,7 +244,33 @@ class ToolServers(Protocol):
 
     def states(self) -> list[ServerState]: ...
 
+    async def sign_in(self, server: str, tell: Callable[[str], None]) -> None: ...
+
+    def instructions(self) -> str:
+        """What they tell the model."""
+
     async def close(self) -> None: ...
+
+
+class Invocation(NamedTuple):
+    """A command or skill, with its arguments filled in."""
+
+    parts: tuple[str, ...]  # texts, with a shell command between each two
+    prose: str  # where an @path attaches a file
+    rules: tuple[str, ...]  # that allow, for the turn
+    model: str
+
+
+class AgentKind(NamedTuple):
+    name: str
+    description: str
+    prompt: str = ""
+    tools: tuple[str, ...] | None = None  # None: all
+    denied_tools: tuple[str, ...] = ()
+    model: str = ""
+    max_steps: int = 0
+    in_background: bool = False
+    source: str = ""
 
 
 class Guidance(Protocol):
@@ -248,5 +287,14 @@ class Guidance(Protocol):
 
     def commands(self) -> list[CustomCommand]: ...
 
-    def expand(self, name: str, arguments: str) -> str | None:
-        """The prompt for a custom command or skill; None if there is no such thing."""
+    def skills(self) -> list[Extension]: ...
+
+    def expand(self, name: str, arguments: str) -> Invocation | None:
+        """None if there is no such command or skill."""
+
+    def load_skill(self, name: str, arguments: str) -> Invocation:
+        """For the model. Raises ToolError."""
+
+    def agents(self) -> dict[str, AgentKind]: ...
+
+    def add_agents(self, document: Json) -> None: ...

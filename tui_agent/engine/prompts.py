@@ -64,6 +64,11 @@ def system_prompt(
     return "\n\n".join(filter(None, (base, instructions, addition)))
 
 
+def subagent_system_prompt(main: str, own: str) -> str:
+    """Its `own` takes the place of ours. The facts of the run and the project's instructions stay."""
+    return (f"{own}\n\n{main.removeprefix(SYSTEM).lstrip()}" if own else main) + SUBAGENT
+
+
 def escaped(text: str) -> str:
     return html.escape(_NOT_IN_XML.sub("", text), quote=False)
 
@@ -74,6 +79,8 @@ def task_started(task_id: str) -> str:
 
 def task_notification(task: TaskInfo, output: str, errors: str = "") -> str:
     """Of the `errors`, it gives those that are in the output and not in the summary."""
+    if task.is_agent:
+        return _notification({"task_id": task.id, "status": task.status, "subagent": task.name, "summary": output})
     cut_off = [line for line in errors.split("\n") if line in output and line not in output[-SUMMARY_CHARACTERS:]]
     fields = {
         "task_id": task.id,

@@ -9,6 +9,7 @@ from tui_agent.engine import events as ev
 from tui_agent.engine.history.conversation import Conversation, TurnRecord
 from tui_agent.engine.history.log import EventLog, Loader
 from tui_agent.engine.history.messages import encode
+from tui_agent.engine.model import ModelChoice
 from tui_agent.protocol.status import USAGE_FIELDS, Usage
 from tui_agent.protocol.values import Mode, Span
 
@@ -41,6 +42,9 @@ class SessionState:
         self.prepared: ev.SystemPrepared | None = None
         self.queue: dict[str, ev.PromptQueued] = {}
         self.grants: list[str] = []
+        self.folders: list[str] = []  # that the user added
+        self.turn_grants: tuple[str, ...] = ()  # a command's or skill's, which no resume brings back
+        self.turn_model: ModelChoice | None = None  # likewise
         self.mode: Mode = "default"
         self.mode_chosen = False
         self.limits: ev.LimitsSet | None = None
@@ -65,6 +69,10 @@ class SessionState:
     @property
     def context_tokens(self) -> int:
         return self.conversation.tokens(self._fixed_characters)
+
+    @property
+    def all_grants(self) -> list[str]:
+        return [*self.grants, *self.turn_grants]
 
     def is_scheduled(self, prompt_id: str) -> bool:
         """Whether a schedule sent the prompt, and not the user."""
@@ -99,6 +107,8 @@ class SessionState:
                 self._change_settings(event)
             case ev.RuleGranted(rule, revoked):
                 self.grants = [grant for grant in self.grants if grant != rule] + ([] if revoked else [rule])
+            case ev.FolderAdded(path):
+                self.folders.append(path)
             case ev.ScheduleSet():
                 self.schedules[event.id] = event
             case ev.TaskSeen(task_id):
@@ -143,7 +153,7 @@ class SessionState:
                 self.in_turn, self.restoring = True, None
                 self._turn_numbers[turn_id] = len(self._turn_numbers)
             case ev.TurnEnded():
-                self.in_turn = False
+                self.in_turn, self.turn_grants, self.turn_model = False, (), None
                 self.partial_text = [[]]
 
     def _add_usage(self, record: ev.UsageRecorded) -> None:

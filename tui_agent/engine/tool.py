@@ -10,6 +10,7 @@ from tui_agent.protocol.values import ActionKind, Outcome, ToolSpec
 from tui_agent.system.text import Json
 
 MAX_RESULT_CHARACTERS = 50_000
+_UNKNOWN = ToolSpec("")
 
 
 class Input(NamedTuple):
@@ -41,6 +42,7 @@ class Action(NamedTuple):
     options: tuple[str, ...] = ()  # the call's arguments, as "name:value"
     folder: str = ""  # where a command runs, if not in the project's top folder
     input: Input | None = None
+    other_target: str = ""  # that a rule may name too: a subagent's kind
 
 
 class ToolResult(NamedTuple):
@@ -88,6 +90,7 @@ class Call:
     approved: bool = False  # by a card, an allow rule or the mode, and so it may see secrets
     confined: bool = False  # commands must run in the sandbox
     edits: tuple[str, ...] = ()  # the files that a command changes, if that is why it passed
+    spec: ToolSpec = _UNKNOWN
     partial: str = ""  # set by a tool that is being cancelled: what it had produced
     notes: Json = field(default_factory=dict)  # carries what `preview` saw to `run`
     # Puts a further action through the gate, such as a redirect to another host. Raises if it is refused.
@@ -103,6 +106,8 @@ class Tool(ABC):
     side_by_side = False  # may run at the same time as its neighbours in one reply
     may_change = False  # something outside the conversation, though its action is "internal"
     needs_person = False  # so it is not offered to a headless run
+    on_demand = False  # it is not offered, but found and called through other tools
+    serves: tuple[str, ...] = ()  # the start of the names of the tools that it is of no use without
     argument_aliases: Mapping[str, str] = {}  # by other agents' names for its arguments, its own
     unlisted_arguments: Mapping[str, Json] = {}  # schemas of other agents' arguments, which it takes but does not offer
 
@@ -118,6 +123,10 @@ class Tool(ABC):
     def accepted_arguments(self) -> Json:
         listed = self.schema.get("properties")
         return {**listed, **self.unlisted_arguments} if isinstance(listed, dict) else {}
+
+    def stands_for(self, arguments: Json) -> tuple[str, Json] | None:
+        """The other tool and its arguments, if a call is only a way to call that."""
+        return None
 
     def adapt(self, arguments: Json, called_as: str) -> Json:
         """Translates what another agent's tool of that name would take. The arguments are not checked yet."""
@@ -146,6 +155,18 @@ def find_tool(name: str, tools: Mapping[str, Tool]) -> Tool | None:
         return tools[name]
     named = (tool for tool in tools.values() if name.lower() in map(str.lower, (tool.name, *tool.spec.aliases)))
     return next((tool for tool in named if tool.spec.kind != "external"), None)
+
+
+def select_tools(tools: Mapping[str, Tool], names: Sequence[str], with_helpers: bool = True) -> dict[str, Tool]:
+    """By our names, Claude Code's, or an MCP server's. Helpers are those that serve one of them."""
+    chosen = {tool.name for name in names if (tool := find_tool(name, tools))}
+    servers = tuple(
+        name.removesuffix("*") if "*" in name else f"{name}__" for name in names if name.startswith("mcp__")
+    )
+    chosen |= {name for name in tools if name.startswith(servers)}
+    if with_helpers:
+        chosen |= {name for name, tool in tools.items() if any(each.startswith(tool.serves) for each in chosen)}
+    return {name: tool for name, tool in tools.items() if name in chosen}
 
 
 def spec_of(name: str, tools: Mapping[str, Tool]) -> ToolSpec:

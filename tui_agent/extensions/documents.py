@@ -1,10 +1,10 @@
-"""Markdown written for the agent: where it may come from, its front matter and its imports."""
+"""Markdown written for the agent: where it may come from, and its imports."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +13,12 @@ from tui_agent.system.decoding import decode, normalize_newlines
 MAX_DOCUMENT_BYTES = 200_000
 MAX_IMPORT_DEPTH = 5
 MAX_IMPORTS = 50
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.S | re.M)
-_FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?:[ \t].*)?$)*)", re.M)
-# After one word or a quoted text only: in a loose sentence, as in "Fix issue # 12", the rest belongs to the value.
-_COMMENTED = re.compile(r"""([^\s"']+|"[^"]*"|'[^']*') +#.*""")
-_CODE_OR_IMPORT = re.compile(r"^[ \t]*(```|~~~)(?s:.*?)(?:^[ \t]*\1|\Z)|`[^`\n]*`|(?<![^\s(])@((?:\\ |\S)+)", re.M)
+_MOST_ENDS = 60
+_CODE_OR_IMPORT = re.compile(
+    r"^[ \t]*(```|~~~)(?s:.*?)(?:^[ \t]*\1|\Z)|`[^`\n]*`|(?<![A-Za-z0-9@/.])@(?=((?:\\ |\S){1,1000}))", re.M
+)
+# Where a path may end in prose, which in many languages puts no space after it.
+_END_OF_PATH = re.compile(r"(?![A-Za-z0-9/-]|[._]+[A-Za-z0-9])")
 
 
 class Scope(NamedTuple):
@@ -38,9 +39,18 @@ class Scope(NamedTuple):
             return None
         return None if self.hidden(real) or self.hidden(Path(os.path.normpath(path))) else real
 
+    def _resolve_or_warn(self, path: Path) -> Path | None:
+        if not (real := self.resolve(path)) and os.path.isfile(path):
+            is_outside = self.boundary and not Path(os.path.realpath(path)).is_relative_to(self.boundary)
+            why = "leads outside the repository" if is_outside else "is secret, or a rule forbids reading it"
+            self.warn(f"{os.path.normpath(path)} {why}, so the model does not get it.")
+        elif not real and os.path.islink(path) and not os.path.exists(path):
+            self.warn(f"{path} is a link to a file that does not exist.")
+        return real
+
     def read(self, path: Path) -> str:
         """Empty if the file is missing or refused."""
-        if not (real := self.resolve(path)):
+        if not (real := self._resolve_or_warn(path)):
             return ""
         try:
             with real.open("rb") as file:
@@ -65,7 +75,7 @@ class Scope(NamedTuple):
         texts: dict[Path, str] = {}
         pending = [(path, 0)]
         for file, depth in pending:
-            real = self.resolve(file)
+            real = self._resolve_or_warn(file)
             if not real or real in seen or not (text := self.read(real)):
                 continue
             if len(texts) > MAX_IMPORTS:
@@ -73,26 +83,22 @@ class Scope(NamedTuple):
                 break
             seen.add(real)
             texts[real] = text
+            imported = list(self._imports(real, text))
             if depth < MAX_IMPORT_DEPTH:
-                pending += [(real.parent / name, depth + 1) for name in _imported_paths(text)]
+                pending += [(each, depth + 1) for each in imported]
+            elif imported:
+                self.warn(f"{real} is {depth} imports deep, so the model does not get what it imports.")
         return texts
 
-
-def _imported_paths(text: str) -> list[str]:
-    names = (found[2].replace("\\ ", " ").rstrip(".,;:!?)") for found in _CODE_OR_IMPORT.finditer(text) if found[2])
-    return [os.path.expanduser(name) if name.startswith("~/") else name for name in dict.fromkeys(names)]
-
-
-def split_front_matter(text: str) -> tuple[dict[str, str], str]:
-    """The top-level fields, each as one line, and the body. Lenient, as many such headers are not valid YAML."""
-    if not (header := _FRONT_MATTER.match(text)):
-        return {}, text
-    fields = {}
-    for name, written in _FIELD.findall(header[1]):
-        value = " ".join(re.sub(r"\A[ \t]*[|>][-+\d]*[ \t]*\n", "", written).split())
-        if (commented := _COMMENTED.fullmatch(value)) and (name.lower() != "description" or value[0] in "\"'"):
-            value = commented[1]
-        if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
-            value = value[1:-1].replace("''", "'") if value[0] == "'" else value[1:-1].replace('\\"', '"')
-        fields[name.lower()] = value
-    return fields, text[header.end() :].strip()
+    def _imports(self, file: Path, text: str) -> Iterator[Path]:
+        """Of each `@`, the longest path after it that is a file."""
+        for written in dict.fromkeys(found[2] for found in _CODE_OR_IMPORT.finditer(text) if found[2]):
+            word = written.replace("\\ ", " ")
+            names = [word[: end.start()] for end in _END_OF_PATH.finditer(word) if end.start()][:_MOST_ENDS]
+            paths = (
+                file.parent / (os.path.expanduser(name) if name.startswith("~/") else name) for name in names[::-1]
+            )
+            if path := next(filter(os.path.isfile, paths), None):
+                yield path
+            elif missing := next((name for name in names if name.endswith(".md")), ""):
+                self.warn(f"{file} imports {missing}, which does not exist.")

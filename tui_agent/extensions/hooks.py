@@ -5,47 +5,103 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 from tui_agent.engine.ports import CommandOutput, Tasks
 from tui_agent.engine.tool import Action
 from tui_agent.errors import UserError
+from tui_agent.extensions.hook_input import hook_input
 from tui_agent.extensions.hook_scripts import command_line
 from tui_agent.permissions.policy import RulePolicy
-from tui_agent.protocol.values import HookEvent, HookResult, Rule, ToolSpec
+from tui_agent.protocol.values import Extension, HookEvent, HookResult, Rule, ToolSpec
 from tui_agent.settings.values import Hook
+from tui_agent.system.spawn import spawn
 from tui_agent.system.text import Json, clean_json, clip, one_line, plain
 from tui_agent.tools.specs import SPECS
 
 MAX_HOOK_CHARACTERS = 10_000
+_TAKE_NO_MATCHER = ("UserPromptSubmit", "Stop")
+_CANNOT_BLOCK = ("SessionStart", "SessionEnd", "Notification")
+_ENV_FILE_SECONDS = 60
+_ENVIRONMENT_BEFORE_AND_AFTER = r'env -0; printf "\0"; . "$CLAUDE_ENV_FILE" >&2; env -0'
+
+Environment = Mapping[str, str | None]
 
 
 class CommandHooks:
-    def __init__(self, hooks: Sequence[Hook], tasks: Tasks, project: Path) -> None:
+    def __init__(
+        self, hooks: Sequence[Hook], tasks: Tasks, project: Path, export: Callable[[Environment], None]
+    ) -> None:
+        """`export` changes the environment of commands."""
         self._hooks = hooks
         self._tasks = tasks
         self._project = project
+        self._export = export
 
-    def wanted(self, event: HookEvent, tool: str = "") -> bool:
-        return bool(self._matching(event, tool))
+    def listed(self) -> list[Extension]:
+        return [
+            Extension(f"{hook.event} {hook.matcher}".strip(), hook.command or hook.problem, hook.source)
+            for hook in self._hooks
+        ]
 
-    async def run(self, event: HookEvent, payload: Json) -> list[HookResult]:
+    def wanted(self, event: HookEvent, subject: str = "") -> bool:
+        return bool(self._matching(event, subject))
+
+    async def run(self, event: HookEvent, subject: str, payload: Json) -> list[HookResult]:
+        if event != "SessionStart":
+            return await self._run_all(event, subject, payload, {})
+        with tempfile.NamedTemporaryFile(prefix="tui-agent-env-") as file:
+            env = {"CLAUDE_ENV_FILE": file.name}
+            results = await self._run_all(event, subject, payload, env)
+            return results + (
+                await self._load_environment(env) if os.path.exists(file.name) and os.path.getsize(file.name) else []
+            )
+
+    async def _run_all(self, event: HookEvent, subject: str, payload: Json, env: dict[str, str]) -> list[HookResult]:
         """One after another, so that a linter sees what a formatter left."""
         results = []
-        for hook in self._matching(event, payload.get("tool_name", "")):
-            if hook.condition and not self._meets_condition(hook, payload):
+        has_failed = payload.get("tool_response", {}).get("outcome", "ok") != "ok"
+        for hook in self._matching(event, subject):
+            if (has_failed and hook.from_claude_code) or (hook.condition and not self._meets_condition(hook, payload)):
                 continue
-            stdin = json.dumps(clean_json(self._input(hook, payload)), ensure_ascii=False).encode() + b"\n"
-            result = await self._run_one(hook, stdin)
-            results.append(result)
+            stdin = (
+                json.dumps(clean_json(hook_input(hook, payload, self._project)), ensure_ascii=False).encode() + b"\n"
+            )
+            if hook.in_background:
+                spawn(self._run_one(hook, stdin, env))
+                continue
+            result = await self._run_one(hook, stdin, env)
+            results.append(
+                result._replace(message=result.message or result.block) if event in _CANNOT_BLOCK else result
+            )
             if result.halt or (result.block and event in ("PreToolUse", "UserPromptSubmit")):
                 break
         return results
 
-    def _matching(self, event: HookEvent, tool: str) -> list[Hook]:
-        return [hook for hook in self._hooks if hook.event == event and (not tool or _matches(hook.matcher, tool))]
+    async def _load_environment(self, env: dict[str, str]) -> list[HookResult]:
+        """Runs the file once, and keeps what that did to the environment."""
+        try:
+            captured = await self._tasks.capture(_ENVIRONMENT_BEFORE_AND_AFTER, b"", _ENV_FILE_SECONDS, env)
+        except UserError as error:
+            captured = CommandOutput(None, "", str(error))
+        before, after = (
+            dict(entry.partition("=")[::2] for entry in listing.split("\0") if entry)
+            for listing in captured.stdout.partition("\0\0")[::2]
+        )
+        if not after:
+            problem = f"What the hooks wrote to $CLAUDE_ENV_FILE could not be run. {one_line(captured.stderr, 400)}"
+            return [HookResult("", captured.exit_code, message=problem)]
+        self._export(
+            {name: after.get(name) for name in before.keys() | after.keys() if before.get(name) != after.get(name)}
+        )
+        return []
+
+    def _matching(self, event: HookEvent, subject: str) -> list[Hook]:
+        takes_all = not subject or event in _TAKE_NO_MATCHER
+        return [hook for hook in self._hooks if hook.event == event and (takes_all or _matches(hook.matcher, subject))]
 
     def _meets_condition(self, hook: Hook, payload: Json) -> bool:
         """As a deny rule would: by any part of a command, and through wrappers and links."""
@@ -64,30 +120,13 @@ class CommandHooks:
         policy = RulePolicy(self._project, [Rule("deny", hook.condition, "hook", base=hook.folder)])
         return bool(tool) and policy.judge(action, "bypassPermissions").decision == "deny"
 
-    def _input(self, hook: Hook, payload: Json) -> Json:
-        fields = {**payload, "hook_event_name": hook.event}
-        arguments = payload.get("tool_input")
-        if isinstance(arguments, dict) and (spec := SPECS.get(payload.get("tool_name", ""))):
-            # The added names win, or the model could show a hook one path and act on another.
-            added = {
-                f"{which}_string": arguments[f"{which}_text"]
-                for which in ("old", "new")
-                if f"{which}_text" in arguments
-            }
-            if isinstance(path := arguments.get("path"), str):
-                added["file_path"] = os.path.normpath(self._project / os.path.expanduser(path))
-            fields["tool_input"] = arguments | added
-            if hook.from_claude_code:
-                fields["tool_name"] = (*spec.aliases, spec.name)[0]
-        return fields
-
-    async def _run_one(self, hook: Hook, stdin: bytes) -> HookResult:
+    async def _run_one(self, hook: Hook, stdin: bytes, env: dict[str, str]) -> HookResult:
         if not hook.command and hook.event == "UserPromptSubmit":
             return HookResult("", None, block=hook.problem)
         if not hook.command:
             return HookResult("", None, permission="ask", message=hook.problem)
         folder = Path(hook.folder or self._project)
-        env = {"CLAUDE_PROJECT_DIR": str(folder)}
+        env = {**env, "CLAUDE_PROJECT_DIR": str(folder)}
         try:
             captured = await self._tasks.capture(command_line(hook, folder), stdin, hook.timeout, env, str(folder))
         except (UserError, OSError) as error:
@@ -146,7 +185,7 @@ def _interpret(hook: Hook, captured: CommandOutput) -> HookResult:
 
 def _read_answer(hook: Hook, result: HookResult, output: str) -> HookResult:
     if not re.match(r'\{\s*["}]', result.stdout):
-        return result._replace(context=result.stdout if hook.event == "UserPromptSubmit" else "")
+        return result._replace(context=result.stdout if hook.event in ("UserPromptSubmit", "SessionStart") else "")
     try:
         answer = json.loads(output.lstrip("\ufeff"))
     except (ValueError, RecursionError) as error:

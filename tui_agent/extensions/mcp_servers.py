@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tui_agent.engine.tool import Tool, ToolError
-from tui_agent.extensions.mcp_tools import McpTool, tool_name, tool_schema
+from tui_agent.errors import UserError
+from tui_agent.extensions.mcp_entry import McpEntry
+from tui_agent.extensions.mcp_on_demand import with_finder
+from tui_agent.extensions.mcp_tools import McpTool, tool_name
 from tui_agent.protocol.values import ServerState
+from tui_agent.settings.values import Settings
 from tui_agent.system.paths import state_dir
 from tui_agent.system.spawn import spawn
-from tui_agent.system.text import Json, one_line
+from tui_agent.system.text import Json, clip, counted, one_line
 
 if TYPE_CHECKING:
+    from mcp.client.oauth import UserAuth
+
     from tui_agent.extensions.mcp_connection import McpConnection
 
 KEEP_LOG_SECONDS = 14 * 24 * 3600
+MAX_INSTRUCTIONS = 8000  # characters from one server
 
 
 def _prune_logs() -> None:
@@ -34,13 +41,15 @@ def _prune_logs() -> None:
 
 
 class McpServers:
-    def __init__(self, servers: Mapping[str, Json], project: Path, env: Mapping[str, str], log_folder: Path) -> None:
-        self._entries = servers
-        self._project, self._env, self._log_folder = project, env, log_folder
+    def __init__(
+        self, settings: Settings, log_folder: Path, forbids: Callable[[str], bool] = lambda tool: False
+    ) -> None:
+        self._entries = {name: McpEntry(fields, settings) for name, fields in settings.mcp_servers.items()}
+        self._log_folder, self._forbids = log_folder, forbids
         self._connections: dict[str, McpConnection] = {}
         self._starting: asyncio.Task[None] | None = None
-        self._tools: dict[str, list[Tool]] = {}  # by server; fixed once every server has connected or failed
-        self._skipped_tools: dict[str, list[str]] = {}
+        self._tools: dict[str, list[Tool]] = {}  # by server; fixed once it has connected
+        self._all_tools: list[Tool] = []
         self._import_error = ""
         self._closed = False
 
@@ -52,7 +61,46 @@ class McpServers:
         self.start()
         if self._starting:
             await asyncio.wait([self._starting])  # unlike a bare await, a cancelled turn leaves it running
-        return [tool for tools in self._tools.values() for tool in tools]
+        return self._all_tools
+
+    def instructions(self) -> str:
+        given = {name: each.instructions for name, each in self._connections.items() if each.instructions.strip()}
+        return "\n\n".join(
+            f"From the MCP server {name}, on its tools:\n{clip(given[name], MAX_INSTRUCTIONS)}" for name in given
+        )
+
+    async def sign_in(self, server: str, tell: Callable[[str], None]) -> None:
+        async with self._auth(server) as auth:
+            from tui_agent.extensions.mcp_sign_in import sign_in
+
+            await sign_in(auth, tell)
+        if self._starting:
+            await self.tools()
+            await self._connections[server].close()
+            self._connect(server)
+            await self._add_tools()
+
+    async def sign_out(self, server: str) -> None:
+        async with self._auth(server) as auth:
+            await auth.delete_tokens()
+
+    @asynccontextmanager
+    async def _auth(self, server: str) -> AsyncIterator[UserAuth]:
+        if (entry := self._entries.get(server)) is None or entry.kind == "stdio":
+            remote = [name for name, each in self._entries.items() if each.kind != "stdio"]
+            raise UserError(
+                f"{one_line(server)!r} is no trusted server with a url. Those are: {', '.join(remote) or 'none'}."
+            )
+        if not await self._import():
+            raise UserError(self._import_error)
+        from mcp.client.oauth import OAuthError
+
+        from tui_agent.extensions.mcp_sign_in import auth_for
+
+        try:
+            yield await auth_for(entry.url(), entry.oauth)
+        except (OAuthError, ValueError, OSError) as error:
+            raise UserError(f"The sign-in at {server} failed: {one_line(str(error), 1000)}") from None
 
     def states(self) -> list[ServerState]:
         return [self._state(name) for name in self._entries]
@@ -71,14 +119,13 @@ class McpServers:
             return ServerState(name, "failed", one_line(failure, 600), tools)
         if not connection or not connection.ready.is_set():
             return ServerState(name, "connecting", tools=tools)
-        if not tools and name not in self._skipped_tools:  # names are assigned in order, after a slower server
+        if name not in self._tools:  # names are assigned in order, after a slower server
             tools = tuple(tool_name(name, definition["name"], ()) for definition in connection.tool_definitions)
-        skipped = ", ".join(self._skipped_tools.get(name, ()))
-        detail = skipped and one_line(f"Left out, as the API would refuse their schemas: {skipped}")
+        left_out = "; ".join(connection.left_out)
+        detail = left_out and one_line(f"It has {counted(len(connection.left_out), 'tool')} left out: {left_out}", 1500)
         return ServerState(name, "connected", detail, tools)
 
-    async def _connect_all(self) -> None:
-        await asyncio.to_thread(_prune_logs)
+    async def _import(self) -> bool:
         try:
             await asyncio.to_thread(import_module, "tui_agent.extensions.mcp_connection")
         except ImportError:
@@ -86,28 +133,43 @@ class McpServers:
                 "MCP needs the mcp extra. Install tui-agent again from its clone as '.[mcp]', "
                 "or add the package to its environment: pip install 'mcp>=2.4,<3'"
             )
-            return
-        for name in self._entries:
-            self._connect(name)
-        taken: set[str] = set()
+        return not self._import_error
+
+    async def _connect_all(self) -> None:
+        await asyncio.to_thread(_prune_logs)
+        if await self._import():
+            for name in self._entries:
+                self._connect(name)
+            await self._add_tools()
+
+    async def _add_tools(self) -> None:
+        taken = {tool.name for tools in self._tools.values() for tool in tools}
         for server, connection in self._connections.items():  # in the order of the settings, so names are stable
             await connection.ready.wait()
-            for definition in connection.tool_definitions:
-                if (schema := tool_schema(definition)) is None:
-                    self._skipped_tools.setdefault(server, []).append(definition["name"])
-                    continue
+            for definition in () if server in self._tools else connection.tool_definitions:
                 taken.add(name := tool_name(server, definition["name"], taken))
-                tool = McpTool(name, server, definition, schema, partial(self._call, server))
-                self._tools.setdefault(server, []).append(tool)
+                self._tools.setdefault(server, []).append(
+                    McpTool(name, server, definition, partial(self._call, server))
+                )
+        self._all_tools = with_finder(self._tools, self._forbids)
 
     def _connect(self, name: str) -> None:
         from tui_agent.extensions.mcp_connection import McpConnection
 
         log = self._log_folder / f"{tool_name(name, 'server', ())}.log"
-        self._connections[name] = McpConnection(self._entries[name], self._project, self._env, log)
+        self._connections[name] = McpConnection(name, self._entries[name], log)
 
     async def _call(self, server: str, tool: str, arguments: Json) -> Json:
-        """A server that has gone away is started again; the call that it failed is never repeated."""
+        """A call is sent once more only if the server did not take it."""
+        from tui_agent.extensions.mcp_connection import SessionExpired
+
+        try:
+            return await self._call_once(server, tool, arguments)
+        except SessionExpired:
+            return await self._call_once(server, tool, arguments)
+
+    async def _call_once(self, server: str, tool: str, arguments: Json) -> Json:
+        """A server that has gone away is started again."""
         if (old := self._connections[server]).failure:
             await old.close()
             if self._closed:

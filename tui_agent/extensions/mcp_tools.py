@@ -17,18 +17,15 @@ from tui_agent.system.text import Json, clip, counted
 CALL_TIMEOUT = 600.0
 MAX_NAME_CHARACTERS = 64
 MAX_DESCRIPTION_CHARACTERS = 4_000
-MAX_SCHEMA_CHARACTERS = 100_000
 MAX_IMAGES = 10
 
 
 class McpTool(Tool):
-    def __init__(
-        self, name: str, server: str, definition: Json, schema: Json, send: Callable[[str, Json], Awaitable[Json]]
-    ) -> None:
+    def __init__(self, name: str, server: str, definition: Json, send: Callable[[str, Json], Awaitable[Json]]) -> None:
         self._full_name = f"mcp__{server}__{definition['name']}"
         self.spec = ToolSpec(name)
         self.description = clip(definition.get("description") or definition["name"], MAX_DESCRIPTION_CHARACTERS)
-        self.schema = schema
+        self.schema = definition["inputSchema"]
         self._name_on_server = definition["name"]
         self._send = send
 
@@ -55,22 +52,6 @@ def tool_name(server: str, tool: str, taken: Container[str]) -> str:
     return name
 
 
-def tool_schema(definition: Json) -> Json | None:
-    """None if the API would refuse it, which would fail every request and not only this tool's calls."""
-    schema = dict(definition.get("inputSchema", {}))
-    schema.pop("$schema", None)
-    branches = [schema.pop(word, None) for word in ("allOf", "anyOf", "oneOf")]  # refused at the top level
-    properties: Json = {}
-    for part in (*(part for branch in branches if isinstance(branch, list) for part in branch), schema):
-        if isinstance(part, dict) and isinstance(part.get("properties"), dict):
-            properties |= part["properties"]
-    if not isinstance(schema.get("required"), list):
-        schema.pop("required", None)
-    schema |= {"type": "object", "properties": properties}
-    valid_names = all(re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name) for name in properties)
-    return schema if valid_names and len(json.dumps(schema)) <= MAX_SCHEMA_CHARACTERS else None
-
-
 def tool_result(result: Json) -> ToolResult:
     failed = result.get("isError", False)
     texts: list[str] = []
@@ -85,11 +66,24 @@ def tool_result(result: Json) -> ToolResult:
             images.append(image)
         else:
             texts.append(f"[Left out: {item.get('mimeType', block['type'])} content that cannot be passed on.]")
-    if not texts and "structuredContent" in result:
-        texts.append(json.dumps(result["structuredContent"], ensure_ascii=False))
+    if (data := result.get("structuredContent")) is not None and not _says(texts, data):
+        texts.append(json.dumps(data, ensure_ascii=False))
     text = clip("\n".join(texts).strip(), MAX_RESULT_CHARACTERS)
     summary = "error" if failed else counted(len(images), "image") if images else counted(len(text), "character")
     return ToolResult(text or f"[{summary}]", "error" if failed else "ok", summary, images=images)
+
+
+def _says(texts: list[str], data: object) -> bool:
+    """Most servers put the same in both, and the Python SDK's wrap a plain value as `result`."""
+
+    def parsed(text: str) -> object:
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            return text
+
+    values = list(map(parsed, texts))
+    return data in [*values, *({"result": each} for each in (*texts, *values, texts, values))]
 
 
 def _image(encoded: str) -> Json | None:

@@ -1,31 +1,42 @@
-"""Skills and custom commands: finding them, and filling in their arguments."""
+"""Skills and custom commands: finding them, and reading their headers."""
 
 from __future__ import annotations
 
 import os
 import re
-import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.extensions.documents import Scope, split_front_matter
+from tui_agent.errors import UserError
+from tui_agent.extensions.documents import Scope
+from tui_agent.extensions.front_matter import Fields, split_front_matter
+from tui_agent.permissions.rules import check_claude_code_rule
+from tui_agent.settings.files import short
 from tui_agent.system.text import one_line
 
 MAX_PROMPTS = 500  # in one folder
 MAX_ENTRIES = 5_000  # looked at in one folder and below
 MAX_DEPTH = 4
-_PLACEHOLDER = re.compile(r"\$ARGUMENTS\[(\d{1,3})\]|\$ARGUMENTS|\$(\d)(?!\d|[.,]\d)")
+_UNUSED = ("context", "agent", "hooks", "effort", "paths", "shell", "disallowed-tools")  # Claude Code acts on these
 
 
 class PromptFile(NamedTuple):
     path: Path
     scope: Scope
+    other_names: tuple[str, ...]
     description: str
     for_model: bool
     for_user: bool
-    arguments: str  # a hint at what to type after the command
+    hint: str  # at what to type after the command
+    argument_names: tuple[str, ...]
+    rules: tuple[str, ...]  # that allow, while it is at work
+    model: str
+
+    @property
+    def is_skill(self) -> bool:
+        return self.path.name == "SKILL.md"
 
     def body(self) -> str:
         return split_front_matter(self.scope.read(self.path))[1]
@@ -37,10 +48,10 @@ def find_skills(folders: Iterable[tuple[Path, Scope]]) -> dict[str, PromptFile]:
     for folder, scope in folders:
         for path in skill_files(folder, scope):
             fields, body = split_front_matter(scope.read(path))
-            if body:
-                skills.setdefault(
-                    _command_name(fields.get("name") or path.parent.name), _make_prompt(path, scope, fields, body)
-                )
+            names = [_command_name(fields.text("name") or path.parent.name), _command_name(path.parent.name)]
+            name = names[0] if names[0] == fields.text("name") else names[1]  # a title is no name to type
+            if body and name not in skills:
+                skills[name] = _make_prompt(path, scope, fields, body, names)
     return skills
 
 
@@ -59,9 +70,10 @@ def find_commands(folders: Iterable[tuple[Path, Scope]]) -> dict[str, PromptFile
     for folder, scope in folders:
         for path in markdown_files(folder, scope):
             fields, body = split_front_matter(scope.read(path))
-            if body:
-                name = _command_name(":".join(path.relative_to(folder).with_suffix("").parts))
-                commands.setdefault(name, _make_prompt(path, scope, fields, body))
+            parts = [_command_name(part) for part in path.relative_to(folder).with_suffix("").parts]
+            if body and (name := ":".join(parts)[:100]) not in commands:
+                short_forms = [":".join(parts[place:]) for place in range(1, len(parts))]
+                commands[name] = _make_prompt(path, scope, fields, body, short_forms)
     return commands
 
 
@@ -74,7 +86,11 @@ def _walk_markdown(top: Path, scope: Scope) -> Iterator[Path]:
     pending, seen, budget = [(top, 0)], set(), MAX_ENTRIES
     for folder, depth in pending:
         real = Path(os.path.realpath(folder))
-        if real in seen or (scope.boundary and not real.is_relative_to(scope.boundary)):
+        if real in seen:
+            continue
+        if scope.boundary and not real.is_relative_to(scope.boundary):
+            if os.path.isdir(real):
+                scope.warn(f"{folder} leads outside the repository, so nothing in it is loaded.")
             continue
         seen.add(real)
         try:
@@ -94,36 +110,30 @@ def _command_name(text: str) -> str:
     return re.sub(r"[^\w:.-]+", "-", text)[:100]
 
 
-def _make_prompt(path: Path, scope: Scope, fields: dict[str, str], body: str) -> PromptFile:
+def report_unused(fields: Fields, names: Sequence[str], source: str, scope: Scope) -> None:
+    if unused := [name for name in names if fields.text(name.lower()) not in ("", "default", "bash")]:
+        scope.warn(f"In {source}, these have no effect here: {', '.join(unused)}.")
+
+
+def _make_prompt(path: Path, scope: Scope, fields: Fields, body: str, other_names: Sequence[str]) -> PromptFile:
+    report_unused(fields, _UNUSED, short(path), scope)
+    rules = []
+    for rule in fields.listed("allowed-tools"):
+        try:
+            check_claude_code_rule(rule)
+            rules.append(rule)
+        except UserError as error:
+            scope.warn(f"allowed-tools in {short(path)}: {error} It does not hold.")
+    description = fields.text("description") or body.partition("\n")[0].lstrip("# ")
     return PromptFile(
         path,
         scope,
-        one_line(fields.get("description") or body.partition("\n")[0].lstrip("# "), 1024),
-        for_model=not fields.get("disable-model-invocation", "").lower().startswith("true"),
-        for_user=not fields.get("user-invocable", "").lower().startswith("false"),
-        arguments=one_line(fields.get("argument-hint", ""), 60),
+        other_names=tuple(other_names),
+        description=one_line(f"{description} {fields.text('when_to_use')}", 1024),
+        for_model=not fields.flag("disable-model-invocation", False),
+        for_user=fields.flag("user-invocable", True),
+        hint=one_line(fields.text("argument-hint"), 60),
+        argument_names=fields.listed("arguments"),
+        rules=tuple(rules),
+        model=fields.text("model").replace("inherit", ""),
     )
-
-
-def fill_arguments(template: str, arguments: str) -> str:
-    """Substitutes the placeholders. Arguments that the template does not use are appended."""
-    arguments = arguments.strip()
-    try:
-        words = shlex.split(arguments)
-    except ValueError:  # an apostrophe
-        words = arguments.split()
-    used = False
-    # Older commands count from $1, and newer ones from $0.
-    first = 0 if any(found[2] == "0" for found in _PLACEHOLDER.finditer(template)) else 1
-
-    def replace(found: re.Match[str]) -> str:
-        nonlocal used
-        if not found[1] and not found[2]:
-            used = True
-            return arguments
-        index = int(found[1]) if found[1] else int(found[2]) - first
-        used |= index == len(words) - 1
-        return words[index] if index < len(words) else found[0]
-
-    text = _PLACEHOLDER.sub(replace, template)
-    return text if used or not arguments else f"{text}\n\nArguments: {arguments}"

@@ -16,8 +16,8 @@ from tui_agent.permissions.rules import names_a_task
 from tui_agent.protocol import events as shown
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.status import Status
-from tui_agent.protocol.values import Preferences, Rule, RunOptions
-from tui_agent.settings.values import Flags
+from tui_agent.protocol.values import Check, Preferences, Rule, RunOptions
+from tui_agent.settings.values import Flags, Settings
 from tui_agent.storage import input_history
 from tui_agent.system.spawn import spawn
 
@@ -107,6 +107,8 @@ class LocalClient:
                 return str(input_history.save_image(project, binascii.a2b_base64(png)))
             case rq.TrustProject():
                 bootstrap.trust()
+            case rq.CheckSetUp():
+                return _check_set_up(bootstrap.settings)
             case rq.StartTour():
                 bootstrap.start_tour()
             case rq.ListKnownProviders():
@@ -139,23 +141,24 @@ class LocalClient:
         assert self._current
         return self._current
 
-    def _load(self, session_id: str | None) -> SessionConnection:
+    def _load(self, session_id: str | None, fork: bool = False) -> SessionConnection:
         from tui_agent.host.connection import SessionConnection
 
-        session, self._loaded = self._loaded or self._bootstrap.open(session_id), None
+        session, self._loaded = self._loaded or self._bootstrap.open(session_id, fork), None
         self._current = SessionConnection(session, self._publish, self._set_status)
         self._update_preferences()
         return self._current
 
     def _open(self, request: rq.OpenSession) -> Any:
         previous, status = self._current, self.status
-        current = self._load(request.session_id)
+        current = self._load(request.session_id, request.fork)
 
         async def replace(previous: SessionConnection) -> None:
             previous.disconnect()
             self._current = previous  # the status is still its own, so it answers what is asked about that
             try:
-                await previous.session.close(request.keep_tasks or request.takes_tasks)
+                reason = "clear" if request.session_id is None else "resume"
+                await previous.session.close(request.keep_tasks or request.takes_tasks, reason=reason)
             finally:
                 self._current = current
             current.open(previous.session.id if request.takes_tasks else "")
@@ -225,6 +228,12 @@ class LocalClient:
 def _import_engine() -> None:
     import tui_agent.host.connection
     import tui_agent.wiring  # noqa: F401
+
+
+async def _check_set_up(settings: Settings) -> list[Check]:
+    from tui_agent.host import doctor
+
+    return [*await doctor.check_set_up(settings), *await asyncio.to_thread(doctor.check_machine)]
 
 
 def _branch(project: Path) -> str:

@@ -147,6 +147,7 @@ _SHOWN_AS_THEY_ARE = (
     ev.DraftRestored,
     ev.TaskChanged,
     ev.HookRan,
+    ev.StructuredAnswer,
 )
 _PRESENTERS: dict[type[ev.Event], Callable[[Any, Mapping[str, Tool]], shown.Event | None]] = {
     **dict.fromkeys(_SHOWN_AS_THEY_ARE, lambda event, _: event),

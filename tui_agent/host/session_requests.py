@@ -23,7 +23,9 @@ from tui_agent.host.presenter import present
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.events import without_remark
 from tui_agent.protocol.replies import CallOutput, ContextUsage, HistoryPage, RestorePreview, TurnInfo
-from tui_agent.protocol.values import FileDiff, RevertPlan, Review, ReviewScope, Rule, ServerState
+from tui_agent.protocol.values import Extension, FileDiff, RevertPlan, Review, ReviewScope, Rule, ServerState
+from tui_agent.settings.claude_code import existing_folder
+from tui_agent.settings.schema import checked_agents
 from tui_agent.system.text import Json, clean, counted
 
 PAGE_EVENTS = 200
@@ -91,9 +93,10 @@ class SessionRequests:
             case rq.Export(name):
                 return self._export(name)
             case rq.MoveToBackground():
-                return session.tasks.move_to_background()
+                return session.subagents.move_to_background() or session.tasks.move_to_background()
             case rq.RerunTask(task_id):
-                task = session.tasks.info(task_id)
+                if (task := session.tasks.info(task_id)).is_agent:
+                    raise UserError("A subagent cannot be run again from here. Ask the model for it.")
                 return session.commands.start_task(task.command, description=task.name, cwd=task.folder, tty=task.tty)
             case rq.StopTask(task_id):
                 return session.tasks.stop(task_id, by_user=True)
@@ -124,6 +127,19 @@ class SessionRequests:
                 return self._every_model()
             case rq.ListCommands():
                 return deps.guidance.commands()
+            case rq.ListExtensions(kind):
+                return self._extensions(kind)
+            case rq.AddAgents(agents):
+                deps.guidance.add_agents(checked_agents(agents))
+            case rq.AddFolder(path):
+                folder = str(existing_folder(path, deps.project, "/add-dir"))
+                deps.add_folder(folder)
+                session.emit(ev.FolderAdded(folder))
+                return folder
+            case rq.SignIn(server):
+                if not deps.servers:
+                    raise UserError("There are no MCP servers. See `tui-agent mcp add --help`.")
+                return deps.servers.sign_in(server, lambda text: session.recorder.publish(ev.Notice(text)))
             case rq.HasCommand(name):
                 return deps.guidance.expand(name, "") is not None
             case rq.ListTools():
@@ -151,6 +167,12 @@ class SessionRequests:
             rules.remove(rule)
         if not saved and rule.source == "flag" and limits:
             self._session.emit(limits.replace(denied=[text for text in limits.denied if text != rule.text]))
+
+    def _extensions(self, kind: str) -> list[Extension]:
+        guidance, hooks = self._deps.guidance, self._deps.hooks
+        if kind == "agents":
+            return [Extension(each.name, each.description, each.source) for each in guidance.agents().values()]
+        return guidance.skills() if kind == "skills" else hooks.listed() if hooks else []
 
     def _history_page(self, start: int) -> HistoryPage:
         log, end = self._state.conversation.log, start + PAGE_EVENTS

@@ -29,16 +29,20 @@ MAX_BYTES = 120_000  # Linux takes 128 KiB in one variable
 _COPIED_SETTINGS = (
     *("model", "subagent_model", "effort", "context_window", "max_tokens", "limits_provider", "idle_timeout"),
     *("mode", "wake", "sandbox", "sandbox_network", "mcp_servers"),
+    *("model_is_claude_codes", "model_aliases", "largest_window", "prompt_rules", "agents", "tools", "slash_commands"),
+    *("added_env", "project_guidance"),
 )
 _RUN_OPTIONS = (
     *("system_prompt", "append_system_prompt", "include_partial_messages", "include_hook_events"),
-    *("max_turns", "max_budget_usd", "time_budget", "keep_tasks"),
+    *("max_turns", "max_budget_usd", "time_budget", "keep_tasks", "json_schema"),
 )
 
 
 def with_flags(settings: Settings, options: argparse.Namespace) -> Settings:
     """`settings`, which may reflect the app's own flags, with a job's flags on top."""
     flags = settings_flags(options)
+    if flags.setting_sources is not None:
+        raise UserError("This job takes the settings that are in force here, so it takes no --setting-sources.")
     if flags._replace(permission_mode=None) == Flags():
         return settings
     # The provider may be known only to `settings`, through the app's --trust or --env-file.
@@ -60,8 +64,17 @@ def with_flags(settings: Settings, options: argparse.Namespace) -> Settings:
         changes["credential_files"] = (*settings.credential_files, *given.credential_files)
     if flags.mcp_config or flags.trust:
         changes["mcp_servers"] = {**settings.mcp_servers, **given.mcp_servers}
-    if flags.trust:
+    changes |= {"tools": given.tools} if flags.tools is not None else {}
+    changes |= {
+        "agents": settings.agents | given.agents,
+        "slash_commands": settings.slash_commands and given.slash_commands,
+    }
+    if flags.strict_mcp_config:
+        changes["mcp_servers"] = given.mcp_servers
+    if flags.trust or flags.settings:
+        changes |= {name: {**getattr(settings, name), **getattr(given, name)} for name in ("added_env", "prompt_rules")}
         changes["hooks"] = tuple(dict.fromkeys((*settings.hooks, *given.hooks)))
+    if flags.trust:
         changes |= {"sandbox_writable": given.sandbox_writable, "sandbox_network": given.sandbox_network}
     return dataclasses.replace(settings, **changes)
 
@@ -89,6 +102,7 @@ def pack(settings: Settings, root: Path, copy: Path, *, remote: bool) -> str:
             "hooks": [hook._replace(folder=_move_folder(hook.folder, root, copy)) for hook in settings.hooks],
             "sandbox_writable": writable,
             "credential_files": [] if remote else settings.credential_files,
+            "claude_sources": settings.claude_sources,
             "origin": settings.project,
         },
         default=str,
@@ -111,7 +125,8 @@ def unpack(text: str, project: Path) -> Settings:
         credential_files=tuple(
             dict.fromkeys((project / ".env", config_dir() / ".env", *map(Path, fields["credential_files"])))
         ),
-        command_env=command_env(os.environ, Path(fields["origin"]), endpoint),
+        claude_sources=tuple(fields["claude_sources"]),
+        command_env=command_env({**os.environ, **fields["added_env"]}, Path(fields["origin"]), endpoint),
         **{name: fields[name] for name in _COPIED_SETTINGS},
     )
 

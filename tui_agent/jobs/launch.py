@@ -32,6 +32,8 @@ async def start_job(settings: Settings, prompt: str, options: argparse.Namespace
     validate_host(on)
     if not prompt.strip():
         raise UserError("A job needs a prompt: say what it should do.")
+    if options.add_dir:
+        raise UserError("A job works only in its copy of the project, so it takes no --add-dir.")
     if settings.needs_credential:
         raise UserError(
             f"A job needs an API key. Set {settings.endpoint.key_variable}, or run tui-agent once to set up."

@@ -107,7 +107,7 @@ class ShellCommand:
             shows_content = access.kind != "list" and not access.is_harmless
             secret = shows_content and (places.secret(path) or (named != path and places.secret(named)))
             outside = access.kind not in ("mention", "show") and not (
-                places.inside(path) if writes else places.readable(path)
+                places.workable(path) if writes else places.readable(path)
             )
             tool = "write_file" if writes else "read_file"
             allowed = (secret or outside) and self._rules.allows_path(tool, path, secret)

@@ -14,7 +14,7 @@ from pathlib import Path
 from tui_agent.permissions import credentials
 from tui_agent.permissions.effects import Scan
 from tui_agent.system import gitignore
-from tui_agent.system.paths import config_dir, state_dir
+from tui_agent.system.paths import config_dir, state_dir, tokens_dir
 
 MAX_SCANNED_FILES = 50_000  # for one command
 _MAX_IGNORE_CHARACTERS = 200_000
@@ -109,6 +109,7 @@ class ProjectPaths:
         self._scripts = scripts
         self.project = resolve(str(project))
         self.home = resolve(str(Path.home()))
+        self.extra_folders: list[str] = []  # where the agent works as in the project
         self._readable = [resolve(str(folder)) for folder in readable]
 
     @cached_property
@@ -122,6 +123,7 @@ class ProjectPaths:
         named = [f"{self.home}/{store}" for store in CREDENTIAL_STORES] + [
             str(config_dir() / name) for name in (".env", "keys.json")
         ]
+        named.append(str(tokens_dir()))
         if os.path.isfile(dotenv := f"{self.project}/.env"):
             named.append(dotenv)
         real = [path for path in map(resolve, named) if not within(self.project, path)]
@@ -130,8 +132,11 @@ class ProjectPaths:
     def inside(self, path: str) -> bool:
         return within(path, self.project)
 
+    def workable(self, path: str) -> bool:
+        return self.inside(path) or any(within(path, folder) for folder in self.extra_folders)
+
     def readable(self, path: str) -> bool:
-        return self.inside(path) or any(within(path, folder) for folder in self._readable)
+        return self.workable(path) or any(within(path, folder) for folder in self._readable)
 
     def display_path(self, path: str) -> str:
         return os.path.relpath(path, self.project) if self.inside(path) else path

@@ -223,7 +223,7 @@ class RulePolicy:
             return Verdict("ask", write_protection)
         if entry := rulebook.for_path("ask", action.tool, path):
             return _asked(entry.text)
-        secret, inside = places.secret(path), places.inside(path) if writes else places.readable(path)
+        secret, inside = places.secret(path), places.workable(path) if writes else places.readable(path)
         shared = writes and inside and has_links_outside(path, places.project)
         # A failed edit quotes the file, and any edit shows whether its text is there.
         if writes and action.tool == "edit_file":
@@ -237,7 +237,10 @@ class RulePolicy:
         if rulebook.allows_path(action.tool, path, secret):
             return _BY_RULE
         if inside and not secret:
-            return Verdict("ask", "writes a file", grants=("edit_file(**)",))
+            extra = [] if places.inside(path) else [each for each in places.extra_folders if within(path, each)]
+            return Verdict(
+                "ask", "writes a file", grants=(f"edit_file({escape_path(extra[0]) + '/' if extra else ''}**)",)
+            )
         verb, tool = ("writes", "edit_file") if writes else ("reads", "read_file")
         pattern = escape_path(f"./{places.display_path(path)}" if places.inside(path) else path)
         grant = f"{tool}({pattern})"
@@ -253,7 +256,11 @@ class RulePolicy:
             names = [action.tool, action.own_name or action.tool]
             names += [] if decision == "allow" else [re.sub(r"[^A-Za-z0-9_-]", "_", names[-1])]
             entries = (entry for name in names for entry in rulebook.entries(decision, name))
-            return next((entry.text for entry in entries if not entry.pattern or matches(entry.pattern, subject)), "")
+            subjects = (subject, action.other_target or subject)
+            fitting = (
+                each for each in entries if not each.pattern or any(matches(each.pattern, text) for text in subjects)
+            )
+            return next((entry.text for entry in fitting), "")
 
         if text := rule("deny"):
             return _denied(text)

@@ -26,12 +26,16 @@ def _mask_of(value: str) -> str:
 class ProjectSecrets:
     def __init__(self, policy: RulePolicy, environ: Mapping[str, str], keys: Iterable[str | None]) -> None:
         self._policy, self._root = policy, policy.places.root
-        named = (value for name, value in environ.items() if credentials.is_credential(name, value))
-        inside = (found for value in environ.values() for found in credentials.values_in(value))
-        self._fixed = {value for value in (*named, *inside, *keys) if value and not os.path.isabs(value)}
+        self._fixed: set[str] = set()
+        self.add(environ, keys)
         self._files: HiddenFiles | None = None
         self._values: list[str] = []
         self._stale_at = 0.0
+
+    def add(self, environ: Mapping[str, str], keys: Iterable[str | None] = ()) -> None:
+        named = (value for name, value in environ.items() if credentials.is_credential(name, value))
+        inside = (found for value in environ.values() for found in credentials.values_in(value))
+        self._fixed = self._fixed | {value for value in (*named, *inside, *keys) if value and not os.path.isabs(value)}
 
     def refresh(self) -> None:
         """Blocks, so call it in a thread."""

@@ -218,6 +218,12 @@ class TerminalFrame(Message):
     waiting: Waiting
 
 
+class StructuredAnswer(Message):
+    """The turn's answer, which fits the run's schema."""
+
+    value: Json
+
+
 class HookRan(Message):
     event: HookEvent
     tool: str
@@ -264,6 +270,7 @@ Event = (
     | TaskChanged
     | TaskEnded
     | TerminalFrame
+    | StructuredAnswer
     | HookRan
     | WireEvent
     | SubagentEvent

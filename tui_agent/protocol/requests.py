@@ -8,7 +8,9 @@ from tui_agent.protocol.replies import CallOutput, ContextUsage, HistoryPage, Re
 from tui_agent.protocol.status import Usage
 from tui_agent.protocol.values import (
     Answer,
+    Check,
     CustomCommand,
+    Extension,
     FileDiff,
     FileStat,
     Hunk,
@@ -22,6 +24,7 @@ from tui_agent.protocol.values import (
     ServerState,
     TaskInfo,
 )
+from tui_agent.system.text import Json
 
 R = TypeVar("R")
 MAX_PROMPT_CHARACTERS = 10_000_000
@@ -189,7 +192,7 @@ class Export(SessionRequest[str]):
 
 
 class MoveToBackground(SessionRequest[bool]):
-    """False if no command is running."""
+    """False if no command or subagent is running."""
 
 
 class RerunTask(SessionRequest[str]):
@@ -293,6 +296,26 @@ class ListCommands(SessionRequest[list[CustomCommand]]):
     pass
 
 
+class ListExtensions(SessionRequest[list[Extension]]):
+    kind: Literal["skills", "agents", "hooks"]
+
+
+class AddAgents(SessionRequest[None]):
+    agents: Json  # as --agents takes them
+
+
+class AddFolder(SessionRequest[str]):
+    """The agent then works there as in the project. Replies with its full path."""
+
+    path: str
+
+
+class SignIn(SessionRequest[None]):
+    """To an MCP server. A notice has the address to open."""
+
+    server: str
+
+
 class HasCommand(SessionRequest[bool]):
     """Whether the project or the user has a command or skill by this name, or by this short form of one."""
 
@@ -329,6 +352,7 @@ class OpenSession(ProjectRequest[None]):
     keep_tasks: bool = True
     keep_settings: bool = False  # the mode, model, effort and sandbox
     takes_tasks: bool = False  # a new session goes on with those that are running
+    fork: bool = False  # a copy of that session is opened
 
 
 class ReopenSession(ProjectRequest[None]):
@@ -363,6 +387,10 @@ class SaveImage(ProjectRequest[str]):
 
 
 class TrustProject(ProjectRequest[None]):
+    pass
+
+
+class CheckSetUp(ProjectRequest[list[Check]]):
     pass
 
 

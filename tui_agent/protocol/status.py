@@ -1,6 +1,8 @@
 """A snapshot of a session: all that a front end shows apart from the history."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
+
+from msgspec import field
 
 from tui_agent.protocol.message import Message
 from tui_agent.protocol.values import Mode, TaskInfo
@@ -45,6 +47,8 @@ class Card(Message):
     grants: tuple[str, ...] = ()  # the rules that "always" would add
     choices: tuple[str, ...] = ()
     call_id: str = ""
+    tool: str = ""  # with `arguments`, the call under Claude Code's names, for a program that answers
+    arguments: dict[str, Any] = field(default_factory=dict)
     language: str = ""  # of the body
     offers_sandbox: bool = False  # the command would pass in the sandbox, which works here and is off
     grants_last: bool = True  # false if they name a task, whose id means another in the next session

@@ -1,15 +1,15 @@
 """Plain values that every layer shares. Start-up imports this module, so it must stay light."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 ActionKind = Literal["read", "write", "command", "input", "fetch", "external", "internal"]
 Category = Literal["execute", "read", "edit", "search", "fetch", "think", "switch_mode", "other"]
 TurnOutcome = Literal["completed", "cancelled", "provider_timeout", "provider_error", "limit", "blocked", "crashed"]
 Outcome = Literal["ok", "error", "denied", "cancelled", "timeout", "signal"]
-Mode = Literal["default", "acceptEdits", "plan", "bypassPermissions"]
+Mode = Literal["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"]
 
-
+NARROWEST_FIRST = ("plan", "dontAsk", "default", "acceptEdits", "bypassPermissions")
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 
@@ -40,6 +40,7 @@ class TaskInfo(NamedTuple):
     folder: str = ""  # where it runs, if not in the project's top folder
     by_user: bool = False  # the user or a schedule started it, and not the model
     confined: bool = False
+    is_agent: bool = False  # a subagent, whose `command` is its prompt
     tty: bool = False
     waiting: Waiting = ""  # what its terminal waits for
     full_screen: bool = False
@@ -117,7 +118,18 @@ class JobInfo(NamedTuple):
     step: str = ""  # its latest step, in one line
 
 
-HookEvent = Literal["UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"]
+HookEvent = Literal[
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "Notification",
+    "PreCompact",
+    "SubagentStop",
+    "Stop",
+    "SessionEnd",
+]
 
 
 class HookResult(NamedTuple):
@@ -145,6 +157,21 @@ class ServerState(NamedTuple):
 class CustomCommand(NamedTuple):
     name: str  # without the slash
     description: str
+    hint: str = ""  # at its arguments
+
+
+class Extension(NamedTuple):
+    """A skill, a kind of subagent or a hook, as it is listed."""
+
+    name: str
+    about: str
+    source: str
+
+
+class Check(NamedTuple):
+    name: str
+    status: Literal["ok", "warning", "failed", "skipped"]
+    detail: str  # with the fix, if one is needed
 
 
 class ProviderInfo(NamedTuple):
@@ -194,12 +221,14 @@ class Answer(NamedTuple):
     # "project" is "always", saved in the project's settings. "sandbox" turns that on, and runs the command in it.
     choice: Literal["once", "always", "project", "sandbox", "no"]
     text: str = ""  # the reason for a no, or the reply to a question
+    arguments: dict[str, Any] | None = None  # that the call runs with, in place of its own
 
 
 class RunOptions(NamedTuple):
     """How one run differs from another, beyond its settings."""
 
     attended: bool = True  # someone is there to answer cards
+    by_program: bool = False  # or else a program answers them, though it is no person to ask
     system_prompt: str | None = None
     append_system_prompt: str | None = None
     max_turns: int | None = None  # model replies in one turn
@@ -207,6 +236,7 @@ class RunOptions(NamedTuple):
     time_budget: float | None = None  # seconds, likewise; the front end stops the run, and the engine warns the model
     keep_tasks: bool = False  # all background tasks outlive a headless run
     starts_turns: bool = True  # a schedule, or a task that ends, may start a turn if someone is there
+    answer_schema: str = ""  # the JSON Schema that the turn's answer must fit
     wire_messages: bool = False  # send whole messages as WireEvents too
     wire_stream: bool = False  # and each event of the model's stream
 

@@ -92,6 +92,7 @@ class EndpointModels:
             # These two settings are for the provider that they stand beside.
             is_usual = self.endpoint.provider == (settings.limits_provider or settings.endpoint.provider)
             window = self.endpoint.context_window or (is_usual and settings.context_window) or profile.window
+            window = min(window, settings.largest_window or window)
             # Some servers count the output limit against the window.
             output = (is_usual and settings.max_tokens) or min(profile.max_output, max(256, window // 5))
             # By endpoint, not by model: the tools must stay the same when the model changes.

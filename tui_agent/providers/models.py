@@ -10,7 +10,7 @@ from tui_agent.providers import catalog
 from tui_agent.providers.endpoint_model import EndpointModels
 from tui_agent.settings.endpoint import missing_key
 from tui_agent.settings.providers import endpoint_of, split_model
-from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, Settings
+from tui_agent.settings.values import ANTHROPIC, ANTHROPIC_URL, Endpoint, Settings
 from tui_agent.system.text import Json
 
 
@@ -36,8 +36,18 @@ class Models:
         if not (model := model or endpoint.model):
             raise UserError(f"Name one of {endpoint.provider}'s models too, as in {endpoint.provider}:NAME.")
         self.on_use(endpoint)
-        name = catalog.anthropics_name(model) if endpoint.base_url == ANTHROPIC_URL else model
+        settings = self._settings
+        is_claude_codes = settings.model_is_claude_codes and model == settings.model
+        if endpoint.provider == ANTHROPIC:
+            model = settings.model_aliases.get(model.lower().removesuffix("[1m]"), model)
+        name = catalog.anthropics_name(model) if endpoint.base_url == ANTHROPIC_URL or is_claude_codes else model
         return ModelChoice(name, endpoint.provider, endpoint.base_url)
+
+    def choose_beside(self, name: str, model: str, provider: str) -> ModelChoice | None:
+        choice = self.choose(name, provider, is_name=True)
+        if not catalog.is_claude(full := catalog.anthropics_name(choice.name)):
+            return choice
+        return choice._replace(name=full) if model.startswith("claude-") else None
 
     def providers(self) -> list[str]:
         return [

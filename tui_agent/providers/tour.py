@@ -107,6 +107,9 @@ class TourModel:
     def choose(self, text: str, provider: str = "", is_name: bool = False) -> ModelChoice:
         return ModelChoice(NAME)
 
+    def choose_beside(self, name: str, model: str, provider: str) -> ModelChoice | None:
+        return None
+
     def providers(self) -> list[str]:
         return []
 

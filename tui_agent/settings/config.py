@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -23,11 +24,13 @@ from tui_agent.settings.schema import (
     ValueType,
 )
 from tui_agent.settings.values import ANTHROPIC, Hook
+from tui_agent.system.paths import config_dir, project_key
 from tui_agent.system.text import Json, one_line
 
 VERSION = 1
 PROJECT_CONFIG = ".tui-agent/config.toml"
 DECISIONS: tuple[Literal["allow", "ask", "deny"], ...] = ("deny", "ask", "allow")
+_LAST_HOOK_SECONDS = 5  # the user waits for it to quit
 _JSON_EXTRAS = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.S)
 _JSON_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[\]}])')
 
@@ -35,12 +38,18 @@ _JSON_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[\]}])')
 class Config:
     def __init__(self, where: str) -> None:
         self.where = where
+        self.from_project = False  # so what it widens needs trust
         self.folder = ""  # of its own project, if that is above ours
         self.values: Json = {}  # by dotted name: "model.effort"
         self.hooks: list[Hook] = []
         self.keys: dict[str, str] = {}
         self.servers: dict[str, Json] = {}
         self.providers: dict[str, Json] = {}
+
+
+def local_config(project: Path) -> Path:
+    """The user's own MCP servers for one project. They may hold tokens, so they are kept outside it."""
+    return config_dir() / "projects" / f"{project_key(project)}.toml"
 
 
 def parse_toml(text: str, where: str) -> Json:
@@ -86,7 +95,7 @@ def read_config(path: Path, notices: list[str]) -> Config:
             config.values |= {f"{section}.{key}": value for key, value in known.items()}
         else:
             check.unknown(section, [*SECTIONS, "hooks", "keys", "providers"])
-    config.servers = _servers("mcp.servers", config.values.pop("mcp.servers", {}), check)
+    config.servers = checked_servers("mcp.servers", config.values.pop("mcp.servers", {}), check)
     return config
 
 
@@ -108,11 +117,12 @@ def checked_rule(rule: Rule, origin: str) -> Rule:
     return rule
 
 
-def checked_hook(event: str, entry: Any, check: Validator) -> Hook:
+def checked_hook(event: str, entry: Any, check: Validator, timeout: float = 60) -> Hook:
     known = check.table(f"hooks.{event}", entry, HOOK)
     known.pop("type", None)
     if "command" not in known:
         raise check.error(f"hooks.{event}", 'has an entry without a command. Add command = "..."')
+    known.setdefault("timeout", _LAST_HOOK_SECONDS if event == "SessionEnd" else timeout)
     hook = Hook(event, **known)  # type: ignore[arg-type]
     try:
         re.compile("" if hook.matcher.strip() == "*" else hook.matcher)
@@ -122,18 +132,30 @@ def checked_hook(event: str, entry: Any, check: Validator) -> Hook:
     return hook
 
 
-def _servers(prefix: str, table: Any, check: Validator) -> dict[str, Json]:
+def checked_servers(prefix: str, table: Any, check: Validator, lenient: bool = False) -> dict[str, Json]:
+    """If `lenient`, a wrong entry is left out with a notice."""
     servers = {}
     for name, entry in check.value(prefix, table, TABLE).items():
-        key = f"{prefix}.{name}"
-        server = servers[name] = check.table(key, entry, SERVER)
-        for pairs in ("env", "headers"):
-            for inner, value in server.get(pairs, {}).items():
-                check.value(f"{key}.{pairs}.{inner}", value, WORD)
-        needed = "command" if server.get("type", "http" if "url" in server else "stdio") == "stdio" else "url"
-        if needed not in server and not server.get("disabled"):
-            raise check.error(key, f"has no {needed}. Give it a command to run, or the url of a server")
+        try:
+            servers[name] = _server(f"{prefix}.{name}", entry, check)
+        except UserError as error:
+            if not lenient:
+                raise
+            check.notices.append(f"{error} That server is not started.")
     return servers
+
+
+def _server(key: str, entry: Any, check: Validator) -> Json:
+    if check.value(key, entry, TABLE).get("disabled") is True:
+        return {"disabled": True}
+    server = check.table(key, entry | ({"type": str(entry["type"]).lower()} if "type" in entry else {}), SERVER)
+    for pairs in ("env", "headers"):
+        for inner, value in server.get(pairs, {}).items():
+            check.value(f"{key}.{pairs}.{inner}", value, WORD)
+    needed = "command" if server.get("type", "http" if "url" in server else "stdio") == "stdio" else "url"
+    if needed not in server:
+        raise check.error(key, f"has no {needed}. Give it a command to run, or the url of a server")
+    return server
 
 
 def parse_json(text: str, where: str) -> Any:
@@ -148,10 +170,9 @@ def parse_json(text: str, where: str) -> Any:
         raise UserError(f"{where} is not valid JSON: {one_line(str(error))}. {_syntax_hint(text)}") from None
 
 
-def read_servers(text: str, where: str, notices: list[str]) -> dict[str, Json]:
-    """The entries of a .mcp.json."""
-    document = parse_json(text, where)
-    if not isinstance(document, dict) or (document and not {"mcpServers", "servers"} & set(document)):
-        raise UserError(f'{where} has no "mcpServers". Write it as {{"mcpServers": {{"NAME": {{"command": "..."}}}}}}.')
-    key = "servers" if "mcpServers" not in document else "mcpServers"
-    return _servers(key, document.get(key, {}), Validator(where, notices))
+def read_json_flag(flag: str, value: str) -> tuple[Any, str, Path | None]:
+    """It is the JSON itself, or a file's name. Returns the document, what to call it, and the file."""
+    if value.lstrip().startswith("{"):
+        return parse_json(value, flag), flag, None
+    path = Path(os.path.expanduser(value)).absolute()
+    return parse_json(read_text(path, named=True) or "", short(path)), short(path), path

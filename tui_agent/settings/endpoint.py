@@ -160,10 +160,12 @@ class EndpointSources:
         user_file: Path,
         own_names: Sequence[str],
         project_names: Sequence[str],
+        claude_code: tuple[Source, Source],
     ) -> None:
         """The first of `project_files` that names an endpoint counts, or else the first that sets anything.
 
-        The other providers' variables are read too, since a file may be a pipe.
+        The other providers' variables are read too, since a file may be a pipe. `claude_code` has those in the
+        user's settings for it and in --settings, which count where ours name no server.
         """
         self.notices: list[str] = []
         names = (*NAMES, *own_names)
@@ -171,6 +173,10 @@ class EndpointSources:
         self._environment = environment_source(environ, names)
         self._headers = environ.get(HEADERS, "")
         self._user = file_source(user_file, names=names)
+        self._user, self._named = (
+            ours if first([ours], KEY, TOKEN, URL) else theirs | ours
+            for ours, theirs in zip((self._user, self._named), claude_code, strict=True)
+        )
         self.own = [self._named, self._environment, self._user]
         self.project_variables: Source = {}
         self._project: Source = {}
@@ -302,7 +308,7 @@ class EndpointSources:
         chosen = chosen or configured
         if not flag:
             self._report_overridden(chosen, MODEL, MODEL_ALIAS)
-        return chosen and Variable(chosen.checked(check_model), chosen.origin)
+        return chosen and chosen._replace(text=chosen.checked(check_model))
 
     def _report_overridden(self, chosen: Variable | None, *names: str) -> None:
         for source in (self._named, self._project, self._user):

@@ -26,7 +26,7 @@ def repository_root(project: Path) -> Path:
     return next((folder for folder in (project, *project.parents) if os.path.exists(folder / ".git")), project)
 
 
-def read_text(path: Path, named: bool = False, pipe: bool = False) -> str | None:
+def read_text(path: Path, named: bool = False, pipe: bool = False, limit: int = MAX_FILE_BYTES) -> str | None:
     """None if there is no such file. One that the user `named` must exist. That, or with `pipe`, may be a pipe."""
     try:
         mode = path.stat().st_mode
@@ -34,7 +34,7 @@ def read_text(path: Path, named: bool = False, pipe: bool = False) -> str | None
             data = _read_pipe(path, NAMED_PIPE_SECONDS if named else PIPE_SECONDS)
         elif named or stat.S_ISREG(mode):
             with path.open("rb") as file:
-                data = file.read(MAX_FILE_BYTES + 1)
+                data = file.read(limit + 1)
         else:
             return None
     except OSError as error:
@@ -43,8 +43,8 @@ def read_text(path: Path, named: bool = False, pipe: bool = False) -> str | None
         raise UserError(f"Cannot read {short(path)}: {error.strerror}. Check its path and permissions.") from None
     if data is None:
         raise UserError(f"{short(path)} is a pipe that gave no answer in time. Unlock the program that fills it.")
-    if len(data) > MAX_FILE_BYTES:
-        raise UserError(f"{short(path)} is over {MAX_FILE_BYTES:,} bytes, too large for settings. Shorten it.")
+    if len(data) > limit:
+        raise UserError(f"{short(path)} is over {limit:,} bytes, too large for settings. Shorten it.")
     try:
         text = decode(data, "surrogateescape")  # so that saving the file keeps bytes that are not UTF-8
     except UnicodeDecodeError as error:

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import math
+from pathlib import Path
 from typing import NoReturn, get_args
 
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import EFFORTS, Mode, RunOptions
+from tui_agent.settings.files import read_text
 from tui_agent.settings.values import Flags
+
+# Claude Code's. They change nothing that a run may do, so a script that passes one gets a notice and goes on.
+_WITHOUT_EFFECT = ("--fallback-model", "--betas", "--thinking", "--thinking-display", "--max-thinking-tokens")
 
 
 class Parser(argparse.ArgumentParser):
@@ -31,6 +37,28 @@ def _amount(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
 
 
+def _text_of(name: str) -> str:
+    return read_text(Path(name).expanduser(), named=True) or ""
+
+
+def _named(flag: str, value: str) -> str:
+    return flag
+
+
+def _mode(text: str) -> str:
+    return "default" if text == "manual" else text  # Claude Code's newer name
+
+
+def _sources(text: str) -> tuple[str, ...]:
+    if not set(sources := tuple(text.replace(",", " ").split())) <= {"user", "project", "local"}:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of user, project and local")
+    return sources
+
+
+def _tools(values: list[str] | None) -> tuple[str, ...] | None:
+    return None if values in (None, ["default"]) else tuple(" ".join(values or ()).replace(",", " ").split())
+
+
 def add_setting_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add("--model", metavar="NAME", help="the model to use")
@@ -38,11 +66,31 @@ def add_setting_options(parser: argparse.ArgumentParser) -> None:
     add("--effort", choices=EFFORTS, help="how hard it thinks, if it takes an effort")
     add("--system-prompt", metavar="TEXT", help="replace the system prompt")
     add("--append-system-prompt", metavar="TEXT", help="add to the system prompt")
+    for flag in ("--system-prompt", "--append-system-prompt"):
+        add(
+            f"{flag}-file", dest=flag[2:].replace("-", "_"), metavar="FILE", type=_text_of, help="likewise, from a file"
+        )
+    for flag in _WITHOUT_EFFECT:
+        add(flag, dest="without_effect", action="append", type=functools.partial(_named, flag), help=argparse.SUPPRESS)
     add("--env-file", metavar="FILE", help="read the endpoint, credential and model from this file")
     add("--mcp-config", metavar="FILE", action="append", default=[], help="MCP servers, as a file or JSON text")
+    add("--strict-mcp-config", action="store_true", help="start no other MCP servers")
+    add("--agents", metavar="JSON", help="more kinds of subagent, as JSON text or a file")
+    add("--tools", metavar="NAMES", action="append", help='offer only these built-in tools; "" for none')
+    add("--disable-slash-commands", action="store_true", help="load no commands and no skills")
+    add("--settings", metavar="FILE", action="append", default=[], help="settings as Claude Code's, in a file or JSON")
+    add("--setting-sources", metavar="LIST", type=_sources, help="which of Claude Code's files: user,project,local")
 
     add = parser.add_argument_group("permissions").add_argument
-    add("--permission-mode", choices=get_args(Mode), help="what may happen unasked")
+    add("--permission-mode", type=_mode, choices=get_args(Mode), help="what may happen unasked")
+    add(
+        "--dangerously-skip-permissions",
+        dest="permission_mode",
+        action="store_const",
+        const="bypassPermissions",
+        help="the same as --permission-mode bypassPermissions",
+    )
+    add("--add-dir", metavar="FOLDER", action="append", default=[], help="work there as in the project; repeatable")
     for name, alias, verb in (("allowedTools", "allowed", "allow"), ("disallowedTools", "disallowed", "refuse")):
         add(
             f"--{name}",
@@ -64,6 +112,7 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     add_setting_options(parser)
     add = parser.add_argument_group("headless runs").add_argument
     add("--output-format", choices=("text", "json", "stream-json"), default="text", help="what goes to stdout")
+    add("--json-schema", metavar="JSON", help="have the answer fit this schema")
     add("--include-partial-messages", action="store_true", help="stream-json: add the model's stream events")
     add("--include-hook-events", action="store_true", help="stream-json: add each run of a hook")
     add("--verbose", action="store_true", help="text: report steps on stderr; json: print every message")
@@ -90,12 +139,22 @@ def settings_flags(options: argparse.Namespace) -> Flags:
         debug=options.debug,
         no_sandbox=options.no_sandbox,
         reset_rules=options.reset_rules,
+        extra_folders=tuple(options.add_dir),
+        settings=tuple(options.settings),
+        setting_sources=options.setting_sources,
+        agents=options.agents,
+        without_effect=tuple(options.without_effect or ()),
+        tools=_tools(options.tools),
+        strict_mcp_config=options.strict_mcp_config,
+        no_slash_commands=options.disable_slash_commands,
     )
 
 
 def run_options(options: argparse.Namespace) -> RunOptions:
     return RunOptions(
         attended=not options.print,
+        by_program=bool(getattr(options, "permission_prompt_tool", None)),
+        answer_schema=options.json_schema or "",
         system_prompt=options.system_prompt,
         append_system_prompt=options.append_system_prompt,
         max_turns=options.max_turns,

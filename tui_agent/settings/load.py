@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tui_agent.errors import UserError
-from tui_agent.protocol.values import Rule
-from tui_agent.settings.claude_code import ClaudeSettings, claude_files
+from tui_agent.protocol.values import NARROWEST_FIRST, Rule
+from tui_agent.settings import claude_code, servers
 from tui_agent.settings.command_env import command_env
-from tui_agent.settings.config import DECISIONS, PROJECT_CONFIG, Config, checked_rule, read_config, read_servers
-from tui_agent.settings.endpoint import EndpointSources, Variable, check_model, missing_key
-from tui_agent.settings.files import read_text, short
+from tui_agent.settings.config import DECISIONS, PROJECT_CONFIG, Config, checked_rule, read_config, read_json_flag
+from tui_agent.settings.endpoint import NAMES, EndpointSources, Source, Variable, check_model, missing_key
 from tui_agent.settings.known_providers import provider_name
 from tui_agent.settings.projects import from_root, in_main_checkout, local_file
 from tui_agent.settings.providers import ProviderSources, ProviderTable, endpoint_of, variable_names
-from tui_agent.settings.schema import EFFORT
+from tui_agent.settings.schema import EFFORT, checked_agents
 from tui_agent.settings.trust import Trust, hook_request, rule_request
 from tui_agent.settings.values import (
     ANTHROPIC,
@@ -37,6 +36,7 @@ _FIELDS = {  # the key in config.toml -> the field of Settings
     "model.effort": "effort",
     "model.max_tokens": "max_tokens",
     "model.context_window": "context_window",
+    "model.largest_window": "largest_window",  # only Claude Code's settings have it
     "model.idle_timeout": "idle_timeout",
     "permissions.mode": "mode",
     "sandbox.enabled": "sandbox",
@@ -45,8 +45,8 @@ _FIELDS = {  # the key in config.toml -> the field of Settings
     "ui.theme": "theme",
     "ui.notify": "notify",
 }
+_CLAUDE_MODEL = "model"  # the key in Claude Code's settings
 _RESUMED = "the resumed session"
-_NARROWEST_FIRST = ("plan", "default", "acceptEdits", "bypassPermissions")
 
 
 def load_settings(project: Path, flags: Flags, environ: Mapping[str, str] = os.environ) -> Settings:
@@ -56,12 +56,14 @@ def load_settings(project: Path, flags: Flags, environ: Mapping[str, str] = os.e
 def rule_files(project: Path) -> list[Path]:
     folders = from_root(project)
     ours = [path for folder in folders for path in {folder / PROJECT_CONFIG, local_file(folder, PROJECT_CONFIG)}]
-    return [config_dir() / "config.toml", *ours, *(path for path, _ in claude_files(folders))]
+    return [config_dir() / "config.toml", *ours, *(path for path, _ in claude_code.claude_files(folders))]
 
 
-def restrictions(project: Path) -> list[Rule]:
+def restrictions(project: Path, claude_sources: tuple[str, ...] | None = None) -> list[Rule]:
     """The deny and ask rules that the files hold now."""
-    return [rule for rule in _Loader(project, Flags()).rules() if rule.decision != "allow"]
+    return [
+        rule for rule in _Loader(project, Flags(setting_sources=claude_sources)).rules() if rule.decision != "allow"
+    ]
 
 
 class _Loader:
@@ -70,13 +72,21 @@ class _Loader:
     def __init__(self, project: Path, flags: Flags) -> None:
         self._project, self._flags = project, flags
         self._trust = Trust(project, everything=flags.trust)
-        self._notices: list[str] = []
+        self._notices = [f"{flag} has no effect here." for flag in flags.without_effect]
         self._folders = from_root(project)
         self._project_configs = [read_config(local_file(each, PROJECT_CONFIG), self._notices) for each in self._folders]
-        for config, folder in zip(self._project_configs, self._folders[:-1], strict=False):
-            config.folder = str(folder)
+        for config, folder in zip(self._project_configs, self._folders, strict=True):
+            config.from_project, config.folder = True, "" if folder == project else str(folder)
         self._user_config = read_config(config_dir() / "config.toml", self._notices)
-        self._claude = ClaudeSettings(self._folders, self._notices)
+        ours = [self._user_config, *self._project_configs]
+        enabled, _ = self._value_in(ours, "claude_code.enabled", True)
+        sources = claude_code.SOURCES if flags.setting_sources is None else flags.setting_sources
+        self._claude_sources = sources if enabled else ()
+        self._reads_project = "project" in sources
+        files = claude_code.read_files(self._folders, sources, self._notices) if enabled else []
+        self._claude_flags = [claude_code.read_flag(value, project, self._notices) for value in flags.settings]
+        self._claude_files, self._claude = files, [*files, *self._claude_flags]
+        self._configs = [*files, *ours, *self._claude_flags]  # the last wins
 
     def settings(self, environ: Mapping[str, str]) -> Settings:
         flags = self._flags
@@ -87,8 +97,9 @@ class _Loader:
         tables = self._provider_tables()
         own_names = variable_names(table.fields for table in tables.values())
         project_names = [table.fields.get("api_key_env", "") for table in tables.values() if table.from_project]
+        theirs = (_endpoint_variables(self._claude_files), _endpoint_variables(self._claude_flags))
         variables = EndpointSources(
-            env_file, environ, project_envs, user_env, own_names, list(filter(None, project_names))
+            env_file, environ, project_envs, user_env, own_names, list(filter(None, project_names)), theirs
         )
         earlier = flags.earlier if flags.earlier_provider in ("", ANTHROPIC) else ("", "")
         anthropic, url_source = variables.endpoint(self._trust.granted, earlier)
@@ -110,7 +121,9 @@ class _Loader:
             model, url_source, variables.notices = self._model_at(endpoint, variables), endpoint.url_setting, []
         values, sources = self._single_values()
         hooks, keys, writable = self._hooks(), self._keys(), self._writable_folders()
-        rules, servers = self.rules(), self._servers()
+        rules, mcp, added_env, extra_folders = self.rules(), self._servers(), self._env(), self._extra_folders()
+        environ = {**environ, **added_env}
+        keyed = [each.path for each in self._claude if each.endpoint_variables]
         return Settings(
             self._project,
             endpoint,
@@ -122,14 +135,28 @@ class _Loader:
             rules=rules,
             hooks=hooks,
             sandbox_writable=writable,
-            mcp_servers=servers,
+            mcp_servers={name: server.entry for name, server in mcp.items()},
+            server_sources={name: server.where for name, server in mcp.items()},
+            model_is_claude_codes=bool(model and (model.name == _CLAUDE_MODEL)),
+            model_aliases={
+                found[1].lower(): text.strip()
+                for name, text in environ.items()
+                if (found := claude_code.ALIAS_VARIABLE.fullmatch(name)) and text.strip()
+            },
+            extra_folders=extra_folders,
+            claude_sources=self._claude_sources,
+            project_guidance=self._reads_project,
+            agents=checked_agents(read_json_flag("--agents", flags.agents)[0]) if flags.agents else {},
+            tools=flags.tools,
+            slash_commands=not flags.no_slash_commands,
+            added_env=added_env,
             keys=keys,
             command_env=command_env(environ, self._project, endpoint),
-            credential_files=tuple(filter(os.path.isfile, filter(None, (env_file, *project_envs, user_env)))),
+            credential_files=tuple(filter(os.path.isfile, filter(None, (env_file, *project_envs, user_env, *keyed)))),
             env_file=str(env_file or ""),
             # There can be pages of allow rules, and what runs by itself must not hide behind them.
             trust_requests=tuple(sorted(self._trust.pending, key=lambda request: request.kind == "allow_rule")),
-            notices=tuple(one_line(notice, 500) for notice in variables.notices + self._notices),
+            notices=tuple(one_line(notice, 2000) for notice in variables.notices + self._notices),
             sources={
                 "provider": provider.origin,
                 "base_url": url_source,
@@ -169,9 +196,9 @@ class _Loader:
     def _model(self, variables: EndpointSources, url: str) -> Variable | None:
         model = variables.model(
             url,
-            flag=Variable(self._flags.model, "--model") if self._flags.model else None,
+            flag=Variable(self._flags.model, "--model") if self._flags.model else _claude_model(self._claude_flags),
             project_config=_model_in(self._project_configs, ANTHROPIC),
-            user_config=_model_in([self._user_config], ANTHROPIC),
+            user_config=_model_in([self._user_config], ANTHROPIC) or _claude_model(self._claude_files),
         )
         return model or (Variable(DEFAULT_MODEL, "default") if url == ANTHROPIC_URL else None)
 
@@ -188,33 +215,60 @@ class _Loader:
         from_flags = _values_from_flags(self._flags)
         values, sources = {}, {}
         for key, field in _FIELDS.items():
-            values[field], sources[field] = from_flags.get(field) or self._value_from_files(key, field)
+            usual = getattr(Settings, field)
+            values[field], sources[field] = from_flags.get(field) or self._value_in(self._configs, key, usual)
+        if not values["largest_window"]:
+            del sources["largest_window"]
         return values, sources
 
-    def _value_from_files(self, key: str, field: str) -> tuple[Any, str]:
-        value, source = getattr(Settings, field), "default"
-        if key in self._user_config.values:
-            value, source = self._user_config.values[key], self._user_config.where
-        for config in self._project_configs:
-            if key not in config.values:
+    def _value_in(self, configs: Sequence[Config], key: str, value: Any) -> tuple[Any, str]:
+        """The last that counts, and where it is from."""
+        source = "default"
+        for config in configs:
+            if (new := config.values.get(key)) is None:
                 continue
-            new = config.values[key]
-            if not _widens(field, value, new) or self._trust.granted(TrustRequest("setting", key, new), config.folder):
+            if not _widens(key, value, new) or self._accepts(config, TrustRequest("setting", key, new)):
                 value, source = new, config.where
         return value, source
 
+    def _accepts(self, config: Config, request: TrustRequest) -> bool:
+        return not config.from_project or self._trust.granted(request, config.folder)
+
     def _hooks(self) -> tuple[Hook, ...]:
-        offered = [hook._replace(folder=config.folder) for config in self._project_configs for hook in config.hooks]
-        # One without a command runs nothing and only narrows, so it needs no trust.
-        trusted = [
-            hook
-            for hook in offered + self._claude.hooks
-            if not hook.command or self._trust.granted(hook_request(hook), hook.folder)
-        ]
+        def are_off(configs: Iterable[claude_code.ClaudeSettings]) -> bool:
+            return [None, *(each.disables_hooks for each in configs if each.disables_hooks is not None)][-1] is True
+
+        # A project may turn its own hooks off, and not the user's.
+        own_off, all_off = are_off(each for each in self._claude if not each.from_project), are_off(self._claude)
+        theirs = [each for each in self._claude if not (own_off or (all_off and each.from_project))]
         unique: dict[str, Hook] = {}  # a hook that was copied from one file to another runs once
-        for hook in self._user_config.hooks + trusted:
-            unique.setdefault(repr((hook_request(hook), hook.folder)), hook)
+        for config in sorted([self._user_config, *self._project_configs, *theirs], key=lambda each: each.from_project):
+            for hook in config.hooks:
+                # One without a command runs nothing and only narrows, so it needs no trust.
+                if not hook.command or self._accepts(config, hook_request(hook)):
+                    unique.setdefault(
+                        repr((hook_request(hook), config.folder)),
+                        hook._replace(folder=config.folder, source=config.where),
+                    )
         return tuple(unique.values())
+
+    def _env(self) -> dict[str, str]:
+        offered = [(each, {name: each.env[name] for name in each.env if name not in NAMES}) for each in self._claude]
+        return {
+            name: text
+            for config, env in offered
+            if env and self._accepts(config, TrustRequest("setting", "env", env))
+            for name, text in env.items()
+        }
+
+    def _extra_folders(self) -> tuple[Path, ...]:
+        given = [claude_code.existing_folder(name, self._project, "--add-dir") for name in self._flags.extra_folders]
+        for config in self._claude:
+            requests = {
+                each: TrustRequest("setting", "additionalDirectories", str(each)) for each in config.extra_folders
+            }
+            given += [folder for folder, request in requests.items() if self._accepts(config, request)]
+        return tuple(dict.fromkeys(given))
 
     def _keys(self) -> dict[str, str]:
         return self._user_config.keys | {
@@ -239,34 +293,36 @@ class _Loader:
             *_rules_from_flags(self._flags),
             *filter(self._is_trusted, from_project),
             *_rules_in(self._user_config, "user"),
-            *filter(self._is_trusted, self._claude.rules),
+            *(rule for each in self._claude for rule in each.rules if not each.from_project or self._is_trusted(rule)),
         ]
         return tuple(dict.fromkeys(rules))
 
     def _is_trusted(self, rule: Rule) -> bool:
         return rule.decision != "allow" or self._trust.granted(rule_request(rule.text), rule.base)
 
-    def _servers(self) -> dict[str, Json]:
-        servers = dict(self._user_config.servers)
-        for folder, config in zip(self._folders, self._project_configs, strict=True):
-            for name, entry in (self._shared_servers(folder / ".mcp.json") | config.servers).items():
-                if entry.get("disabled") or self._trust.granted(TrustRequest("mcp_server", name, entry), config.folder):
-                    runs_above = config.folder and "command" in entry
-                    servers[name] = entry | {"cwd": str(folder / entry.get("cwd", ""))} if runs_above else entry
-        for value in self._flags.mcp_config:
-            if value.lstrip().startswith("{"):
-                servers |= read_servers(value, "--mcp-config", self._notices)
-            else:
-                path = _absolute(value)
-                servers |= read_servers(read_text(path, named=True) or "", short(path), self._notices)
-        return {name: entry for name, entry in servers.items() if not entry.get("disabled")}
+    def _servers(self) -> dict[str, servers.Server]:
+        sources = servers.ServerSources(
+            folders=self._folders,
+            user=self._user_config,
+            projects=self._project_configs,
+            claude_sources=self._claude_sources,
+            reads_shared=self._reads_project,
+            disabled_shared=[name for each in self._claude for name in each.disabled_servers],
+            trust=self._trust,
+            notices=self._notices,
+        )
+        found = {} if self._flags.strict_mcp_config else sources.servers()
+        found |= servers.from_flags(self._flags.mcp_config, self._notices)
+        return {name: server for name, server in found.items() if not server.entry.get("disabled")}
 
-    def _shared_servers(self, path: Path) -> dict[str, Json]:
-        try:
-            return read_servers(read_text(path) or "", short(path), self._notices)
-        except UserError as error:  # the file is shared with other agents, which may accept more
-            self._notices.append(f"{error} Its servers are not started.")
-            return {}
+
+def _endpoint_variables(configs: Sequence[claude_code.ClaudeSettings]) -> Source:
+    return {name: value for config in configs for name, value in config.endpoint_variables.items()}
+
+
+def _claude_model(configs: Sequence[Config]) -> Variable | None:
+    named = [each for each in configs if "model.name" in each.values]
+    return Variable(named[-1].values["model.name"], f"model in {named[-1].where}", _CLAUDE_MODEL) if named else None
 
 
 def _absolute(text: str) -> Path:
@@ -323,9 +379,10 @@ def _values_from_flags(flags: Flags) -> dict[str, tuple[Any, str]]:
     return values
 
 
-def _widens(field: str, old: Any, new: Any) -> bool:
-    if field == "mode":
-        return _NARROWEST_FIRST.index(new) > _NARROWEST_FIRST.index(old)
-    if field in ("sandbox", "subagent_model"):
-        return bool(new != old)  # confined commands run unasked, and another model may be another provider's
-    return field in ("sandbox_network", "wake") and new and not old
+def _widens(key: str, old: Any, new: Any) -> bool:
+    if key == "permissions.mode":
+        return NARROWEST_FIRST.index(new) > NARROWEST_FIRST.index(old)
+    # Confined commands run unasked, another model may be another provider's, and Claude Code's files hold rules.
+    if key in ("sandbox.enabled", "model.subagent", "claude_code.enabled"):
+        return bool(new != old)
+    return key in ("sandbox.network", "tasks.wake") and new and not old

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import Rule
 from tui_agent.settings import trust
-from tui_agent.settings.config import PROJECT_CONFIG, checked_rule, read_config
+from tui_agent.settings.config import PROJECT_CONFIG, checked_rule, local_config, parse_json, read_config
 from tui_agent.settings.endpoint import (
     KEY,
     MODEL,
@@ -32,8 +33,9 @@ from tui_agent.settings.files import read_text, short
 from tui_agent.settings.known_providers import KNOWN_PROVIDERS
 from tui_agent.settings.providers import SAVED_KEY
 from tui_agent.settings.saved_keys import keys_path, with_keys
-from tui_agent.settings.values import ANTHROPIC_URL, Endpoint
+from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, TrustRequest
 from tui_agent.system.paths import config_dir, write_private
+from tui_agent.system.text import Json
 
 
 def save_credentials(base_url: str | None, api_key: str | None, model: str | None) -> Path:
@@ -154,6 +156,65 @@ def _edit_rules(project: Path, rule: Rule, present: bool) -> None:
             rules.append(rule.text)
         while not present and rule.text in rules:
             rules.remove(rule.text)
+
+
+def _servers_file(project: Path, scope: str) -> Path:
+    return {"project": project / ".mcp.json", "local": local_config(project), "user": config_dir() / "config.toml"}[
+        scope
+    ]
+
+
+@contextmanager
+def _editing_servers(project: Path, scope: str) -> Iterator[Any]:
+    path = _servers_file(project, scope)
+    if scope != "project":
+        with _editing(path) as document:
+            yield document.setdefault("mcp", {}).setdefault("servers", {})
+        return
+    text = read_text(path) or "{}"
+    try:
+        document = json.loads(text)
+        servers = document.setdefault(
+            "servers" if "servers" in document and "mcpServers" not in document else "mcpServers", {}
+        )
+    except (ValueError, AttributeError, TypeError):
+        raise UserError(
+            f"{short(path)} is not plain JSON, and writing it would lose its comments. Edit it by hand."
+        ) from None
+    yield servers
+    _write(
+        path,
+        json.dumps(document, indent=2, ensure_ascii=False) + "\n",
+        path.stat().st_mode & 0o777 if path.exists() else 0o644,
+    )
+
+
+def save_server(project: Path, scope: str, name: str, entry: Json) -> str:
+    """Returns the file's name. What the user adds needs no trust."""
+    with _editing_servers(project, scope) as servers:
+        if name in servers:
+            raise UserError(f"There is a server {name} already. Remove it first, with `tui-agent mcp remove {name}`.")
+        servers[name] = entry
+    if scope == "project":
+        trust.accept(project, [TrustRequest("mcp_server", name, entry)])
+    return short(_servers_file(project, scope))
+
+
+def remove_server(project: Path, scopes: Sequence[str], name: str) -> list[str]:
+    """Returns the names of the files that had it."""
+    changed = []
+    for scope in scopes:
+        path = _servers_file(project, scope)
+        document = (
+            parse_json(read_text(path) or "", short(path))
+            if scope == "project"
+            else {"servers": read_config(path, []).servers}
+        )
+        if isinstance(document, dict) and name in (document.get("mcpServers") or document.get("servers") or ()):
+            with _editing_servers(project, scope) as servers:
+                del servers[name]
+            changed.append(short(path))
+    return changed
 
 
 def _write(path: Path, text: str, mode: int) -> None:

@@ -46,6 +46,8 @@ WORD = ValueType(_is_word, "text in quotes, without NUL characters")
 TABLE = ValueType(lambda value: isinstance(value, dict), "a table of names and values")
 EFFORT = one_of(*EFFORTS)
 
+LIST = ValueType(lambda value: isinstance(value, list), "a list in square brackets")
+MODE = one_of(*get_args(Mode))
 SECTIONS: dict[str, dict[str, ValueType]] = {
     "model": {
         "name": NON_EMPTY_TEXT,
@@ -56,10 +58,11 @@ SECTIONS: dict[str, dict[str, ValueType]] = {
         "context_window": COUNT,
         "idle_timeout": SECONDS,
     },
-    "permissions": {"allow": TEXTS, "ask": TEXTS, "deny": TEXTS, "mode": one_of(*get_args(Mode))},
+    "permissions": {"allow": TEXTS, "ask": TEXTS, "deny": TEXTS, "mode": MODE},
     "sandbox": {"enabled": BOOLEAN, "writable": TEXTS, "network": BOOLEAN},
     "tasks": {"wake": BOOLEAN},
     "ui": {"theme": one_of("auto", "dark", "light"), "notify": one_of("bell", "desktop", "off")},
+    "claude_code": {"enabled": BOOLEAN},
     "mcp": {"servers": TABLE},
 }
 PROVIDER = {
@@ -81,6 +84,7 @@ SERVER = {
     "cwd": NON_EMPTY_TEXT,
     "url": NON_EMPTY_TEXT,
     "headers": TABLE,
+    "oauth": TABLE,
     "disabled": BOOLEAN,
 }
 
@@ -126,3 +130,12 @@ def _has_invalid_utf8(value: Any) -> bool:
     """Looks no deeper than a table's own keys, so that the error names the innermost key."""
     texts = value if isinstance(value, list | dict) else [value]
     return any("\ud800" <= letter <= "\udfff" for text in texts if isinstance(text, str) for letter in text)
+
+
+def checked_agents(document: Any) -> Json:
+    """By name, the fields that an agent's file would have, and its `prompt`."""
+    check = Validator("--agents", [])
+    for name, fields in check.value("The content", document, TABLE).items():
+        for key in ("description", "prompt"):
+            check.value(f"{name}.{key}", check.value(name, fields, TABLE).get(key), NON_EMPTY_TEXT)
+    return dict(document)

@@ -31,6 +31,16 @@ class Flags(NamedTuple):
     no_sandbox: bool = False
     reset_rules: bool = False
     provider: str | None = None
+    extra_folders: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()  # in Claude Code's form, each a file or JSON
+    setting_sources: tuple[str, ...] | None = None  # which of Claude Code's files are read
+    agents: str | None = None
+    tools: tuple[str, ...] | None = None
+    strict_mcp_config: bool = False
+    no_slash_commands: bool = False
+    without_effect: tuple[str, ...] = ()
+    new_session_id: str = ""
+    fork: bool = False
     earlier: tuple[str, str] = ("", "")  # the endpoint that a resumed session had, and its --env-file
     earlier_provider: str = ""
 
@@ -66,6 +76,8 @@ class Hook(NamedTuple):
     arguments: Sequence[str] | None = None  # if given, `command` is a program and no shell reads it
     folder: str = ""  # of its own project, if that is above ours
     problem: str = ""  # why there is no command
+    source: str = ""  # its file
+    in_background: bool = False  # nothing waits for it, or reads its answer
 
 
 class TrustRequest(NamedTuple):
@@ -74,7 +86,7 @@ class TrustRequest(NamedTuple):
     kind: Literal[
         "endpoint", "allow_rule", "hook", "mcp_server", "key_binding", "writable_folder", "setting", "provider"
     ]
-    name: str  # of the hook's event, the server, the action or the setting
+    name: str  # of the hook's event, the server, the action, the setting, or the command that has a rule
     value: Any  # as JSON holds it
 
     def describe(self) -> str:
@@ -82,7 +94,7 @@ class TrustRequest(NamedTuple):
         if self.kind == "endpoint":
             return visible(f"endpoint: send the conversation to {self.value}")
         label, shown = {
-            "allow_rule": ("allow without asking", self.value),
+            "allow_rule": (f"allow without asking{self.name and f', when {self.name} is used'}", self.value),
             "hook": (f"hook {self.name}", self.value),
             "mcp_server": ("MCP server", {self.name: self.value}),
             "key_binding": ("bind", {self.name: self.value}),
@@ -101,24 +113,36 @@ class Settings:
     endpoint_resumed: bool = False  # it is the resumed session's, and no flag or variable named it
     needs_credential: bool = False  # there is none, and the endpoint is not on this machine
     model: str | None = None  # None: the endpoint is not Anthropic's, so the user must pick one
+    model_is_claude_codes: bool = False  # so `opus` and the like mean what they mean there, at any address
+    model_aliases: Mapping[str, str] = field(default_factory=dict)
     subagent_model: str = ""
     effort: str | None = None
     context_window: int | None = None
     max_tokens: int | None = None
     limits_provider: str = ""  # that those two are for
+    largest_window: int | None = None  # of any model
     idle_timeout: float = 90
     mode: Mode = "default"
     rules: tuple[Rule, ...] = ()
     wake: bool | None = None
     hooks: tuple[Hook, ...] = ()
+    extra_folders: tuple[Path, ...] = ()  # where the agent works as in the project
+    claude_sources: tuple[str, ...] = ("user", "project", "local")  # whose files for Claude Code are read
+    project_guidance: bool = True  # its instructions, skills, commands and subagents are read
+    prompt_rules: Mapping[str, list[str]] = field(default_factory=dict)  # by a project's file, its trusted allow rules
+    agents: Json = field(default_factory=dict)  # from --agents
+    tools: Sequence[str] | None = None  # the only built-in ones
+    slash_commands: bool = True
     sandbox: bool = False
     sandbox_writable: tuple[Path, ...] = ()
     sandbox_network: bool = False
     mcp_servers: Mapping[str, Json] = field(default_factory=dict, repr=False)  # entries as in .mcp.json
+    server_sources: Mapping[str, str] = field(default_factory=dict)
     theme: str = "auto"  # or "dark", "light"
     notify: str = "bell"  # or "desktop", "off"
     keys: Mapping[str, str] = field(default_factory=dict)  # action name -> keys, comma-separated
     command_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # the whole environment of commands
+    added_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # the part of it that settings give
     credential_files: tuple[Path, ...] = ()  # .env files that were consulted, which the sandbox hides
     env_file: str = ""  # that named the endpoint
     trust_requests: tuple[TrustRequest, ...] = ()  # what the project asks for and has not been granted

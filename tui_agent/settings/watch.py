@@ -9,8 +9,8 @@ from tui_agent.settings.load import restrictions, rule_files
 
 
 class RuleWatch:
-    def __init__(self, project: Path) -> None:
-        self._project = project
+    def __init__(self, project: Path, claude_sources: tuple[str, ...]) -> None:
+        self._project, self._claude_sources = project, claude_sources
         self._files = rule_files(project)
         self._seen = self._versions()
 
@@ -21,7 +21,7 @@ class RuleWatch:
         """All of them if a file has changed, else none. Raises UserError for as long as one cannot be read."""
         if (versions := self._versions()) == self._seen:
             return []
-        rules, self._seen = restrictions(self._project), versions
+        rules, self._seen = restrictions(self._project, self._claude_sources), versions
         return rules
 
 

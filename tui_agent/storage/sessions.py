@@ -29,8 +29,26 @@ def _folder(project: Path) -> Path:
     return state_dir() / "sessions" / project_key(project)
 
 
-def new_path(project: Path) -> Path:
-    return _folder(project) / f"{uuid.uuid4()}.jsonl"
+def new_path(project: Path, session_id: str = "") -> Path:
+    try:
+        name = f"{uuid.UUID(session_id) if session_id else uuid.uuid4()}.jsonl"
+    except ValueError:
+        raise UserError(f"--session-id must be a UUID, such as {uuid.uuid4()}.") from None
+    if session_id and any(path.name == name for path in journals(None)):
+        raise UserError(f"Session {session_id} exists already. Go on with it by --resume, or give another id.")
+    return _folder(project) / name
+
+
+def fork(path: Path, target: Path) -> None:
+    """Copies a journal, which may be in use. Its schedules and its queue stay with the original."""
+    with path.open("rb") as file:
+        header = journal.header_of(file.readline(), path)
+        records = file.read().rpartition(b"\n")[0] + b"\n"
+    write_private(target, encode({**header, "id": target.stem, "forked_from": path.stem}) + b"\n" + records)
+    state = read(target)
+    left = [*map(ev.PromptDequeued, state.queue), *map(ev.PanelDismissed, state.schedules)]
+    with target.open("ab") as copy:
+        copy.writelines(map(journal.to_line, left))
 
 
 def journals(project: Path | None) -> list[Path]:

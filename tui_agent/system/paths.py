@@ -22,6 +22,14 @@ def _xdg(variable: str, default: str) -> Path | None:
     return Path(home, default, "tui-agent") if usable else None
 
 
+def claude_dir() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
+def tokens_dir() -> Path:
+    return state_dir() / "oauth"
+
+
 def config_dir() -> Path:
     return _xdg("XDG_CONFIG_HOME", ".config") or _fallback_home() / "config"
 

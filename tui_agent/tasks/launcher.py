@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -32,15 +32,15 @@ class Launcher:
         self.supervisors = SupervisorPool()
         self.foreground: set[SupervisedCommand] = set()  # helpers too, and tasks that are still starting
         self._project = project
-        self._env = shell.environment(env, project)
-        self._terminal_env = shell.terminal_environment(env, project)
+        self._base: dict[str, str] = {}
+        self.change_environment(env)
         self._confine = confine
         self._user_shell = user_shell
 
-    def withhold(self, variables: Sequence[str]) -> None:
-        for name in variables:
-            self._env.pop(name, None)
-            self._terminal_env.pop(name, None)
+    def change_environment(self, changes: Mapping[str, str | None]) -> None:
+        self._base = {name: value for name, value in {**self._base, **changes}.items() if value is not None}
+        self._env = shell.environment(self._base, self._project)
+        self._terminal_env = shell.terminal_environment(self._base, self._project)
 
     async def prelude(self, launch: Launch) -> str:
         """The user's own functions that the command needs. Reading them takes a while, once."""

@@ -21,7 +21,13 @@ from tui_agent.tasks import processes, wire
 TASK_ID = re.compile(r"bg_([0-9]{4,})")
 STOP_SECONDS = 15.0  # a supervisor that has not ended its command by then is not working
 _MAX_ADDRESS_BYTES = 100
-_REASONS = {"timeout": "timeout", "lost": "lost", "abandoned": "no app attached", "moved": "moved to a new session"}
+_REASONS = {
+    "timeout": "timeout",
+    "lost": "lost",
+    "abandoned": "no app attached",
+    "moved": "moved to a new session",
+    "elsewhere": "it goes on in the session that this is a copy of",
+}
 
 
 class TaskRecord(NamedTuple):
@@ -35,6 +41,7 @@ class TaskRecord(NamedTuple):
     by_user: bool = False
     tty: bool = False
     notify_on: str = ""
+    is_agent: bool = False
 
 
 class Ending(NamedTuple):
@@ -50,7 +57,7 @@ class Ending(NamedTuple):
 
     @property
     def status(self) -> TaskStatus:
-        if self.cause in ("stopped", "abandoned", "moved"):
+        if self.cause in ("stopped", "abandoned", "moved", "elsewhere"):
             return "stopped"
         return "completed" if (self.cause, self.code) == ("exit", 0) else "failed"
 
@@ -147,10 +154,28 @@ def has_moved(folder: Path) -> bool:
 def move(folder: Path, session: Path) -> None:
     """Gives a task to another session. Its record stays too, so that its id is not given out again."""
     make_private(session)
+    if _load(session / folder.name / wire.MARKER).get("cause") == "elsewhere":
+        for name in (wire.MARKER, wire.RECORD):
+            (session / folder.name / name).unlink()
     folder.rename(moved := session / folder.name)
     write_record(folder, read_record(moved))
-    marker = {"version": wire.VERSION, "cause": "moved", "code": None, "ended": time.time()}
-    write_private(folder / wire.MARKER, json.dumps(marker).encode())
+    write_ending(folder, Ending("moved", None, time.time()))
+
+
+def copy_ended_tasks(session_id: str, copy_id: str) -> None:
+    """For a fork, whose history names them. One that runs is only marked, so that its id is not given out again."""
+    for folder in task_folders(session_dir(session_id)):
+        with suppress(OSError, UserError):
+            target, is_running = session_dir(copy_id) / folder.name, is_supervised(folder)
+            write_record(target, read_record(folder))
+            write_ending(target, Ending("elsewhere", None, time.time()) if is_running else read_ending(folder))
+            for name in () if is_running else (wire.LOG, wire.RING, wire.POSITION):
+                with suppress(FileNotFoundError):
+                    os.link(folder / name, target / name)
+
+
+def write_ending(folder: Path, ending: Ending) -> None:
+    write_private(folder / wire.MARKER, json.dumps({"version": wire.VERSION, **ending._asdict()}).encode())
 
 
 def last_written(folder: Path) -> float:
@@ -175,7 +200,7 @@ def read_task(folder: Path) -> TaskInfo:
 
 
 @contextmanager
-def _address(folder: Path) -> Iterator[str]:
+def socket_address(folder: Path) -> Iterator[str]:
     """A name for the folder's socket that is short enough to connect to."""
     if len(os.fsencode(folder / wire.SOCKET)) <= _MAX_ADDRESS_BYTES:
         yield str(folder / wire.SOCKET)
@@ -198,7 +223,7 @@ def connect(folder: Path) -> socket.socket | None:
     connection = socket.socket(socket.AF_UNIX)
     connection.setblocking(False)
     try:
-        with _address(folder) as address:
+        with socket_address(folder) as address:
             connection.connect(address)
     except OSError as error:
         connection.close()

@@ -13,12 +13,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.engine.ports import CommandOutput
-from tui_agent.engine.tool import Call
+from tui_agent.engine.ports import CommandOutput, TaskReport
+from tui_agent.engine.tool import Call, ToolResult
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import TaskInfo
 from tui_agent.system.paths import make_private, write_private
 from tui_agent.tasks import excerpt, matching, records, wire
+from tui_agent.tasks.agent_task import AgentTask
 from tui_agent.tasks.client import SupervisedCommand, SupervisorConnection
 from tui_agent.tasks.entry import TaskEntry
 from tui_agent.tasks.launcher import Confine, Launcher
@@ -58,6 +59,7 @@ class TaskRegistry:
         self._user_shell = user_shell
         self._tasks: dict[str, TaskEntry] = {}
         self._calls: dict[str, TaskEntry] = {}
+        self._agents: dict[str, AgentTask] = {}
         self._watches: dict[str, matching.LineWatch] = {}
 
     def attach(self) -> None:
@@ -84,9 +86,9 @@ class TaskRegistry:
             self.on_take_over()
         return moved
 
-    def withhold(self, variables: Sequence[str]) -> None:
-        """From the commands that start from now on."""
-        self._launcher.withhold(variables)
+    def change_environment(self, changes: Mapping[str, str | None]) -> None:
+        """For the commands that start from now on. None removes a variable."""
+        self._launcher.change_environment(changes)
 
     def warm_up(self) -> None:
         self._launcher.supervisors.warm_up()
@@ -135,8 +137,22 @@ class TaskRegistry:
             finally:
                 self._calls.pop(call.id, None)
 
+    def add_agent(self, name: str, prompt: str, work: asyncio.Task[ToolResult]) -> tuple[TaskInfo, TaskReport]:
+        record = TaskRecord(prompt, str(self._project), time.time(), name=name, is_agent=True)
+        entry = TaskEntry(record, Log(records.next_task_folder(self._folder)))
+        try:
+            self._agents[entry.folder.name] = agent = AgentTask(entry, work, lambda: self._publish(entry))
+        except OSError as error:
+            raise self._cannot_record(error.strerror) from error
+        entry.info = started = entry.describe()
+        self._add(entry)
+        self.on_change(started)
+        return started, agent.write
+
     async def stop(self, task_id: str, by_user: bool = False) -> TaskInfo:
         entry = self.entry(task_id)
+        if task_id in self._agents:
+            await self._agents[task_id].stop(by_user)
         if running := entry.command:
             records.wake_supervisor(*records.process_identity(entry.folder))
             if running.stopping and by_user:
@@ -230,6 +246,8 @@ class TaskRegistry:
                 entry.command.send_order(wire.KILL)
 
     async def close(self, keep: bool, keep_services: bool = False) -> None:
+        for agent in self._agents.values():  # none outlives this process
+            await agent.stop(by_user=False)
         if self._user_shell:
             self._user_shell.close()
         self._launcher.supervisors.close()

@@ -19,6 +19,9 @@ class Results:
     async def unread(self, entry: TaskEntry) -> str:
         log, start = entry.log, entry.read_position
         end = log.size_in_whole_characters() if entry.is_alive else log.size()
+        if entry.record.is_agent:  # a report is read whole
+            entry.read_position = end
+            return to_text(log.read(start, end))
         if excerpt.is_quick(start, end):
             text, clipped = excerpt.excerpt(log, start, end)
         else:

@@ -50,6 +50,8 @@ async def type_into(entry: TaskEntry, pieces: Sequence[Piece], judged: TerminalS
 
 async def _pause(entry: TaskEntry, is_fresh: bool, has_pattern: bool, attended: bool) -> Cause:
     """A pause is news only after input, at the start, or with output that the model has not read."""
+    if entry.record.is_agent and not entry.ending:
+        await entry.wait_over.wait()
     start, screen = entry.read_position, entry.seen_screen
     users_turn = attended and not is_fresh and entry.told_of_password
 

@@ -19,7 +19,7 @@ class AskUser(Tool):
     )
     needs_person = True
 
-    def __init__(self, approvals: Approvals) -> None:
+    def __init__(self, approvals: Approvals | None) -> None:
         self._approvals = approvals
 
     def adapt(self, arguments: Json, called_as: str) -> Json:
@@ -36,7 +36,7 @@ class AskUser(Tool):
         choices = tuple(call.arguments.get("choices", ()))
         if len(choices) > MAX_CHOICES:
             raise ToolError(f"Offer at most {MAX_CHOICES} choices.")
-        if not self._approvals.attended:
+        if not self._approvals:
             raise ToolError("Nobody is there to answer. Choose the most sensible option, and say what you assumed.")
         card = Card("", "question", "Question", call.arguments["question"], choices=choices, call_id=call.id)
         answer = await self._approvals.ask_in_turn(card)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from tui_agent.engine.session.session import Session
 from tui_agent.engine.tool import Tool
 from tui_agent.system.text import Json
@@ -26,12 +24,10 @@ from tui_agent.tools.web_fetch import WebFetch
 from tui_agent.tools.write_file import WriteFile
 
 
-def builtin_tools(
-    session: Session, workspace: Workspace, tasks: TaskRegistry, load_skill: Callable[[str], str] | None
-) -> list[Tool]:
-    options = session.dependencies.options
+def builtin_tools(session: Session, workspace: Workspace, tasks: TaskRegistry, has_skills: bool) -> dict[str, Tool]:
+    options, guidance = session.dependencies.options, session.dependencies.guidance
     waiter = TaskWaiter(tasks, session.limits.seconds_to_wait, options.attended)
-    return [
+    tools = [
         Bash(waiter, workspace, options),
         ReadFile(workspace),
         WriteFile(workspace),
@@ -42,12 +38,13 @@ def builtin_tools(
         TaskInput(waiter),
         TaskStop(tasks),
         TodoWrite(session.emit),
-        Subagent(session.subagents),
+        Subagent(session.subagents, guidance),
         WebFetch(),
-        AskUser(session.approvals),
+        AskUser(session.approvals if options.attended else None),
         ProposePlan(session.state, session.approvals, session.emit),
-        *([Skill(load_skill)] if load_skill else []),
+        *([Skill(guidance, session.invocations)] if has_skills else []),
     ]
+    return {tool.name: tool for tool in tools}
 
 
 def definitions() -> list[Json]:

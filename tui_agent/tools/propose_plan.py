@@ -28,7 +28,15 @@ class ProposePlan(Tool):
             raise ToolError("Plan mode is off, so no plan is needed: do the work.")
         if not self._approvals.attended:
             return ToolResult("Nobody is there to accept it. Give the whole plan as your final answer.")
-        card = Card("", "plan", "Accept this plan?", call.arguments["plan"], call_id=call.id)
+        card = Card(
+            "",
+            "plan",
+            "Accept this plan?",
+            call.arguments["plan"],
+            call_id=call.id,
+            tool=self.spec.aliases[0],
+            arguments=call.arguments,
+        )
         answer = await self._approvals.ask_in_turn(card)
         if answer.choice == "no":
             advice = (

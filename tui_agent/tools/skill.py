@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
+from tui_agent.engine.ports import Guidance
+from tui_agent.engine.session.invocations import Invocations
 from tui_agent.engine.tool import Action, Call, Tool, ToolResult, object_schema
 from tui_agent.tools import specs
 
@@ -11,15 +11,16 @@ from tui_agent.tools import specs
 class Skill(Tool):
     spec = specs.SKILL
     description = "Load the instructions of a listed skill."
-    schema = object_schema({"name": {"type": "string"}})
-    argument_aliases = {"skill": "name"}
-    side_by_side = True
+    schema = object_schema({"name": {"type": "string"}}, {"args": {"type": "string"}})
+    argument_aliases = {"skill": "name", "arguments": "args"}
 
-    def __init__(self, load: Callable[[str], str]) -> None:
-        self._load = load
+    def __init__(self, guidance: Guidance, invocations: Invocations) -> None:
+        self._guidance = guidance
+        self._invocations = invocations
 
     def action(self, call: Call) -> Action:
-        return Action(self.name, "internal", call.arguments["name"])
+        return Action(self.name, "internal", call.arguments["name"].strip().lstrip("/"))
 
     async def run(self, call: Call) -> ToolResult:
-        return ToolResult(self._load(call.arguments["name"]), summary="loaded", pinned=True)
+        invocation = self._guidance.load_skill(call.arguments["name"], call.arguments.get("args", ""))
+        return ToolResult(await self._invocations.text_of(invocation, call.asker), summary="loaded", pinned=True)

@@ -89,7 +89,7 @@ ASK_USER = ToolSpec(
 )
 SUBAGENT = ToolSpec(
     "subagent",
-    ("Task", "Agent"),
+    ("Agent", "Task"),
     kind="internal",
     subject="description",
     category="think",

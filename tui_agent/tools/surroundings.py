@@ -32,6 +32,9 @@ class ProjectSurroundings:
         self._head_times: list[int] | None = None
         self._branch = ""
 
+    def extra_folders(self) -> list[str]:
+        return self._policy.places.extra_folders
+
     async def branch(self) -> str:
         """Asked before every request, so git runs only once one of the files that name the branch has changed."""
         if (times := self._times()) != self._head_times:

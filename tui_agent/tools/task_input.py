@@ -29,6 +29,7 @@ class TaskInput(Tool):
             "until": {"type": "string", "description": "Regex"},
         },
     )
+    serves = ("bash",)
     argument_aliases = ID_ALIASES | dict.fromkeys(("chars", "input"), "text") | {"key": "keys"}
 
     def __init__(self, waiter: TaskWaiter) -> None:

@@ -112,6 +112,7 @@ class TaskOutput(Tool):
     argument_aliases = ID_ALIASES
     unlisted_arguments = {"block": {"type": "boolean"}, "timeout": {"type": "number"}}
     side_by_side = True
+    serves = ("bash", "subagent")
 
     def __init__(self, waiter: TaskWaiter) -> None:
         self._waiter = waiter

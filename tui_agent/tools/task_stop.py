@@ -15,6 +15,7 @@ class TaskStop(Tool):
     schema = object_schema({"task_id": {"type": "string"}})
     argument_aliases = ID_ALIASES
     may_change = True
+    serves = ("bash", "subagent")
 
     def __init__(self, registry: TaskRegistry) -> None:
         self._registry = registry

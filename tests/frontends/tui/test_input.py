@@ -28,7 +28,7 @@ CARD = Card("card_1", "approval", "Run command", "make", grants=("bash(make)",))
 )
 def test_what_answers_a_card(text, expected):
     answer = answer_in(text, CARD)
-    assert (answer and answer[1:]) == expected
+    assert (answer and answer[1:3]) == expected
 
 
 @given(st.lists(st.integers(0, 70), max_size=8))

@@ -49,6 +49,10 @@ class LoopDriver(Protocol):
     steering: Steering
 
     @property
+    def has_answer(self) -> bool:
+        """A call has given it, so no reply need follow."""
+
+    @property
     def emit(self) -> ev.Emit: ...
 
     async def before_request(self) -> None:
@@ -59,6 +63,8 @@ class LoopDriver(Protocol):
 
     def compaction_context(self) -> str:
         """What still holds after the history is compacted, such as running tasks."""
+
+    async def after_compaction(self) -> None: ...
 
 
 class AgentServices(NamedTuple):
@@ -112,16 +118,16 @@ class Agent:
                 await self.compact()
             elif stop_reason == "pause_turn":
                 self._progress.failed(b"pause")
-            elif calls:
+            elif calls and not self._driver.has_answer:
                 continue
-            elif stall := stall_in(reply.message, self._tools):
+            elif stall := not calls and stall_in(reply.message, self._tools):
                 self._progress.stalled(stall)
             elif not await self._driver.should_continue():
                 return
 
     def _request(self) -> Request:
         state, prepared = self._state, self._prepared
-        name, provider, _ = self._own_model or ModelChoice(state.model, state.provider)
+        name, provider, _ = self._own_model or state.turn_model or ModelChoice(state.model, state.provider)
         effort = None if self._own_model else state.effort
         return Request(name, effort, prepared.system, prepared.tools, self._conversation.history, provider)
 
@@ -200,7 +206,12 @@ class Agent:
         return worthwhile and conversation.tokens(self._fixed_characters) > window * COMPACT_AT
 
     async def compact(self, focus: str = "", overflows: int = 0, manual: bool = False) -> None:
-        conversation = self._conversation
+        conversation, trigger = self._conversation, "manual" if manual else "auto"
+        hooks = await self._gate.hooks.run("PreCompact", trigger, trigger=trigger, custom_instructions=focus)
+        if hooks.block and manual:
+            raise StopTurn("blocked", f"A hook blocked the compaction: {hooks.block}")
+        if hooks.block:
+            self._emit(ev.Notice(f"A hook objects to the compaction, but the window is full: {hooks.block}", "warning"))
         before = conversation.tokens(self._fixed_characters)
         window = await self._window()
         if overflows:  # the real window is smaller than we believed
@@ -216,6 +227,7 @@ class Agent:
         )
         messages, summary = await compaction.run(self._driver.compaction_context(), focus)
         self._emit(ev.Compacted(messages, summary, before, manual))
+        await self._driver.after_compaction()
 
     async def _run_calls(self, calls: list[Json], broken: dict[str, str]) -> None:
         def side_by_side(call: Json) -> bool:

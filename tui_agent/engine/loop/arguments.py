@@ -24,6 +24,8 @@ def normalized(block: Json, tools: Mapping[str, Tool]) -> Json:
     """The tool_use `block` under the tool's own names and types. What is not understood stays, for the check."""
     if (tool := find_tool(block["name"], tools)) is None:
         return block
+    if other_call := tool.stands_for(block["input"]):
+        return normalized({**block, "name": other_call[0], "input": other_call[1]}, tools)
     arguments, properties = dict(block["input"]), tool.accepted_arguments
     if tool.spec.kind != "external":  # there a null may mean something
         arguments = {name: value for name, value in arguments.items() if value is not None}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from pathlib import Path
 from tui_agent.engine import events as ev
 from tui_agent.engine.checkpointer import Checkpointer
 from tui_agent.engine.loop.approvals import Approvals
-from tui_agent.engine.loop.arguments import check_arguments
+from tui_agent.engine.loop.arguments import check_arguments, normalized
 from tui_agent.engine.loop.cards import approval_card
 from tui_agent.engine.loop.hooks import HookRunner, StopTurn, stop_if_asked
 from tui_agent.engine.loop.steering import Steering
@@ -20,7 +21,8 @@ from tui_agent.engine.ports import Policy, Secrets, Verdict
 from tui_agent.engine.state import SessionState
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Action, Call, Tool, ToolError, ToolResult, subject_of
 from tui_agent.errors import UserError
-from tui_agent.protocol.values import HookResult
+from tui_agent.protocol.events import without_remark
+from tui_agent.protocol.values import HookEvent, HookResult
 from tui_agent.system.log import describe_bug
 from tui_agent.system.text import Json, clean, clip
 
@@ -34,6 +36,11 @@ class Denied(ToolError):
         super().__init__(f"Permission denied: {reason}")
         text = f"{self}\n{advice}".rstrip()
         self.result = ToolResult(text, "denied", summary, denial=reason, needs_rule=needs_rule)
+
+
+class Rewritten(Exception):
+    def __init__(self, arguments: Json) -> None:
+        self.arguments = arguments
 
 
 class Skipped(Exception):
@@ -73,6 +80,7 @@ class Gate:
     hooks: HookRunner
     checkpointer: Checkpointer
     emit: ev.Emit
+    has_person: bool
     sandbox_fits: Callable[[], bool]  # it works, and would cut no running server off; blocks the first time
 
     async def run(
@@ -106,7 +114,15 @@ class Gate:
             action = tool.action(call)._replace(options=_options(call.arguments))
             check_steering()
             await self._refuse_masks(call, action)
-            asked = await self._authorize(tool, call, action, check_steering)
+            try:
+                asked = await self._authorize(tool, call, action, check_steering)
+            except Rewritten as rewritten:  # by whoever answered its card; deny rules and hooks still hold
+                block = normalized({**block, "input": rewritten.arguments}, tools)
+                call = Call(call.id, call.name, block["input"], asker, by_user=True)
+                action = self._validate(call, tools).action(call)._replace(options=_options(call.arguments))
+                await self._authorize(tool, call, action, check_steering)
+                call.by_user, asked = False, True
+                call.notes["hook_context"] += f"\nThe user changed this call's input to {json.dumps(call.arguments)}"
             call.approved |= asked
             if not call.approved or action.kind == "write":
                 await asyncio.to_thread(self.secrets.refresh)
@@ -122,7 +138,9 @@ class Gate:
                     remark = "Cancelled while it ran." + (" Output so far:\n" if call.partial else "")
                     result = ToolResult(remark + call.partial, "cancelled", remark=remark)
                     raise
-                result = await self._run_post_hooks(call, result)
+                except (ToolError, UserError, OSError) as error:
+                    result, action = self._failure(error, action), None
+                result = await self._run_post_hooks(call, result, has_returned=action is not None)
         except StopTurn as stop:
             if result is NOT_RUN:
                 result = Denied(str(stop), summary="blocked by a hook").result
@@ -147,8 +165,8 @@ class Gate:
 
     def offered(self, tools: Mapping[str, Tool]) -> list[Tool]:
         """Without those that could never run. A call of one still gets the reason."""
-        usable = (tool for tool in tools.values() if self.approvals.attended or not tool.needs_person)
-        return [tool for tool in usable if not self.policy.forbids(tool.name)]
+        usable = (tool for tool in tools.values() if self.has_person or not tool.needs_person)
+        return [tool for tool in usable if not (tool.on_demand or self.policy.forbids(tool.name))]
 
     def _validate(self, call: Call, tools: Mapping[str, Tool]) -> Tool:
         if (tool := tools.get(call.name)) is None:
@@ -156,7 +174,8 @@ class Gate:
             raise ToolError(f"There is no tool named {call.name}. The tools are: {offered}.")
         if tool.spec.kind != "external":  # its server checks its own, richer schemas
             check_arguments(call.arguments, tool)
-        call.authorize = functools.partial(self._authorize_follow_up, call_id=call.id, asker=call.asker)
+        call.spec = tool.spec
+        call.authorize = functools.partial(self._authorize_follow_up, call=call)
         return tool
 
     async def _refuse_masks(self, call: Call, action: Action) -> None:
@@ -211,33 +230,42 @@ class Gate:
             return await self._ask_unless_granted(action, sandbox, diff, call)
 
     async def _run_pre_hooks(self, tool: str, arguments: Json, call: Call) -> HookResult:
-        hooks = await self.hooks.run("PreToolUse", tool_name=tool, tool_input=arguments, tool_use_id=call.id)
+        hooks = await self.hooks.run("PreToolUse", tool, tool_name=tool, tool_input=arguments, tool_use_id=call.id)
         stop_if_asked(hooks)
         if hooks.block:
             raise Denied(f"a hook blocked this call.\n{hooks.block}", summary="blocked by a hook")
         return hooks
 
-    async def _run_post_hooks(self, call: Call, result: ToolResult) -> ToolResult:
-        response = {"output": result.text, "outcome": result.outcome}
-        hooks = await self.hooks.run(
-            "PostToolUse", tool_name=call.name, tool_input=call.arguments, tool_use_id=call.id, tool_response=response
-        )
-        stop_if_asked(hooks)
-        if feedback := "\n".join(filter(None, (call.notes["hook_context"], hooks.block, hooks.context))):
+    async def _run_post_hooks(self, call: Call, result: ToolResult, has_returned: bool) -> ToolResult:
+        about: Json = {"tool_name": call.name, "tool_input": call.arguments, "tool_use_id": call.id}
+        said = [call.notes["hook_context"].strip()]
+
+        async def run(event: HookEvent, **fields: object) -> None:
+            stop_if_asked(hooks := await self.hooks.run(event, call.name, **about, **fields))
+            said.extend((hooks.block, hooks.context))
+
+        if has_returned:
+            response = {"output": result.text, "outcome": result.outcome}
+            await run("PostToolUse", tool_response=response, tool_output=without_remark(result.text, result.remark))
+        if result.outcome not in ("ok", "denied"):
+            await run("PostToolUseFailure", error=result.text, is_interrupt=False)
+        if feedback := "\n".join(filter(None, said)):
             feedback = f"\n\n[From a hook]\n{clip(feedback, 10_000)}"
             return result._replace(text=clip(result.text, MAX_RESULT_CHARACTERS - len(feedback)) + feedback)
         return result
 
-    async def _authorize_follow_up(self, action: Action, call_id: str, asker: str) -> None:
+    async def _authorize_follow_up(self, action: Action, call: Call) -> None:
         sandbox = self.state.sandbox
         if self._judge(action, sandbox).decision == "ask":
             async with self.approvals.prompt_lock:
-                await self._ask_unless_granted(action, sandbox, "", Call(call_id, action.tool, {}, asker=asker))
+                await self._ask_unless_granted(
+                    action, sandbox, "", Call(call.id, action.tool, {}, asker=call.asker, spec=call.spec)
+                )
 
     def _judge(self, action: Action, sandbox: bool, by_user: bool = False, allows: Sequence[str] = ()) -> Verdict:
         action = action._replace(leaves_sandbox=action.leaves_sandbox and sandbox)
         mode = "bypassPermissions" if by_user else self.state.mode
-        verdict = self.policy.judge(action, mode, [*self.state.grants, *allows], sandbox)
+        verdict = self.policy.judge(action, mode, [*self.state.all_grants, *allows], sandbox)
         if verdict.decision == "deny":
             raise Denied(verdict.reason)
         return verdict
@@ -249,9 +277,10 @@ class Gate:
 
     async def _ask(self, action: Action, verdict: Verdict, diff: str, call: Call, by_hook: bool = False) -> bool:
         """False if the user chose the sandbox, which is no approval of the command itself."""
-        if not self.approvals.attended:
+        if self.state.mode == "dontAsk" or not self.approvals.attended:
+            why = "the mode is dontAsk" if self.approvals.attended else "nobody is there to give one"
             raise Denied(
-                f"this needs an approval ({verdict.reason}) and nobody is there to give one.",
+                f"this needs an approval ({verdict.reason}) and {why}.",
                 advice="Go on without it.",
                 needs_rule=not (by_hook or verdict.once_only or (action.leaves_sandbox and self.state.sandbox)),
             )
@@ -261,7 +290,7 @@ class Gate:
                 return action.kind == "write" and not by_hook and self._judge(action, False).decision == "allow"
             return False
 
-        card = approval_card(action, verdict, diff, call, self.project)
+        card = approval_card(action, verdict, diff, call, self.project, call.spec)
         if action.kind == "command" and not (by_hook or call.confined or action.leaves_sandbox):
             card = card.replace(offers_sandbox=await asyncio.to_thread(self._would_pass_confined, action))
         answer = await self.approvals.ask(card, passes_now)
@@ -276,13 +305,17 @@ class Gate:
                 denial=f"You said no: {answer.text}" if answer.text else "You said no."
             )
             raise denied
+        if answer.arguments is not None:
+            if not call.arguments:
+                raise Denied("the user changed a step that cannot be changed.")
+            raise Rewritten(answer.arguments)
         if answer.choice == "always":
             for rule in verdict.grants:
                 self.emit(ev.RuleGranted(rule))
         return True
 
     def _would_pass_confined(self, action: Action) -> bool:
-        verdict = self.policy.judge(action, self.state.mode, self.state.grants, confined=True)
+        verdict = self.policy.judge(action, self.state.mode, self.state.all_grants, confined=True)
         return verdict.decision == "allow" and self.sandbox_fits()
 
     def _failure(self, error: Exception, action: Action | None) -> ToolResult:
@@ -293,6 +326,6 @@ class Gate:
         text = str(error)
         if isinstance(error, ToolError) and error.excerpt and action:
             reading = Action("read_file", "read", action.target)
-            if self.policy.judge(reading, self.state.mode, self.state.grants).decision == "allow":
+            if self.policy.judge(reading, self.state.mode, self.state.all_grants).decision == "allow":
                 text += f"\n{error.excerpt}"
         return ToolResult(text, "error")

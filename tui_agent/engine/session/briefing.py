@@ -15,11 +15,13 @@ from tui_agent.system.text import clean
 _MODES: dict[Mode, str] = {
     "default": "Reading is free; edits and other commands need approval or a rule.",
     "acceptEdits": "Reading and edits in the project are free; other commands need approval or a rule.",
+    "dontAsk": "Reading is free; edits and other commands need a rule, and are else denied.",
     "bypassPermissions": "Nothing needs approval.",
     "plan": "Plan mode is on: change nothing. A command that does more than read, such as a test, needs approval each "
     "time. Explore, then present a plan, with propose_plan if you have it.",
 }
 _ATTENDED = "A person is there, and can answer."
+_BY_PROGRAM = "A program sends the messages, and answers what needs approval."
 _UNATTENDED = "Nobody is there: ask no questions. What needs approval is denied. The run ends with your answer."
 
 
@@ -46,8 +48,9 @@ class Briefing:
         state, budget = self.state, self.options.time_budget
         return {
             "Mode": f"{state.mode}. {_MODES[state.mode]}",
-            "User": _ATTENDED if self.options.attended else _UNATTENDED,
+            "User": _ATTENDED if self.options.attended else _BY_PROGRAM if self.options.by_program else _UNATTENDED,
             "Sandbox": self.surroundings.describe_sandbox() if state.sandbox else "off",
+            "Other folders to work in": ", ".join(self.surroundings.extra_folders()),
             "Time budget": f"{budget:g} seconds for the whole run" if budget else "",
             "Git branch": await self.surroundings.branch(),
         }

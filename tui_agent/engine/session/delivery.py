@@ -14,9 +14,11 @@ from tui_agent.engine.loop.hooks import HookRunner, StopTurn, stop_if_asked
 from tui_agent.engine.loop.instructions import add_folder_instructions
 from tui_agent.engine.ports import Guidance
 from tui_agent.engine.prompts import attachment
+from tui_agent.engine.session.invocations import Invocations
 from tui_agent.engine.session.mentions import MAX_MENTIONS, mentioned
+from tui_agent.engine.session.prompt_queue import split_command
 from tui_agent.engine.state import SessionState
-from tui_agent.engine.tool import Tool
+from tui_agent.engine.tool import Tool, ToolError
 from tui_agent.system.text import Json, clean, one_line
 
 
@@ -29,6 +31,7 @@ class Delivery:
     gate: Gate
     tools: Mapping[str, Tool]
     guidance: Guidance
+    invocations: Invocations
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def deliver_waiting(self) -> None:
@@ -41,20 +44,21 @@ class Delivery:
         """False if it was blocked or taken back. A block of the turn's `first` message ends the turn."""
         if queued.id not in self.state.queue:
             return False
-        hooks = await self.hooks.run("UserPromptSubmit", prompt=queued.expanded or queued.text)
+        name, arguments = split_command(queued.text)
+        invocation = self.guidance.expand(name, arguments) if name and not queued.expanded else None
+        text = "".join(invocation.parts) if invocation else queued.expanded or queued.text
+        hooks = await self.hooks.run("UserPromptSubmit", prompt=text, typed_prompt=queued.text)
         stop_if_asked(hooks)
         if hooks.block:
-            refusal = f"A hook blocked this message: {hooks.block}"
-            if first:
-                raise StopTurn("blocked", refusal)
-            self.emit(ev.Notice(refusal, "warning"))
-            self.emit(ev.PromptDequeued(queued.id))
-            self.emit(ev.DraftRestored(queued.text))
-            return False
-        files, names, problems = await self._read_mentions(queued)
+            return self._refuse(queued, f"A hook blocked this message: {hooks.block}", first)
+        try:
+            text = await self.invocations.text_of(invocation) if invocation else text
+        except ToolError as error:
+            return self._refuse(queued, f"/{name} was not sent. {error}", first)
+        files, names, problems = await self._read_mentions(queued, invocation.prose if invocation else "")
         if queued.id not in self.state.queue:
             return False
-        blocks = [text_block(queued.expanded or queued.text), *queued.attachments, *files]
+        blocks = [text_block(text), *queued.attachments, *files]
         if hooks.context:
             blocks.append(text_block(hooks.context))
         self.emit(ev.UserMessage(queued.id, queued.text, blocks, [*queued.attached, *names]))
@@ -62,7 +66,15 @@ class Delivery:
             self.emit(ev.Notice(problem, "warning"))
         return True
 
-    async def _read_mentions(self, queued: ev.PromptQueued) -> tuple[list[Json], list[str], list[str]]:
+    def _refuse(self, queued: ev.PromptQueued, refusal: str, first: bool) -> bool:
+        if first:
+            raise StopTurn("blocked", refusal)
+        self.emit(ev.Notice(refusal, "warning"))
+        self.emit(ev.PromptDequeued(queued.id))
+        self.emit(ev.DraftRestored(queued.text))
+        return False
+
+    async def _read_mentions(self, queued: ev.PromptQueued, prose: str) -> tuple[list[Json], list[str], list[str]]:
         """The blocks, their names and the problems. A secret file still asks: the text may have been pasted."""
         blocks: list[Json] = []
         names, problems = [], []
@@ -73,6 +85,7 @@ class Delivery:
         if missing:
             listed = one_line(", ".join(f"@{name}" for name in missing))
             problems.append(f"Not attached, since there is no such file: {listed}")
+        mentions |= {name: found for name, found in mentioned(prose, self.project).found.items() if name not in pasted}
         if len(mentions) > MAX_MENTIONS:
             problems.append(f"Only the first {MAX_MENTIONS} mentioned files are attached.")
         for name, arguments in list(mentions.items())[:MAX_MENTIONS]:

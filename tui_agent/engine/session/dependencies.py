@@ -29,7 +29,9 @@ class Dependencies:
     recover_writes: Callable[[], list[Path]]  # those that a crash cut short
     prune: Callable[[], Coroutine[Any, Any, None]]  # old logs and checkpoints, if that is due
     options: RunOptions
+    add_folder: Callable[[str], None]  # where the agent then works as in the project
     wake: Wake = "never"
+    slash_commands: bool = True
     subagent_model: str = ""
     hooks: Hooks | None = None
     servers: ToolServers | None = None

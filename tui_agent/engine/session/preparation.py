@@ -59,13 +59,16 @@ class Preparation:
         self.recorder.emit(ev.Activity("Connecting to MCP servers"))
         self.tools.update((tool.name, tool) for tool in await servers.tools())
         for server in servers.states():
-            if server.status == "failed" and server not in self._reported:
+            if server.detail and server not in self._reported:
                 self._reported.add(server)
-                self.recorder.emit(ev.Notice(f"The MCP server {server.name} failed: {server.detail}", "warning"))
+                state = " failed" if server.status == "failed" else ""
+                self.recorder.emit(ev.Notice(f"The MCP server {server.name}{state}: {server.detail}", "warning"))
 
     async def _system_prompt(self, earlier: ev.SystemPrepared | None) -> tuple[str, dict[str, str]]:
         """With the facts that it states."""
-        instructions = clean(self.guidance.system_text())
+        instructions = clean(
+            f"{self.guidance.system_text()}\n\n{self.servers.instructions() if self.servers else ''}".strip()
+        )
         wanted = (self.options.system_prompt, self.options.append_system_prompt)
         if not (earlier and all(text in earlier.system for text in wanted if text)):
             briefing, facts = await self.briefing.opening() if self.options.system_prompt is None else ("", {})

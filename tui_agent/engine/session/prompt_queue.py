@@ -8,18 +8,23 @@ from typing import Literal
 
 from tui_agent.engine import events as ev
 from tui_agent.engine import prompts
-from tui_agent.engine.ports import Guidance
 from tui_agent.engine.state import SessionState
 from tui_agent.system.text import Json, clean, one_draft
 
 
+def split_command(text: str) -> tuple[str, str]:
+    """The name after a slash, and its arguments. Both are empty for a plain message."""
+    name, arguments = [*(text[1:].split(maxsplit=1) if text.startswith("/") else ()), "", ""][:2]
+    return name, arguments
+
+
 class PromptQueue:
     def __init__(
-        self, state: SessionState, emit: ev.Emit, guidance: Guidance, on_queued: Callable[[ev.PromptQueued], None]
+        self, state: SessionState, emit: ev.Emit, slash_commands: bool, on_queued: Callable[[ev.PromptQueued], None]
     ) -> None:
         self._state = state
         self._emit = emit
-        self._guidance = guidance
+        self._slash_commands = slash_commands
         self._on_queued = on_queued
         self._notes: list[str] = []
 
@@ -57,15 +62,13 @@ class PromptQueue:
         dropped: Sequence[str] = (),
         typed: str = "",
     ) -> str:
-        """Like `submit`, but /compact, /init or a custom /command does what it stands for."""
-        expanded = None
-        if text.startswith("/") and (words := text[1:].split(maxsplit=1)):
-            name, arguments = words[0], "".join(words[1:])
-            if name == "compact":
-                return self.submit(text, "compact", arguments)
-            expanded = f"{prompts.INIT}\n{arguments}" if name == "init" else self._guidance.expand(name, arguments)
+        """Like `submit`, but /compact and /init do what they stand for."""
+        name, arguments = split_command(text) if self._slash_commands else ("", "")
+        if name == "compact":
+            return self.submit(text, "compact", arguments)
+        expanded = f"{prompts.INIT}\n{arguments}" if name == "init" else ""
         return self.submit(
-            text, "message", expanded or "", attachments=attachments, attached=attached, dropped=dropped, typed=typed
+            text, "message", expanded, attachments=attachments, attached=attached, dropped=dropped, typed=typed
         )
 
     def take_back(self, count: int | None = None) -> None:

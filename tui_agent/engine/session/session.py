@@ -20,11 +20,14 @@ from tui_agent.engine.session import task_endings
 from tui_agent.engine.session.briefing import Briefing
 from tui_agent.engine.session.delivery import Delivery
 from tui_agent.engine.session.dependencies import Dependencies
+from tui_agent.engine.session.invocations import Invocations
+from tui_agent.engine.session.lifecycle_hooks import LifecycleHooks
 from tui_agent.engine.session.limits import RunLimits
 from tui_agent.engine.session.preparation import Preparation
 from tui_agent.engine.session.prompt_queue import PromptQueue
 from tui_agent.engine.session.recovery import end_crashed_turn
 from tui_agent.engine.session.schedules import Scheduler
+from tui_agent.engine.session.structured_answer import StructuredAnswer
 from tui_agent.engine.session.subagents import Subagents
 from tui_agent.engine.session.task_reports import TaskReports
 from tui_agent.engine.session.turn import Turn
@@ -34,7 +37,7 @@ from tui_agent.engine.session.wake_ups import WakeUps
 from tui_agent.engine.state import SessionState
 from tui_agent.engine.tool import Tool
 from tui_agent.errors import UserError
-from tui_agent.protocol.values import TaskInfo
+from tui_agent.protocol.values import Answer, TaskInfo
 from tui_agent.system.log import describe_bug
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import Json, clean
@@ -66,9 +69,11 @@ class Session:
         project, guidance, tools = deps.project, deps.guidance, self.tools
         self.checkpointer = Checkpointer(deps.checkpoints, deps.tasks, emit)
         self.undo = Undo(deps.checkpoints, self.checkpointer, state, emit, self._start_postponed_turn)
-        self.approvals = Approvals(emit, deps.options.attended, self.checkpointer.pause)
-        self.queue = PromptQueue(state, emit, guidance, self._on_queued)
+        self.approvals = Approvals(emit, deps.options.attended or deps.options.by_program, self.checkpointer.pause)
+        self.queue = PromptQueue(state, emit, deps.slash_commands, self._on_queued)
         self._hooks = HookRunner(deps.hooks, emit, self._hook_fields)
+        self._lifecycle_hooks = LifecycleHooks(self._hooks, self.queue.add_note, deps.options.attended)
+        self.answer = StructuredAnswer(deps.options.answer_schema, emit) if deps.options.answer_schema else None
         self.limits = RunLimits(deps.options, state)
         self._briefing = Briefing(state=state, options=deps.options, surroundings=deps.surroundings)
         self.gate = gate = Gate(
@@ -80,6 +85,7 @@ class Session:
             hooks=self._hooks,
             checkpointer=self.checkpointer,
             emit=emit,
+            has_person=deps.options.attended,
             sandbox_fits=deps.sandbox_fits,
         )
         self.commands = UserCommands(recorder, self.queue, gate, self.checkpointer, tools)
@@ -96,8 +102,16 @@ class Session:
             briefing=self._briefing,
         )
         self._services = AgentServices(deps.model, gate, guidance, state, deps.tasks.save_text)
+        self.invocations = Invocations(state=state, emit=emit, gate=gate, model=deps.model, tools=tools)
         self._delivery = Delivery(
-            project=project, state=state, emit=emit, hooks=self._hooks, gate=gate, tools=tools, guidance=guidance
+            project=project,
+            state=state,
+            emit=emit,
+            hooks=self._hooks,
+            gate=gate,
+            tools=tools,
+            guidance=guidance,
+            invocations=self.invocations,
         )
         self._task_reports = TaskReports(state=state, tasks=deps.tasks, secrets=deps.secrets)
         self._wake_ups = WakeUps(state=state, reports=self._task_reports, emit=emit, setting=deps.wake)
@@ -109,6 +123,7 @@ class Session:
             limits=self.limits,
             delivery=self._delivery,
             briefing=self._briefing,
+            invocations=self.invocations,
             task_reports=self._task_reports,
             model=deps.subagent_model,
         )
@@ -131,6 +146,9 @@ class Session:
             hooks=self._hooks,
             checkpointer=self.checkpointer,
             undo=self.undo,
+            subagents=self.subagents,
+            lifecycle_hooks=self._lifecycle_hooks,
+            answer=self.answer,
         )
 
     def open(self, tasks_from: str = "") -> None:
@@ -144,6 +162,8 @@ class Session:
         for path in self.dependencies.recover_writes():
             self.emit(ev.Notice(f"{path} was left half written, and has its old content back.", "warning"))
         self.undo.finish_interrupted()
+        self.subscribe(self._lifecycle_hooks.on_event)
+        self._lifecycle_hooks.start("resume" if self.state.conversation.turns else "clear" if tasks_from else "startup")
         if self._starts_turns:
             self.scheduler.start()
 
@@ -191,6 +211,8 @@ class Session:
         if self._turn is None:
             if self._closing:
                 self.tasks.kill_stopping()
+            elif card := self.approvals.card:  # of a subagent in the background
+                self.approvals.answer(Answer(card.id, "no"))
             return False
         if self._cancelled:
             self.tasks.kill_foreground()
@@ -221,7 +243,7 @@ class Session:
             await asyncio.to_thread(self.dependencies.check_sandbox)
         self.emit(ev.SettingsChanged(sandbox=on))
 
-    async def close(self, keep_tasks: bool = False, keep_services: bool = False) -> None:
+    async def close(self, keep_tasks: bool = False, keep_services: bool = False, reason: str = "") -> None:
         """Queued messages stay in the journal, for the next resume."""
         if self._closing:
             return
@@ -231,7 +253,9 @@ class Session:
             if self.busy:
                 self.cancel()
             await self.idle()
+            await self.subagents.close()
             await self.commands.wait_for_cancelled()
+            await self._lifecycle_hooks.end(reason or ("prompt_input_exit" if self._starts_turns else "other"))
             self.queue.flush_notes()
             await self.tasks.close(keep_tasks, keep_services)
             await self.undo.close()

@@ -10,6 +10,7 @@ from tui_agent.engine import events as ev
 from tui_agent.engine import prompts
 from tui_agent.engine.ports import Secrets, Tasks
 from tui_agent.engine.state import SessionState
+from tui_agent.engine.tool import MAX_RESULT_CHARACTERS
 from tui_agent.protocol.values import TaskInfo
 from tui_agent.system.text import clean, plain
 
@@ -47,7 +48,8 @@ class TaskReports:
                 continue
             if lines := await self.tasks.take_matching_lines(task.id):
                 emit(ev.Note(clean(prompts.matching_lines(task, await self._masked(lines)))))
-            output = await self._masked(self.tasks.unread_tail(task.id, _UNREAD_CHARACTERS))  # before it is cut
+            longest = MAX_RESULT_CHARACTERS if task.is_agent else _UNREAD_CHARACTERS
+            output = await self._masked(self.tasks.unread_tail(task.id, longest))  # before it is cut
             if self.has_ended(task):
                 errors = plain(self.tasks.error_lines(task.id)) if task.status == "failed" else ""
                 emit(ev.Note(clean(prompts.task_notification(task, output, errors)), f"task:{task.id}"))

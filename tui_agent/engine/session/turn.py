@@ -11,14 +11,18 @@ from dataclasses import dataclass
 from tui_agent.engine import events as ev
 from tui_agent.engine import prompts
 from tui_agent.engine.checkpointer import Checkpointer
+from tui_agent.engine.history.messages import text_of
 from tui_agent.engine.loop.agent import Agent, AgentServices, ModelRefused
-from tui_agent.engine.loop.hooks import HookRunner, StopTurn, stop_if_asked
+from tui_agent.engine.loop.hooks import HookRunner, StopHooks
 from tui_agent.engine.loop.steering import Steering
 from tui_agent.engine.session.briefing import Briefing, changes
 from tui_agent.engine.session.delivery import Delivery
+from tui_agent.engine.session.lifecycle_hooks import LifecycleHooks
 from tui_agent.engine.session.limits import RunLimits
 from tui_agent.engine.session.preparation import Preparation
 from tui_agent.engine.session.prompt_queue import PromptQueue
+from tui_agent.engine.session.structured_answer import StructuredAnswer
+from tui_agent.engine.session.subagents import Subagents
 from tui_agent.engine.session.task_reports import TaskReports
 from tui_agent.engine.session.undo import Undo
 from tui_agent.engine.session.user_commands import UserCommands
@@ -27,8 +31,6 @@ from tui_agent.engine.state import SessionState, notified_tasks
 from tui_agent.engine.tool import Tool
 from tui_agent.errors import UserError
 from tui_agent.system.text import clean, counted, one_draft, one_line
-
-MAX_STOP_BLOCKS = 8
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -49,12 +51,15 @@ class Turn:
     hooks: HookRunner
     checkpointer: Checkpointer
     undo: Undo
+    subagents: Subagents
+    lifecycle_hooks: LifecycleHooks
+    answer: StructuredAnswer | None
 
     def __post_init__(self) -> None:
         self.name = ""
         self.reached_model = False
         self._requests = 0
-        self._stop_blocks = 0
+        self._stop_hooks = StopHooks(self.hooks, self.emit)
         self._todos_before = self.state.conversation.todos
         self._reminded = False
         self._agent: Agent | None = None
@@ -72,6 +77,8 @@ class Turn:
 
     async def run(self, woken: bool) -> None:
         """A turn that a task has `woken` needs no prompt."""
+        if self.answer:
+            self.answer.begin_turn()
         try:
             if await self._deliver_queue() or woken:
                 self.reached_model = True
@@ -96,8 +103,36 @@ class Turn:
         await self.task_reports.send(self.emit)
         self.limits.warn_of_deadline(self.state.conversation, self.emit)
 
+    @property
+    def has_answer(self) -> bool:
+        return bool(self.answer and self.answer.is_given)
+
     async def should_continue(self) -> bool:
-        return self._remind_of_todos() or await self._run_stop_hooks()
+        goes_on = await self._wait_for_subagents() or self._remind_of_todos() or await self._run_stop_hooks()
+        if self.answer and goes_on:
+            self.answer.is_given = False
+        return goes_on or bool(self.answer and self.answer.remind(self._last_text()))
+
+    async def _wait_for_subagents(self) -> bool:
+        """Where no task starts a turn, their reports would be lost."""
+        if self.wake_ups.setting != "never":
+            return False
+
+        def has_report() -> bool:
+            return any(task.is_agent for task in self.task_reports.with_news())
+
+        if has_report() or not any(task.is_agent for task in self.task_reports.running()):
+            return has_report()
+        self.emit(ev.Activity("Waiting for subagents"))
+        with self.subagents.recorder.watching(ev.TaskChanged, ev.PromptQueued) as changed:
+            while not (has_report() or self.state.queue):
+                await changed.wait()
+                changed.clear()
+        return True
+
+    def _last_text(self) -> str:
+        replies = (each for each in reversed(self.state.conversation.history.messages) if each["role"] == "assistant")
+        return text_of(next(replies, {"content": []})["content"])
 
     def _remind_of_todos(self) -> bool:
         """Once, for a list of this turn, and not when the model has a reason to wait."""
@@ -115,17 +150,11 @@ class Turn:
         if not self.hooks.wanted("Stop"):
             return False
         async with self.checkpointer.changing():  # it may be a formatter
-            result = await self.hooks.run("Stop", stop_hook_active=self._stop_blocks > 0)
-        stop_if_asked(result)
-        if not result.block:
-            return False
-        self._stop_blocks += 1
-        objection = one_line(result.block)
-        if self._stop_blocks > MAX_STOP_BLOCKS:
-            raise StopTurn("limit", f"A Stop hook still objects after {MAX_STOP_BLOCKS} tries: {objection}")
-        self.emit(ev.Notice(f"A Stop hook sent the model back to work: {objection}"))
-        self.emit(ev.Note(f"[A hook says that you are not done yet.]\n{result.block}"))
-        return True
+            return await self._stop_hooks.object("Stop", last_assistant_message=self._last_text())
+
+    async def after_compaction(self) -> None:
+        await self.lifecycle_hooks.run_start_hooks("compact")
+        self.queue.flush_notes()
 
     def compaction_context(self) -> str:
         conversation, tasks = self.state.conversation, self.task_reports.running()

@@ -129,6 +129,8 @@ class Undo:
 
     @contextlib.asynccontextmanager
     async def _between_turns(self) -> AsyncIterator[None]:
+        if self._checkpointer.agents_run:
+            raise UserError("A subagent is at work in the background. Wait for it, or stop it in its panel.")
         if self._state.in_turn:
             raise TurnIsRunning
         if self.reverting:

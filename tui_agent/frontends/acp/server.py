@@ -17,28 +17,27 @@ from acp.stdio import stdio_streams
 
 from tui_agent import __version__
 from tui_agent.errors import MissingCredential, UserError
+from tui_agent.frontends.acp.options import MODES
 from tui_agent.frontends.acp.prompts import servers_of
 from tui_agent.frontends.acp.session import EditorSession
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.client import SessionClient
-from tui_agent.protocol.values import Mode, SavedSession
+from tui_agent.protocol.values import SavedSession
 from tui_agent.system.signals import cancel_on_signals
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import Json, clean, one_line, plain
 
 AUTH_REQUIRED, NOT_FOUND, INVALID_PARAMS = -32000, -32002, -32602
 _RESPONSE_TIME = 0.05  # seconds in which a response that is ready gets written
-_MODES: dict[Mode, tuple[str, str]] = {
-    "default": ("Ask", "Asks before it changes a file or runs a command"),
-    "acceptEdits": ("Accept edits", "Changes the project's files unasked"),
-    "plan": ("Plan", "Changes nothing, and proposes a plan"),
-    "bypassPermissions": ("Bypass permissions", "Asks nothing; deny rules still hold"),
-}
+_SET_UP = "Choose a provider, and give its key"
 
 
 class Projects(Protocol):
     def connect(self, project: Path, servers: dict[str, Json], session_id: str | None) -> SessionClient:
         """`servers` are the editor's MCP servers."""
+
+    def check_credential(self) -> None:
+        """Raises MissingCredential unless the user has set a model up."""
 
     def saved(self, project: Path | None) -> list[SavedSession]:
         """The project's sessions, or every project's."""
@@ -60,7 +59,7 @@ def _project(cwd: str) -> Path:
 
 
 def _modes(session: EditorSession) -> schema.SessionModeState:
-    modes = [schema.SessionMode(id=mode, name=name, description=meaning) for mode, (name, meaning) in _MODES.items()]
+    modes = [schema.SessionMode(id=mode, name=name, description=meaning) for mode, (name, meaning) in MODES.items()]
     return schema.SessionModeState(current_mode_id=session.client.status.mode, available_modes=modes)
 
 
@@ -91,28 +90,44 @@ class Server:
             ),
         )
         info = schema.Implementation(name="tui-agent", title="tui-agent", version=__version__)
+        method: schema.TerminalAuthMethod | schema.AuthMethodAgent
+        if client_capabilities and client_capabilities.auth and client_capabilities.auth.terminal:
+            method = schema.TerminalAuthMethod(
+                id="login", name="Set up", description=_SET_UP, args=["--login"], type="terminal"
+            )
+        else:
+            method = schema.AuthMethodAgent(
+                id="login", name="Set up", description=f"{_SET_UP}: run `tui-agent acp --login` in a terminal"
+            )
         return schema.InitializeResponse(
-            protocol_version=PROTOCOL_VERSION, agent_capabilities=capabilities, agent_info=info, auth_methods=[]
+            protocol_version=PROTOCOL_VERSION, agent_capabilities=capabilities, agent_info=info, auth_methods=[method]
         )
+
+    async def authenticate(self, method_id: str, **_: Any) -> schema.AuthenticateResponse:
+        with _as_request_error():
+            self._projects.check_credential()
+        return schema.AuthenticateResponse()
 
     async def new_session(
         self, cwd: str, mcp_servers: Sequence[object] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
         session = await self._open(_project(cwd), None, mcp_servers)
+        options = await session.options.listed()
         self._after_response(session.offer_commands)
-        return schema.NewSessionResponse(session_id=session.id, modes=_modes(session))
+        return schema.NewSessionResponse(session_id=session.id, modes=_modes(session), config_options=options)
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
         session = await self._reopen(_project(cwd), session_id, mcp_servers)
         await session.replay()
-        return schema.LoadSessionResponse(modes=_modes(session))
+        return schema.LoadSessionResponse(modes=_modes(session), config_options=await session.options.listed())
 
     async def resume_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None = None, **_: Any
     ) -> schema.ResumeSessionResponse:
-        return schema.ResumeSessionResponse(modes=_modes(await self._reopen(_project(cwd), session_id, mcp_servers)))
+        session = await self._reopen(_project(cwd), session_id, mcp_servers)
+        return schema.ResumeSessionResponse(modes=_modes(session), config_options=await session.options.listed())
 
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> schema.ListSessionsResponse:
         with _as_request_error():
@@ -135,10 +150,18 @@ class Server:
         return schema.CloseSessionResponse()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> schema.SetSessionModeResponse:
-        if mode_id not in _MODES:
-            raise RequestError(INVALID_PARAMS, f"There is no mode {clean(mode_id)!r}. Pick one of {', '.join(_MODES)}.")
+        if mode_id not in MODES:
+            raise RequestError(INVALID_PARAMS, f"There is no mode {clean(mode_id)!r}. Pick one of {', '.join(MODES)}.")
         await self._session(session_id).client.request(rq.ChangeSettings(mode=mode_id))
         return schema.SetSessionModeResponse()
+
+    async def set_config_option(
+        self, config_id: str, session_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        options = self._session(session_id).options
+        with _as_request_error():
+            await options.choose(config_id, str(value))
+        return schema.SetSessionConfigOptionResponse(config_options=await options.listed())
 
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:
         with _as_request_error():
@@ -172,6 +195,7 @@ class Server:
                     problem = f"There is no session {one_line(session_id)!r} in {one_line(str(project))}."
                     raise RequestError(NOT_FOUND, f"{problem} Start a new one.")
             session = await self._open(project, session_id, servers)
+            await session.options.listed()  # before the wait below begins
         self._after_response(session.offer_commands)
         return session
 

@@ -13,6 +13,7 @@ from acp import Client, RequestError, schema
 from pydantic import ValidationError
 
 from tui_agent.frontends.acp import cards
+from tui_agent.frontends.acp.options import SessionOptions
 from tui_agent.frontends.acp.prompts import prompt_of
 from tui_agent.frontends.acp.updates import Update, Updates, aside, progress
 from tui_agent.protocol import events as ev
@@ -25,7 +26,7 @@ from tui_agent.system.text import clean
 
 INTERNAL_ERROR = -32603
 _OWN_COMMANDS = (
-    CustomCommand("compact", "Summarise the conversation to free context"),
+    CustomCommand("compact", "Summarise the conversation to free context", "what to keep"),
     CustomCommand("init", "Draft an AGENTS.md"),
 )
 
@@ -36,6 +37,7 @@ class EditorSession:
         self.client = client
         self.id = client.status.session_id
         self.project = Path(client.preferences.project)
+        self.options = SessionOptions(client)
         self._editor = editor
         self._forms = forms
         self._notices = list(client.preferences.notices)
@@ -58,10 +60,23 @@ class EditorSession:
 
     async def offer_commands(self) -> None:
         offered = [*_OWN_COMMANDS, *await self.client.request(rq.ListCommands())]
-        commands = [schema.AvailableCommand(name=clean(name), description=clean(text)) for name, text in offered]
+        commands = [
+            schema.AvailableCommand(
+                name=clean(name),
+                description=clean(text),
+                input=schema.AvailableCommandInput(
+                    schema.UnstructuredCommandInput(hint=clean(hint) or "any further words")
+                ),
+            )
+            for name, text, hint in offered
+        ]
         self._post(
             [schema.AvailableCommandsUpdate(session_update="available_commands_update", available_commands=commands)]
         )
+
+    async def _offer_options(self) -> None:
+        options = await self.options.listed()
+        self._post([schema.ConfigOptionUpdate(session_update="config_option_update", config_options=options)])
 
     async def prompt(self, blocks: Sequence[object]) -> schema.PromptResponse:
         """A prompt that comes during a turn joins it, and both are answered when it ends."""
@@ -110,6 +125,7 @@ class EditorSession:
                 self._post(
                     [schema.CurrentModeUpdate(session_update="current_mode_update", current_mode_id=status.mode)]
                 )
+                spawn(self._offer_options())
             case ev.Reply():
                 self._stop_reason = event.stop_reason
             case ev.TurnEnded():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from uuid import uuid4
 from tui_agent import __version__
 from tui_agent.protocol import events as ev
 from tui_agent.protocol.client import SessionClient
-from tui_agent.protocol.requests import ListCommands, ListServers, ListTools
+from tui_agent.protocol.requests import ListCommands, ListExtensions, ListServers, ListTools
 from tui_agent.protocol.status import Usage
 from tui_agent.protocol.values import ServerState, TaskInfo
 from tui_agent.system.text import Json
@@ -29,26 +30,35 @@ class Messages:
     """Also keeps the totals of this run, which leave out what a resumed session spent before."""
 
     def __init__(self, client: SessionClient, send: Callable[[Json], None], include_hooks: bool) -> None:
-        self.answer = ""
-        self.replies = 0
-        self.usage = Usage()
         self._client = client
         self._send = send
         self._include_hooks = include_hooks
         self._early: list[Json] | None = []  # messages that wait for the first one
-        self._usage_by_model: dict[str, Usage] = {}
         self._open_calls: dict[str, ev.ToolCall] = {}
+        self._asked_at: dict[str | None, float] = {}
+        self._usage_by_model: dict[str, Usage] = {}
+        self._api_seconds = 0.0
+        self.total = Usage()
+        self._begin_result()
+
+    def _begin_result(self) -> None:
+        """Each prompt has one. Money and time in it count from the start of the run, as Claude Code's do."""
+        self.answer = self._earlier_answer = ""
+        self.replies = 0
+        self._usage = Usage()
+        self._structured: Json | None = None
         self._denials: list[Json] = []
         self._stop_reason: str | None = None
-        self._earlier_answer = ""
         self._cut_off = False  # so the next reply goes on with the answer
-        self._asked_at: dict[str | None, float] = {}
-        self._api_seconds = 0.0
+
+    def notice(self, text: str) -> None:
+        self._system("informational", content=text, level="warning")
 
     async def begin(self) -> None:
         client = self._client
         servers = await client.request(ListServers())
         tools, commands = await client.request(ListTools()), await client.request(ListCommands())
+        agents, skills = await client.request(ListExtensions("agents")), await client.request(ListExtensions("skills"))
         early, self._early = self._early, None
         if early is None:
             return
@@ -60,6 +70,8 @@ class Messages:
             model=client.status.model,
             permissionMode=client.status.mode,
             slash_commands=["compact", *(command.name for command in commands)],
+            agents=[agent.name for agent in agents],
+            skills=[skill.name for skill in skills],
             sandbox_enabled=client.status.sandbox,
             tui_agent_version=__version__,
         )
@@ -97,28 +109,34 @@ class Messages:
                 self._system("compact_boundary", compact_metadata=metadata)
             case ev.TaskChanged(task):
                 self._task(task)
+            case ev.StructuredAnswer(value):
+                self._structured = value
             case ev.HookRan() if self._include_hooks:
                 self._hook(event)
 
     async def end(self, ending: RunResult, seconds: float) -> None:
         await self.begin()
         failed = ending.status != 0
+        if structured := self._structured is not None and not failed:
+            self.answer = json.dumps(self._structured, ensure_ascii=False)
         self._message(
             "result",
             subtype=ending.subtype,
             is_error=failed,
             result=ending.problem if failed else self.answer,
             **({"errors": [ending.problem]} if failed else {}),
+            **({"structured_output": self._structured} if structured else {}),
             terminal_reason=ending.reason,
             stop_reason=self._stop_reason,
             num_turns=self.replies,
             duration_ms=round(seconds * 1000),
             duration_api_ms=round(self._api_seconds * 1000),
-            total_cost_usd=_dollars(self.usage),
-            usage=self.usage.tokens,
+            total_cost_usd=_dollars(self.total),
+            usage=self._usage.tokens,
             modelUsage={model: _model_usage(usage) for model, usage in self._usage_by_model.items()},
             permission_denials=self._denials,
         )
+        self._begin_result()
 
     def _update_answer(self, reply: ev.Reply) -> None:
         """A reminder must not cost the answer: a short remark that follows it, with no work between, is added to it."""
@@ -132,7 +150,8 @@ class Messages:
             self._earlier_answer = self.answer
 
     def _add_usage(self, added: ev.UsageAdded, parent: str | None) -> None:
-        self.usage += added.usage
+        self.total += added.usage
+        self._usage += added.usage
         self._usage_by_model[added.model] = self._usage_by_model.get(added.model, Usage()) + added.usage
         now = time.monotonic()
         self._api_seconds += now - self._asked_at.get(parent, now)
@@ -148,7 +167,8 @@ class Messages:
 
     def _task(self, task: TaskInfo) -> None:
         if task.status == "running":
-            self._system("task_started", task_id=task.id, description=task.name or task.command, task_type="local_bash")
+            kind = "local_agent" if task.is_agent else "local_bash"
+            self._system("task_started", task_id=task.id, description=task.name or task.command, task_type=kind)
         else:
             details = {"output_file": task.log, "summary": task.command, "exit_code": task.exit_code}
             self._system("task_notification", task_id=task.id, status=task.status, **details)

@@ -10,7 +10,7 @@ import select
 import stat
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from tui_agent.system.decoding import decode
 from tui_agent.system.text import one_line
 
 MAX_INPUT_BYTES = 10_000_000
+MAX_LINE_BYTES = 64_000_000  # of stream-json, which may hold images
 LONGEST_SILENCE = 10.0
 
 
@@ -138,7 +139,7 @@ def _writes_to(pid: int, pipe: os.stat_result) -> bool:
     return False
 
 
-async def _readable(seconds: float) -> bool:
+async def _readable(seconds: float | None) -> bool:
     if select.select([0], [], [], 0)[0]:  # also true of files, which the event loop cannot watch
         return True
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
@@ -151,3 +152,24 @@ async def _readable(seconds: float) -> bool:
     finally:
         loop.remove_reader(0)
     return True
+
+
+async def read_lines() -> AsyncIterator[str]:
+    """Each as soon as it is whole, for as long as stdin is open."""
+    pending = bytearray()
+    while await _readable(None):
+        try:
+            chunk = os.read(0, 1 << 20)
+        except BlockingIOError:
+            continue
+        except OSError:
+            chunk = b""
+        pending += chunk or b"\n"
+        if len(pending) > MAX_LINE_BYTES:
+            raise UserError(f"It is over {MAX_LINE_BYTES // 1_000_000} MB.")
+        if not chunk or b"\n" in chunk:
+            *lines, pending = pending.split(b"\n")
+            for line in lines:
+                yield decode(bytes(line))
+        if not chunk:
+            return

@@ -34,6 +34,7 @@ class Printer:
         self._stderr = self._stdout if os.path.sameopenfile(1, 2) else Outlet(2)
         self._held: list[bytes] = []
         self._thinned = False
+        self.to_stream: Callable[[str], None] | None = None  # under `2>&1`, a notice goes only there
 
     def message(self, message: Json) -> None:
         last = message["type"] == "result"
@@ -57,6 +58,16 @@ class Printer:
             self.tell("The reader of stdout is 64 MB behind, so stream events are left out until it catches up.")
 
     def tell(self, text: str) -> None:
+        if self.to_stream:
+            self.to_stream(text)
+        self.repeat(text)
+
+    def repeat(self, text: str) -> None:
+        """For people, what a message says too."""
+        if not (self.to_stream and self._stderr is self._stdout):
+            self.complain(text)
+
+    def complain(self, text: str) -> None:
         self._stderr.write(f"tui-agent: {plain(text)}\n".encode())
 
     def on_event(self, event: ev.Event) -> None:

@@ -160,7 +160,8 @@ class Keyboard:
 
     def _cancel_turn(self) -> bool:
         """False if there is none."""
-        if busy := self._client.status.busy and self._session.usable.is_set():
+        status = self._client.status  # with no turn, a card is that of a subagent in the background
+        if busy := (status.busy or status.card is not None) and self._session.usable.is_set():
             self._send(rq.Cancel())
         return busy
 

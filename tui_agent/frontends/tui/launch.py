@@ -40,12 +40,13 @@ class Start(NamedTuple):
     session_id: str | None  # to resume; "" is the latest
     pick_session: bool
     may_be_refused: bool  # connecting loads the session, which can fail
+    only_set_up: bool = False
 
 
 def run(preferences: Preferences, connect: Callable[[], SessionClient], start: Start) -> int:
     gc.disable()  # start-up makes no garbage worth collecting; the app enables it again
     early = None
-    if not (preferences.needs_setup or preferences.touring or start.pick_session):
+    if not (preferences.needs_setup or preferences.touring or start.pick_session or start.only_set_up):
         early = EarlyInput(f" {preferences.mode} · {one_line(preferences.model, 32)}")
     try:
         if early and not start.may_be_refused:
@@ -80,6 +81,11 @@ async def _start(start: Start, context: Context) -> str:
     from tui_agent.protocol.requests import OpenSession
 
     client, session = context.client, context.session
+    if start.only_set_up:
+        from tui_agent.frontends.tui.commands.setup import choose_provider
+
+        context.terminal.leave(True, 0 if await choose_provider(context, offer_tour=False) else 1)
+        return ""
     if session.setting_up or start.may_be_refused:
         try:
             if session.setting_up:

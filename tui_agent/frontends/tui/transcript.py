@@ -99,6 +99,8 @@ class Transcript:
                 self._show_streamed()
             case ev.SubagentEvent(parent, ev.CallStarted() | ev.CallFinished() as step) if parent in self._calls:
                 self._follow_call(step, self._calls[parent])
+            case ev.SubagentEvent(_, ev.CallFinished() as step) if f"step {step.id}" in self._calls:
+                self._calls.pop(f"step {step.id}").finish(step)  # its subagent has moved to the background
             case ev.Retrying(reason, retry, retries, delay):
                 self._settle([])
                 self.notice(f"{reason}. Retrying in {delay:.1f} s ({retry} of {retries}).", "warning")

@@ -122,3 +122,18 @@ async def _change_rule(context: Context, rule: Rule) -> None:
     if choice := await context.views.show(Picker(f"{rule.decision} {visible(rule.text)}", choices)):
         await context.client.request(rq.ChangeRule(rule, owner := _SAVE_FOR.get(choice)))
         context.session.notice(f"Saved {rule.text} for the {owner}" if owner else f"Removed {rule.text}")
+
+
+async def plan(context: Context, task: str) -> None:
+    await context.client.request(rq.ChangeSettings(mode="plan"))
+    if task:
+        await context.client.request(rq.SendPrompt(task))
+    else:
+        context.session.notice(f"Plan mode is on. {context.keymap.label('mode')} changes the mode.")
+
+
+async def add_folder(context: Context, name: str) -> None:
+    if not name:
+        raise UserError("Name the folder, as in /add-dir ../shared.")
+    folder = await context.client.request(rq.AddFolder(name.strip("\"'")))
+    context.session.notice(f"The agent now works in {folder} as in the project, for this session.")

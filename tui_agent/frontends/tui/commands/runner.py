@@ -49,7 +49,9 @@ class SlashCommands:
         if command := COMMANDS.get(_ALIASES.get(name, name)):
             if not command.takes(arguments):
                 takes = f"only {command.arguments}" if command.arguments else "no words"
-                quoting = " Quote a name that has spaces." if "FILE" in command.arguments else ""
+                quoting = (
+                    " Quote a name that has spaces." if command.arguments.strip("[]") in ("FILE", "FOLDER") else ""
+                )
                 raise UserError(f"/{name} takes {takes}, so nothing was done.{quoting} {_AS_MESSAGE}")
             self._context.ui.spawn(self._run(_ALIASES.get(name, name), line))
             return True

@@ -6,7 +6,7 @@ import os
 import tempfile
 import time
 
-from tui_agent.errors import UserError
+from tui_agent.errors import TurnIsRunning, UserError
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.render.blocks import Block, TextBlock
 from tui_agent.frontends.tui.views.pager import Pager
@@ -26,6 +26,20 @@ async def clear(context: Context, _: str) -> None:
     if await _offer_export(context):
         async with context.session.switching():
             await context.client.request(OpenSession(keep_settings=True, takes_tasks=True))
+
+
+async def fork(context: Context, _: str) -> None:
+    status = context.client.status
+    if status.busy:
+        raise TurnIsRunning
+    if not status.saved:
+        raise UserError("There is nothing to copy yet.")
+    if await _offer_export(context):
+        async with context.session.switching():
+            await context.client.request(
+                OpenSession(status.session_id, keep_settings=True, takes_tasks=True, fork=True)
+            )
+        context.session.notice(f"This is now a copy, with the same files. /resume {status.session_id[:8]} goes back.")
 
 
 async def resume(context: Context, session_id: str) -> None:

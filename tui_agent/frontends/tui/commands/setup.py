@@ -27,7 +27,7 @@ async def prepare(context: Context) -> None:
         await _ask_trust(context)
     while client.preferences.needs_credential or not client.preferences.model:
         if client.preferences.needs_credential or not await _choose_model(context):
-            await _choose_provider(context, offer_tour=True)
+            await choose_provider(context, offer_tour=True)
 
 
 async def _ask_trust(context: Context) -> None:
@@ -59,7 +59,7 @@ async def _choose_model(context: Context) -> bool:
     return bool(name)
 
 
-async def _choose_provider(context: Context, offer_tour: bool) -> bool:
+async def choose_provider(context: Context, offer_tour: bool) -> bool:
     """True once something new is saved."""
     known = {provider.name: provider for provider in await context.client.request(rq.ListKnownProviders())}
     choices = [
@@ -145,7 +145,7 @@ async def login(context: Context, _: str) -> None:
         raise UserError("Quit the tour first.")
     if client.status.busy:
         raise TurnIsRunning
-    if not await _choose_provider(context, offer_tour=False):
+    if not await choose_provider(context, offer_tour=False):
         return
     try:
         async with context.session.switching():

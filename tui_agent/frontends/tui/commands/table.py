@@ -23,10 +23,10 @@ class SlashCommand(NamedTuple):
     def takes(self, words: str) -> bool:
         """A sentence that happens to begin with the command's name must not run it."""
         shape = self.arguments.strip("[]")
-        if not words or shape in ("FOCUS", "WISHES", "PROMPT", "TEXT", "WHEN WHAT"):
+        if not words or shape in ("FOCUS", "WISHES", "PROMPT", "TEXT", "WHEN WHAT", "TASK", "login SERVER"):
             return True
         if shape.isupper():
-            return bool(re.fullmatch(r"""\S+|"[^"]+"|'[^']+'""" if shape == "FILE" else r"\S+", words))
+            return bool(re.fullmatch(r"""\S+|"[^"]+"|'[^']+'""" if shape in ("FILE", "FOLDER") else r"\S+", words))
         return words in shape.split(", ")
 
 
@@ -57,6 +57,8 @@ COMMANDS = {
     "help": SlashCommand(_help, "Keys and commands"),
     "clear": SlashCommand(sessions.clear, "Start a new session; this one stays saved"),
     "resume": SlashCommand(sessions.resume, "Go back to an earlier session", "[ID]"),
+    "fork": SlashCommand(sessions.fork, "Go on in a copy of this session; the original stays saved"),
+    "plan": SlashCommand(control.plan, "Plan mode: change nothing, and propose a plan", "[TASK]"),
     "model": SlashCommand(control.model, "Change the model", "[NAME]"),
     "effort": SlashCommand(control.effort, "Change how hard the model thinks", "[LEVEL]"),
     "diff": SlashCommand(changes.diff, "Review changes: revert hunks, comment on lines", "[turn, session, all]"),
@@ -71,7 +73,12 @@ COMMANDS = {
     "job": SlashCommand(control.job, "Hand a task to a detached agent, on a copy of the project", "PROMPT"),
     "every": SlashCommand(_every, "Repeat a prompt or a !command: 5m, 2h or a cron expression", "WHEN WHAT"),
     "tasks": SlashCommand(screen.tasks, "Focus the panels"),
-    "mcp": SlashCommand(reports.mcp, "Show the MCP servers and their tools"),
+    "mcp": SlashCommand(reports.mcp, "Show the MCP servers and their tools, or sign in to one", "[login SERVER]"),
+    "skills": SlashCommand(reports.skills, "Show the skills"),
+    "agents": SlashCommand(reports.agents, "Show the kinds of subagent"),
+    "hooks": SlashCommand(reports.hooks, "Show the hooks"),
+    "add-dir": SlashCommand(control.add_folder, "Work in another folder too", "FOLDER"),
+    "doctor": SlashCommand(reports.doctor, "Check the set-up, and name the settings that have no effect"),
     "init": SlashCommand(control.init, "Have the agent draft an AGENTS.md", "[WISHES]"),
     "find": SlashCommand(screen.find, "Search the transcript", "[TEXT]"),
     "history": SlashCommand(screen.history, "Search what you typed before"),

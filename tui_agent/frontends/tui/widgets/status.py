@@ -17,7 +17,7 @@ from tui_agent.protocol.values import Verbs
 from tui_agent.system.text import one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_MODES = {"default": "muted", "acceptEdits": "good", "plan": "teal", "bypassPermissions": "bad"}
+_MODES = {"default": "muted", "acceptEdits": "good", "plan": "teal", "dontAsk": "warn", "bypassPermissions": "bad"}
 _TODOS = {"completed": ("✓", "muted"), "in_progress": ("▸", "accent"), "pending": ("○", "text")}
 _MOST_QUEUED = 3
 

@@ -1,0 +1,4 @@
+from tests.frontends.command_line import cli
+from tests.support.sessions import rig
+
+__all__ = ["cli", "rig"]

@@ -1,0 +1,63 @@
+"""Puts a command or skill to work: its rules and model hold for the turn, and its shell commands pass the gate."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tui_agent.engine import events as ev
+from tui_agent.engine.loop.gate import Gate
+from tui_agent.engine.model import Model, ModelChoice
+from tui_agent.engine.ports import Invocation
+from tui_agent.engine.state import SessionState
+from tui_agent.engine.tool import Tool, ToolError
+from tui_agent.protocol.events import without_remark
+from tui_agent.system.text import one_line
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Invocations:
+    state: SessionState
+    emit: ev.Emit
+    gate: Gate
+    model: Model
+    tools: Mapping[str, Tool]
+
+    def model_for(self, name: str) -> ModelChoice | None:
+        """The one that a file names. None means the session's own."""
+        if not name:
+            return None
+        if not (choice := self.model.choose_beside(name, self.state.model, self.state.provider)):
+            self.emit(ev.Notice(f"{one_line(name, 60)} is not at this provider, so {self.state.model} does that work."))
+        return choice
+
+    async def text_of(self, invocation: Invocation, asker: str = "") -> str:
+        """Raises ToolError if one of its commands is denied or fails, and then nothing of it holds."""
+        state = self.state
+        before, state.turn_grants = state.turn_grants, (*state.turn_grants, *invocation.rules)
+        try:
+            parts = [
+                await self._output(part, asker) if place % 2 else part for place, part in enumerate(invocation.parts)
+            ]
+        except BaseException:
+            state.turn_grants = before
+            raise
+        if asker:  # a subagent changes nothing for the others
+            state.turn_grants = before
+        else:
+            state.turn_model = self.model_for(invocation.model) or state.turn_model
+        return "".join(parts)
+
+    async def _output(self, command: str, asker: str) -> str:
+        call = {"id": f"prompt_{os.urandom(6).hex()}", "name": "bash", "input": {"command": command}}
+        self.emit(ev.Activity(f"Running {one_line(command, 40)}"))
+        result, _ = await self.gate.run(call, self.tools, lambda _: None, asker=asker)
+        output = without_remark(result.text, result.remark).strip()
+        if result.outcome == "denied":
+            raise ToolError(f"Permission denied for its command `{one_line(command, 200)}`: {result.denial}")
+        if result.outcome != "ok" and (
+            output or result.outcome != "error"
+        ):  # grep fails in silence if it finds nothing
+            raise ToolError(f"Its command `{one_line(command, 200)}` failed: {one_line(result.text, 1000)}")
+        return output
