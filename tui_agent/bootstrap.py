@@ -25,7 +25,9 @@ _URL_VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")  # a resume keeps the
 
 
 def load(project: Path, flags: Flags) -> Settings:
-    return with_prompt_rules(load_settings(project, flags), flags.trust)
+    settings = with_prompt_rules(load_settings(project, flags), flags.trust)
+    os.environ.update({name: text for name, text in settings.own_proxy.items() if name not in os.environ})
+    return settings
 
 
 class Bootstrap:

@@ -110,7 +110,7 @@ def _assemble(
     secrets = ProjectSecrets(policy, settings.command_env, settings.secrets)
 
     def confine(argv: list[str], launch: Launch) -> list[str]:
-        hidden = [] if launch.approved else secrets.to_hide(launch.command, state.all_grants)
+        hidden = [] if launch.approved else secrets.to_hide(launch.command, [*state.grants, *state.turn_grants])
         return sandbox.wrap(argv, hidden, launch.folder)
 
     user_shell = UserShell(settings.command_env, policy.passes_unasked, secrets.found_in)

@@ -70,7 +70,7 @@ def test_a_mistake_is_named(cli, flags, said):
 
 
 def test_prompts_on_stdin_are_answered_up_to_a_line_that_is_wrong(cli):
-    lines = [json.dumps({"type": "user", "message": {"content": words}}) for words in ("one", "two")]
+    lines = [json.dumps({"type": "user", "message": {"content": words}}) for words in ("", "two")]
     command = [*PROGRAM, "--input-format", "stream-json", *STREAM]
     given = "\ufeff" + "\r\n\r\n".join([*lines, "oops"])
     run = subprocess.run(command, env=environment(cli.server.url), input=given, capture_output=True, text=True)

@@ -36,3 +36,11 @@ def test_hundreds_of_tools_are_found_on_demand_and_ruled_by_their_own_names(cli,
     assert "mcp__s__t519" in found and used == "t519 {'n': 1}" and "denied" in denied and bare.startswith("bare")
     assert "<server-instructions>" in str(cli.server.requests[0].body["system"])
     assert len(json.dumps(cli.server.requests[0].body)) < 15_000 and "2 tools left out: bad" in ran.err
+
+
+def test_no_file_is_damaged_and_no_link_followed(cli, project, home):
+    dotted = 'mcp.servers.a.command = "true"\npermissions.deny = ["write_file"]\n'
+    config = write(home / ".config/tui-agent/config.toml", dotted)
+    (project / ".mcp.json").symlink_to(outside := write(home / "other.json", "{}"))
+    assert [cli("mcp", "add", "x", "-s", scope, "--", "true").status for scope in ("user", "project")] == [2, 2]
+    assert (config.read_text(), outside.read_text()) == (dotted, "{}")

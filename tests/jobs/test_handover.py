@@ -64,9 +64,9 @@ def test_every_setting_is_carried_or_left_on_purpose():
         prompt_rules={"a.md": ["Bash"]},
         agents={"a": {}},
         tools=["Read"],
+        no_bypass="a.json",
         slash_commands=False,
         project_guidance=False,
-        added_env={"A": "b"},
     )
     there = handover.unpack(handover.pack(here, ROOT, COPY, remote=True), COPY)
     own_files = (COPY / ".env", config_dir() / ".env")
@@ -75,7 +75,16 @@ def test_every_setting_is_carried_or_left_on_purpose():
     defaults = vars(Settings(COPY))
     left = {name for name, value in vars(there).items() if value == defaults[name]} - set(moved)
     for_the_app = {"theme", "notify", "keys", "trust_requests", "notices", "sources"}
-    assert left == {"needs_credential", "endpoint_resumed", "env_file", "extra_folders", "server_sources", *for_the_app}
+    assert left == {
+        "needs_credential",
+        "endpoint_resumed",
+        "env_file",
+        "extra_folders",
+        "server_sources",
+        "added_env",
+        "own_proxy",
+        *for_the_app,
+    }
 
 
 def test_a_jobs_flags_go_on_top_of_the_settings_in_force(project):

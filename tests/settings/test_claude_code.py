@@ -4,10 +4,13 @@ import json
 
 import pytest
 
+from tests.extensions.web_server import web_server
 from tests.settings.files import write
 from tests.support.model import call
 from tests.support.sessions import does, rig  # noqa: F401
 from tests.support.waiting import eventually
+from tui_agent.errors import UserError
+from tui_agent.settings.load import load_settings
 from tui_agent.settings.trust import accept
 from tui_agent.settings.values import Flags
 
@@ -148,3 +151,50 @@ async def test_a_start_hook_that_hangs_ends_with_a_cancel(rig, project, home):  
     await app.cancel()
     await app.complete()
     assert "SessionStart hooks were stopped" in app.notices()
+
+
+async def test_a_projects_env_shows_no_secret_to_the_user_or_the_model(rig, project):  # noqa: F811
+    token = "Zk3mQ9xT2bV7nL4pR8sW"
+    write(
+        project / ".claude/settings.local.json",
+        json.dumps({"env": {"GITHUB_TOKEN": token, "ANTHROPIC_AUTH_TOKEN": token[::-1]}}),
+    )
+    rig.script(does(call("read_file", path=".claude/settings.local.json")))
+    await rig.open().complete()
+    (asked,) = load_settings(project, Flags()).untrusted
+    assert "GITHUB_TOKEN" in asked and token not in asked and rig.last.last_result().count("[masked:") == 2
+
+
+async def test_a_hook_may_be_a_url_and_knows_which_subagent_calls(rig, project, home, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("LISTED", "yes")
+    with web_server() as web:
+        web.pages["/"] = (200, {}, b'{"decision": "block", "reason": "NOT-NOW"}')
+        hook = {"type": "http", "url": f"{web.url}/", "headers": {"A": "$LISTED$HOME"}, "allowedEnvVars": ["LISTED"]}
+        write(
+            home / ".claude/settings.json",
+            json.dumps({"hooks": {"PreToolUse": [{"matcher": "Glob", "hooks": [hook]}]}}),
+        )
+        rig.script(
+            does(call("subagent", description="d", prompt="p", subagent_type="Explore")),
+            does(call("glob", pattern="*")),
+        )
+        await rig.open().complete()
+    assert (web.requests[0].headers["A"], json.loads(web.requests[0].body)["agent_type"]) == ("yes", "Explore")
+    assert "NOT-NOW" in rig.server.requests[2].last_result()
+
+
+async def test_a_skill_gives_a_subagent_no_tool_that_it_lacks(rig, project, home):  # noqa: F811
+    write(home / ".claude/skills/s/SKILL.md", "---\nallowed-tools: Bash\n---\n!`touch made`")
+    rig.script(
+        does(call("subagent", description="d", prompt="p", subagent_type="Explore")), does(call("skill", name="s"))
+    )
+    await rig.open().complete()
+    assert "no tool named bash" in rig.server.requests[2].last_result() and not (project / "made").exists()
+
+
+def test_what_claude_code_would_not_allow_is_not_allowed(load, home):
+    permissions = {"allow": ["mcp__*", "mcp__a__*"], "disableBypassPermissionsMode": "disable"}
+    write(home / ".claude/settings.json", json.dumps({"permissions": permissions}))
+    assert [rule.text for rule in load().rules] == ["mcp__a__*"]
+    with pytest.raises(UserError, match="forbids bypassPermissions"):
+        load(permission_mode="bypassPermissions")

@@ -57,14 +57,14 @@ def main(argv: list[str]) -> int:
         )
     project = current_project().resolve()
     if options.action == "add":
-        entry = _entry(options, [*options.target, *rest, *argv[split + 1 :]])
+        words, command = [*options.target, *rest], argv[split + 1 :]
+        options.env += words if command else []  # as in --env A=1 B=2 -- COMMAND
+        entry = _entry(options, command or words)
         print(f"Added {options.name} to {saving.save_server(project, options.scope, options.name, entry)}.")
         return 0
     if options.action == "remove":
-        for where in saving.remove_server(
-            project, [options.scope] if options.scope else _SCOPES, options.name
-        ) or _missing(options.name):
-            print(f"Removed {options.name} from {where}.")
+        where = saving.remove_server(project, [options.scope] if options.scope else _SCOPES, options.name)
+        print(f"Removed {options.name} from {where or _missing(options.name)}.")
         return 0
     settings = load_settings(project, Flags())
     work: Callable[[McpServers], Awaitable[None]] = {
@@ -78,7 +78,7 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _missing(name: str) -> list[str]:
+def _missing(name: str) -> str:
     where = load_settings(current_project().resolve(), Flags(trust=True)).server_sources.get(name)
     advice = (
         f"It comes from {where}: remove it there, or turn it off with disabled = true"

@@ -255,6 +255,7 @@ class ToolServers(Protocol):
 class Invocation(NamedTuple):
     """A command or skill, with its arguments filled in."""
 
+    names: tuple[str, ...]
     parts: tuple[str, ...]  # texts, with a shell command between each two
     prose: str  # where an @path attaches a file
     rules: tuple[str, ...]  # that allow, for the turn

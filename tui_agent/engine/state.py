@@ -70,10 +70,6 @@ class SessionState:
     def context_tokens(self) -> int:
         return self.conversation.tokens(self._fixed_characters)
 
-    @property
-    def all_grants(self) -> list[str]:
-        return [*self.grants, *self.turn_grants]
-
     def is_scheduled(self, prompt_id: str) -> bool:
         """Whether a schedule sent the prompt, and not the user."""
         return any(schedule.latest == prompt_id for schedule in self.schedules.values())

@@ -1,9 +1,11 @@
 """What a tool is. Tools describe and run calls; the gate alone decides whether a call may run."""
 
 import asyncio
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from tui_agent.protocol.values import ActionKind, Outcome, ToolSpec
@@ -91,6 +93,9 @@ class Call:
     confined: bool = False  # commands must run in the sandbox
     edits: tuple[str, ...] = ()  # the files that a command changes, if that is why it passed
     spec: ToolSpec = _UNKNOWN
+    tools: Mapping[str, "Tool"] = field(default_factory=dict)  # of the agent that made it
+    grants: tuple[str, ...] = ()  # from the command or skill that is at work
+    agent: Mapping[str, str] = field(default_factory=dict)  # what hooks are told of the subagent that made it
     partial: str = ""  # set by a tool that is being cancelled: what it had produced
     notes: Json = field(default_factory=dict)  # carries what `preview` saw to `run`
     # Puts a further action through the gate, such as a redirect to another host. Raises if it is refused.
@@ -160,10 +165,10 @@ def find_tool(name: str, tools: Mapping[str, Tool]) -> Tool | None:
 def select_tools(tools: Mapping[str, Tool], names: Sequence[str], with_helpers: bool = True) -> dict[str, Tool]:
     """By our names, Claude Code's, or an MCP server's. Helpers are those that serve one of them."""
     chosen = {tool.name for name in names if (tool := find_tool(name, tools))}
-    servers = tuple(
-        name.removesuffix("*") if "*" in name else f"{name}__" for name in names if name.startswith("mcp__")
-    )
-    chosen |= {name for name in tools if name.startswith(servers)}
+    patterns = [re.sub(r"[^\w*-]", "_", name, flags=re.A) for name in names if name.startswith("mcp__")]
+    chosen |= {
+        name for name in tools for each in patterns if fnmatchcase(name, each) or fnmatchcase(name, f"{each}__*")
+    }
     if with_helpers:
         chosen |= {name for name, tool in tools.items() if any(each.startswith(tool.serves) for each in chosen)}
     return {name: tool for name, tool in tools.items() if name in chosen}

@@ -12,7 +12,18 @@ from tui_agent.extensions.prompts import markdown_files, report_unused
 from tui_agent.settings.files import short
 from tui_agent.system.text import Json, clean, one_line
 
-_UNUSED = ("permissionMode", "hooks", "mcpServers", "skills", "memory", "isolation", "effort", "initialPrompt")
+_UNUSED = (
+    "permissionMode",
+    "hooks",
+    "mcpServers",
+    "skills",
+    "memory",
+    "isolation",
+    "effort",
+    "initialPrompt",
+    "allowed-tools",
+    "disallowed-tools",
+)
 _READING = ("read_file", "glob", "grep", "web_fetch", "skill")
 # Instructions that were written for Claude Code ask for these.
 BUILT_IN = {

@@ -12,7 +12,7 @@ from tui_agent.extensions import agents, templates
 from tui_agent.extensions.documents import Scope
 from tui_agent.extensions.instructions import Instructions
 from tui_agent.extensions.prompts import PromptFile, find_commands, find_skills, skill_files
-from tui_agent.protocol.values import CustomCommand, Extension
+from tui_agent.protocol.values import BUILT_IN_COMMANDS, CustomCommand, Extension
 from tui_agent.settings.files import short
 from tui_agent.settings.projects import from_root
 from tui_agent.settings.values import Settings
@@ -39,7 +39,10 @@ class ProjectGuidance:
         self._problems[clean(problem)] = None
 
     def system_text(self) -> str:
-        self.commands()  # so that what is wrong with one is told now
+        for name in BUILT_IN_COMMANDS.intersection(self._invocable):  # and what is wrong with any is told now
+            self._warn(f"In the app /{name} is built in, so {short(self._invocable[name].path)} needs another name.")
+        for folder in self._settings.extra_folders:
+            self._instructions.tell_of_skills_in(folder)
         return clean(f"{self._instructions.at_start()}\n\n{self._skill_list()}".strip())
 
     def on_entering(self, action: Action) -> dict[str, str]:
@@ -113,7 +116,7 @@ class ProjectGuidance:
         )
         rules = [templates.fill(rule, "", (), variables)[0] for rule in rules]
         prose = templates.fill(templates.prose_of(body), arguments, prompt.argument_names, variables)[0]
-        return Invocation(tuple(map(clean, parts)), clean(prose), tuple(rules), prompt.model)
+        return Invocation(prompt.other_names, tuple(map(clean, parts)), clean(prose), tuple(rules), prompt.model)
 
     @property
     def _skill_folders(self) -> list[tuple[Path, Scope]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from tui_agent.protocol.values import ToolSpec
@@ -33,6 +34,8 @@ def hook_input(hook: Hook, payload: Json, project: Path) -> Json:
         fields["prompt"] = typed
     if tool:
         fields["tool_name"] = (*spec.aliases, spec.name)[0]
+    if spec.kind == "command" and "timeout" in fields["tool_input"]:
+        fields["tool_input"] = fields["tool_input"] | {"timeout": round(fields["tool_input"]["timeout"] * 1000)}
     if "tool_response" in fields:
         fields["tool_response"] = fields["tool_response"] | _response(spec, fields["tool_input"], output)
     return fields
@@ -48,5 +51,5 @@ def _response(spec: ToolSpec, arguments: Json, output: str) -> Json:
             name: arguments[key] for name, key in texts.items() if key in arguments
         }
     if spec.name == "read_file":
-        return {"type": "text", "file": {"filePath": path, "content": output}}
+        return {"type": "text", "file": {"filePath": path, "content": re.sub(r"(?m)^ *\d+\t", "", output)}}
     return {"content": [{"type": "text", "text": output}]}

@@ -6,9 +6,11 @@ A script can be started in too many ways to list, so every file that a command n
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -29,6 +31,9 @@ _MAX_NESTING = 3
 
 def command_line(hook: Hook, folder: Path) -> str:
     """With `args`, no word is the shell's to read."""
+    if hook.headers is not None:
+        poster = str(Path(__file__).with_name("http_hook.py"))
+        return shlex.join([sys.executable, "-I", poster, hook.command, json.dumps(hook.headers)])
     if hook.arguments is None:
         return hook.command
     return shlex.join(_PROJECT.sub(lambda _: str(folder), word) for word in (hook.command, *hook.arguments))
@@ -36,7 +41,7 @@ def command_line(hook: Hook, folder: Path) -> str:
 
 def scripts_of(hooks: Iterable[Hook], project: Path) -> list[Path]:
     found: list[Path] = []
-    for hook in hooks:
+    for hook in (hook for hook in hooks if hook.headers is None):
         folder = Path(hook.folder or project)
         found += _scripts(_PROJECT.sub(".", command_line(hook, folder)), [folder])
     return list(dict.fromkeys(Path(os.path.realpath(path)) for path in found))

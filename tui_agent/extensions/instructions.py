@@ -52,10 +52,15 @@ class Instructions:
                 break
             if os.path.exists(folder / ".git"):  # a checkout of its own
                 scope = scope._replace(boundary=folder)
+            self.tell_of_skills_in(folder)
             for path, text in self._in(folder, scope, set()).items():
                 if (text := self._truncate(text, MAX_SUBFOLDER_CHARACTERS, path)) not in found.values():
                     found[clean(str(path))] = text
         return found
+
+    def tell_of_skills_in(self, folder: Path) -> None:
+        if "project" in self._sources and os.path.isdir(skills := folder / ".claude/skills"):
+            self._scope.warn(f"The skills in {skills} are loaded only if you start tui-agent in that folder.")
 
     def _in(self, folder: Path, scope: Scope, seen: set[Path]) -> dict[Path, str]:
         paths = [folder / "AGENTS.md"] if self._reads_project else []

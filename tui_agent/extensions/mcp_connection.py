@@ -6,6 +6,7 @@ import asyncio
 import json
 import logging
 import os
+import re
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -32,6 +33,7 @@ from tui_agent.system.text import Json, clean_json, one_line
 CONNECT_TIMEOUT = 30.0
 MAX_TOOLS = 10_000
 _REFUSAL_SECONDS = 5
+_NO_SESSION = r"(?i)(?:valid|unknown|missing|expired) session|session(?: id)? (?:not found|(?:has )?expired)"
 
 for _name in ("mcp", "client"):  # without a handler, the SDK's warnings would be printed over the screen
     logging.getLogger(_name).addHandler(logging.NullHandler())
@@ -44,12 +46,14 @@ class SessionExpired(ToolError):
 class _Refusal(NamedTuple):
     status: int
     words: str
-    params: object  # of the request that it answers
+    params: object  # of the request that it answers, if that belonged to a session
 
     @property
     def ends_session(self) -> bool:
         """The protocol says 404, but its reference server and others answer 400."""
-        return self.status == 404 or (self.status == 400 and (not self.words or "session" in self.words.lower()))
+        return self.status == 404 or (
+            self.status == 400 and (not self.words or bool(re.search(_NO_SESSION, self.words)))
+        )
 
 
 class McpConnection:
@@ -227,7 +231,7 @@ async def _refusal_in(response: httpx2.Response) -> _Refusal:
         words = str(response.json()["error"]["message"])
     with suppress(httpx2.StreamError, ValueError, LookupError, TypeError):
         sent = json.loads(response.request.content)["params"]
-        params = [sent["name"], sent.get("arguments") or None]
+        params = [sent["name"], sent.get("arguments") or None] if "mcp-session-id" in response.request.headers else None
     return _Refusal(response.status_code, one_line(words, 1000).rstrip("."), params)
 
 

@@ -20,6 +20,7 @@ class McpEntry:
     def __init__(self, fields: Json, settings: Settings) -> None:
         self.kind: str = fields.get("type", "http" if "url" in fields else "stdio")
         self.oauth: Json = fields.get("oauth", {})
+        self.problems: dict[str, str] = {}
         self._fields, self._project = fields, settings.project
         self._env = {**settings.command_env, "CLAUDE_PROJECT_DIR": str(settings.project)}
         self._own_keys = list(filter(None, (settings.endpoint.api_key, settings.endpoint.auth_token)))
@@ -28,7 +29,12 @@ class McpEntry:
         """Its command, folder and environment."""
         fields, expand = self._fields, self._expand
         command = [os.path.expanduser(expand(fields["command"])), *map(expand, fields.get("args", ()))]
-        env = self._env | {name: expand(value) for name, value in fields.get("env", {}).items()}
+        env = dict(self._env)
+        for name, value in fields.get("env", {}).items():
+            try:
+                env[name] = expand(value)
+            except UserError as error:  # it may well do without
+                self.problems[name] = f"It was started without {name}. {error}"
         return command, self._project / os.path.expanduser(expand(fields.get("cwd", "."))), env
 
     def url(self) -> str:

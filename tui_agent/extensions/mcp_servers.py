@@ -123,7 +123,7 @@ class McpServers:
             tools = tuple(tool_name(name, definition["name"], ()) for definition in connection.tool_definitions)
         left_out = "; ".join(connection.left_out)
         detail = left_out and one_line(f"It has {counted(len(connection.left_out), 'tool')} left out: {left_out}", 1500)
-        return ServerState(name, "connected", detail, tools)
+        return ServerState(name, "connected", " ".join([*self._entries[name].problems.values(), detail]).strip(), tools)
 
     async def _import(self) -> bool:
         try:

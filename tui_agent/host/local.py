@@ -17,7 +17,7 @@ from tui_agent.protocol import events as shown
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.status import Status
 from tui_agent.protocol.values import Check, Preferences, Rule, RunOptions
-from tui_agent.settings.values import Flags, Settings
+from tui_agent.settings.values import Flags, Settings, check_mode
 from tui_agent.storage import input_history
 from tui_agent.system.spawn import spawn
 
@@ -68,6 +68,8 @@ class LocalClient:
         """Returns the reply, or a coroutine that gives it."""
         if isinstance(request, rq.AnswerCard) and request.answer.choice == "project":
             request = self._save_grants(request)
+        if isinstance(request, rq.ChangeSettings):
+            check_mode(request.mode, self._bootstrap.settings.no_bypass)
         if isinstance(request, rq.TerminalRequest):
             return self._connection().use_terminal(request)
         if isinstance(request, rq.SessionRequest):

@@ -30,7 +30,7 @@ _COPIED_SETTINGS = (
     *("model", "subagent_model", "effort", "context_window", "max_tokens", "limits_provider", "idle_timeout"),
     *("mode", "wake", "sandbox", "sandbox_network", "mcp_servers"),
     *("model_is_claude_codes", "model_aliases", "largest_window", "prompt_rules", "agents", "tools", "slash_commands"),
-    *("added_env", "project_guidance"),
+    *("added_env", "project_guidance", "no_bypass"),
 )
 _RUN_OPTIONS = (
     *("system_prompt", "append_system_prompt", "include_partial_messages", "include_hook_events"),
@@ -73,7 +73,7 @@ def with_flags(settings: Settings, options: argparse.Namespace) -> Settings:
         changes["mcp_servers"] = given.mcp_servers
     if flags.trust or flags.settings:
         changes |= {name: {**getattr(settings, name), **getattr(given, name)} for name in ("added_env", "prompt_rules")}
-        changes["hooks"] = tuple(dict.fromkeys((*settings.hooks, *given.hooks)))
+        changes["hooks"] = (*settings.hooks, *(hook for hook in given.hooks if hook not in settings.hooks))
     if flags.trust:
         changes |= {"sandbox_writable": given.sandbox_writable, "sandbox_network": given.sandbox_network}
     return dataclasses.replace(settings, **changes)
@@ -91,6 +91,10 @@ def pack(settings: Settings, root: Path, copy: Path, *, remote: bool) -> str:
         if folder.is_relative_to(root) or not remote
     ]
     needed = split_model(settings.subagent_model, settings.endpoints)[0]  # it gets no other provider's key
+    if remote:  # they hold the user's own tokens
+        own = {name for name, source in settings.server_sources.items() if source.endswith(".claude.json")}
+        servers = {name: entry for name, entry in settings.mcp_servers.items() if name not in own}
+        settings = dataclasses.replace(settings, added_env={}, mcp_servers=servers)
     text = json.dumps(
         {
             **{name: getattr(settings, name) for name in _COPIED_SETTINGS},

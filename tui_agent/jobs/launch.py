@@ -20,7 +20,7 @@ from tui_agent.jobs.sandboxes.client import RETRY_SECONDS
 from tui_agent.jobs.workspace.secret_files import SecretFiles
 from tui_agent.jobs.workspace.snapshot import take_snapshot
 from tui_agent.settings.endpoint import key_files
-from tui_agent.settings.values import Settings
+from tui_agent.settings.values import Settings, check_mode
 from tui_agent.system.paths import make_private, state_dir
 from tui_agent.system.text import clean
 
@@ -41,6 +41,7 @@ async def start_job(settings: Settings, prompt: str, options: argparse.Namespace
     if not settings.model:
         raise UserError(f"A job needs a model for {settings.endpoint.base_url}. Set MODEL_ID, or pass --model.")
     settings = dataclasses.replace(settings, mode=options.permission_mode or "acceptEdits")
+    check_mode(settings.mode, settings.no_bypass)
     prompt = clean(prompt)
     with as_user_errors(on):
         job_id = _create_job_folder()

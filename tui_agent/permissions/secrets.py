@@ -44,6 +44,8 @@ class ProjectSecrets:
             self._files = HiddenFiles(self._policy.places, self._policy.hidden)
             self._stale_at = began + (time.monotonic() - began) * _CACHE_FACTOR
         stores = [Path.home() / name for name in (*CREDENTIAL_STORES, ".aws/credentials") if "history" not in name]
+        for folder in {self._root, self._policy.places.project, str(Path.home())}:
+            stores += [Path(folder, ".claude", name) for name in ("settings.json", "settings.local.json")]
         values = set(self._fixed)
         for path in self._files.secret_files:
             values |= credentials.values_in_file(path, any_name=secret_name(os.path.basename(path)))

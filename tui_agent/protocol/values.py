@@ -10,6 +10,11 @@ Outcome = Literal["ok", "error", "denied", "cancelled", "timeout", "signal"]
 Mode = Literal["default", "acceptEdits", "plan", "dontAsk", "bypassPermissions"]
 
 NARROWEST_FIRST = ("plan", "dontAsk", "default", "acceptEdits", "bypassPermissions")
+# The app's commands that win over the user's. Later ones give way, so that no upgrade takes a user's command away.
+BUILT_IN_COMMANDS = frozenset(
+    "help clear resume model effort diff undo rewind redo compact context cost permissions sandbox job every tasks mcp "  # noqa: SIM905
+    "init find history editor copy export theme login quit".split()
+)
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 
 

@@ -30,10 +30,16 @@ _SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 _HONOURED = {
     *("$schema", "hooks", "disableAllHooks", "env", "model", "effortLevel", "autoCompactWindow"),
     *("disabledMcpjsonServers", "permissions"),
-    *(f"permissions.{key}" for key in (*DECISIONS, "defaultMode", "additionalDirectories")),
+    *(
+        f"permissions.{key}"
+        for key in (*DECISIONS, "defaultMode", "additionalDirectories", "disableBypassPermissionsMode")
+    ),
 }
 _AS_IT_IS_HERE = {"autoCompactEnabled": True, "includeCoAuthoredBy": False, "enableAllProjectMcpServers": False}
-_FOR_CLAUDE_CODE_ITSELF = re.compile(r"(ANTHROPIC|CLAUDE|MCP)_\w+|(BASH|API)_\w*(TIMEOUT_MS|LENGTH)|MAX_\w+_TOKENS")
+_FOR_CLAUDE_CODE_ITSELF = re.compile(
+    r"(ANTHROPIC|CLAUDE|MCP)_\w+|(BASH|API)_\w*(TIMEOUT_MS|LENGTH)|MAX_\w+_TOKENS|DISABLE_\w*(CACHING|COMPACT)\w*"
+)
+PROXY_VARIABLE = re.compile(r"(?i)(HTTPS?|ALL|NO)_PROXY")
 
 
 def claude_files(folders: Sequence[Path], sources: Sequence[str] = SOURCES) -> list[tuple[Path, Path | None]]:
@@ -81,6 +87,7 @@ class ClaudeSettings(Config):
         self.endpoint_variables: Source = {}
         self.extra_folders: list[Path] = []
         self.disabled_servers: list[str] = []
+        self.forbids_bypass = False
         self.disables_hooks: bool | None = None
         self._owner, self._base = owner, base
         self._check = Validator(where, notices)
@@ -117,6 +124,8 @@ class ClaudeSettings(Config):
         match key:
             case "permissions.defaultMode":
                 self.values["permissions.mode"] = check(key, "default" if value == "manual" else value, MODE)
+            case "permissions.disableBypassPermissionsMode":
+                self.forbids_bypass = value in ("disable", True)
             case "effortLevel":
                 self.values["model.effort"] = check(key, value, EFFORT)
             case "autoCompactWindow":
@@ -144,6 +153,8 @@ class ClaudeSettings(Config):
                 self.endpoint_variables[name] = Variable(text, f"{name} in {self.where}", name)
         elif _FOR_CLAUDE_CODE_ITSELF.fullmatch(name) and not ALIAS_VARIABLE.fullmatch(name):
             self._unused.append(f"env.{name}")
+        elif self.from_project and PROXY_VARIABLE.fullmatch(name):
+            self._unused.append(f"env.{name} (for the model's requests)")
 
     def _read_rules(self, permissions: Json) -> None:
         for decision in DECISIONS:
@@ -165,6 +176,8 @@ class ClaudeSettings(Config):
 
         try:
             check_claude_code_rule(rule.text)
+            if rule.decision == "allow" and re.fullmatch(r"(?!mcp__.+__)[\w.-]*\*", rule.text.strip()):
+                raise UserError(f'Claude Code does not take the allow rule "{rule.text}", which names no one server.')
             self.rules.append(rule._replace(source="flag") if self._owner == "flag" else rule)
         except UserError as error:
             if rule.decision != "allow" and (tool := tool_of(rule.text)):

@@ -10,12 +10,13 @@ from typing import Any, cast, get_args
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import HookEvent, Rule
 from tui_agent.settings.config import checked_hook, checked_rule
-from tui_agent.settings.schema import HOOK, LIST, TABLE, TEXT, WORDS, Validator
+from tui_agent.settings.schema import HOOK, LIST, NON_EMPTY_TEXT, TABLE, TEXT, WORDS, Validator
 from tui_agent.settings.values import Hook
 from tui_agent.system.text import Json, one_line
 
 _GUARD_EVENTS = {"PreToolUse": "So the calls that it guards ask.", "UserPromptSubmit": "So no prompt is sent."}
 _KNOWN_KEYS = (*HOOK, "if", "args", "async", "once", "statusMessage", "description", "name", "comment", "_comment")
+_HTTP_KEYS = ("type", "url", "headers", "allowedEnvVars")
 _DEFAULT_TIMEOUT, _LONGEST_TIMEOUT = 600, 86_400
 
 
@@ -25,6 +26,16 @@ def _valid_matcher(matcher: Any) -> str:
         return str(re.compile(matcher).pattern)
     except (re.error, TypeError, OverflowError, RecursionError):
         return ""
+
+
+def _headers(given: Json, allowed: Any) -> dict[str, str]:
+    """Only the variables that the entry lists stay in them, to be filled in when it runs."""
+    names = allowed if isinstance(allowed, list) else []
+    variable = re.compile(r"\$\{?(\w+)\}?")
+    return {
+        name: variable.sub(lambda found: found[0] if found[1] in names else "", str(text))
+        for name, text in given.items()
+    }
 
 
 class HookReader:
@@ -48,7 +59,7 @@ class HookReader:
                 self._check.notices.append(f"{error} That hook does not run.")
                 return
             self._check.notices.append(f"{error} {_GUARD_EVENTS[event]}")
-            problem = f"A {event} hook cannot run here. {error}"
+            problem = f"A {event} hook cannot run here. {error} Remove it, or set claude_code.enabled = false."
             self._hooks.append(
                 Hook(cast(HookEvent, event), "", _valid_matcher(matcher), from_claude_code=True, problem=problem)
             )
@@ -72,6 +83,13 @@ class HookReader:
 
     def _hook(self, event: str, matcher: Any, entry: Json) -> Hook:
         check, key = self._check, f"hooks.{event}"
+        headers = None
+        if entry.get("type") == "http":
+            url = check.value(f"{key}.url", entry.get("url"), NON_EMPTY_TEXT)
+            headers = _headers(
+                check.value(f"{key}.headers", entry.get("headers", {}), TABLE), entry.get("allowedEnvVars")
+            )
+            entry = {name: entry[name] for name in entry if name not in _HTTP_KEYS} | {"command": url}
         known = {name: value for name, value in entry.items() if name in HOOK}
         if isinstance(known.get("timeout"), int | float):  # people write milliseconds
             known["timeout"] = min(known["timeout"], _LONGEST_TIMEOUT)
@@ -84,5 +102,9 @@ class HookReader:
             checked_rule(Rule("deny", condition, check.where), f"{key}.if in {check.where}")
         arguments = tuple(map(str, check.value(f"{key}.args", entry["args"], WORDS))) if "args" in entry else None
         return hook._replace(
-            from_claude_code=True, condition=condition, arguments=arguments, in_background=bool(entry.get("async"))
+            from_claude_code=True,
+            headers=headers,
+            condition=condition,
+            arguments=arguments,
+            in_background=bool(entry.get("async")),
         )

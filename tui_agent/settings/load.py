@@ -27,6 +27,7 @@ from tui_agent.settings.values import (
     Hook,
     Settings,
     TrustRequest,
+    check_mode,
 )
 from tui_agent.system.paths import config_dir
 from tui_agent.system.text import Json, one_line
@@ -120,6 +121,8 @@ class _Loader:
         else:
             model, url_source, variables.notices = self._model_at(endpoint, variables), endpoint.url_setting, []
         values, sources = self._single_values()
+        no_bypass = next((each.where for each in self._claude if each.forbids_bypass), "")
+        check_mode(values["mode"], no_bypass)
         hooks, keys, writable = self._hooks(), self._keys(), self._writable_folders()
         rules, mcp, added_env, extra_folders = self.rules(), self._servers(), self._env(), self._extra_folders()
         environ = {**environ, **added_env}
@@ -150,6 +153,14 @@ class _Loader:
             tools=flags.tools,
             slash_commands=not flags.no_slash_commands,
             added_env=added_env,
+            no_bypass=no_bypass,
+            own_proxy={
+                name: text
+                for each in self._claude
+                if not each.from_project
+                for name, text in each.env.items()
+                if claude_code.PROXY_VARIABLE.fullmatch(name)
+            },
             keys=keys,
             command_env=command_env(environ, self._project, endpoint),
             credential_files=tuple(filter(os.path.isfile, filter(None, (env_file, *project_envs, user_env, *keyed)))),

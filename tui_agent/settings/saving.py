@@ -103,7 +103,29 @@ def _editing(path: Path) -> Iterator[Any]:
 
     read_config(path, [])  # refuses a damaged or newer file
     yield (document := tomlkit.parse(read_text(path) or "version = 1\n"))
-    _write(path, tomlkit.dumps(document), path.stat().st_mode & 0o777 if path.exists() else 0o600)
+    text = tomlkit.dumps(document)
+    if not _reads_back(text, document.unwrap()):  # as when a table is added among dotted keys
+        raise UserError(f"{short(path)} is laid out so that this would change other settings. Edit it by hand.")
+    _write(path, text, path.stat().st_mode & 0o777 if path.exists() else 0o600)
+
+
+def _reads_back(text: str, meant: Json) -> bool:
+    import tomllib
+
+    def filled(table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        return {name: kept for name, value in table.items() if (kept := filled(value)) != {}}
+
+    try:
+        return bool(filled(tomllib.loads(text)) == filled(meant))
+    except ValueError:
+        return False
+
+
+def _refuse_link(path: Path, project: Path) -> None:
+    if not Path(os.path.realpath(path)).is_relative_to(project.resolve()):
+        raise UserError(f"{short(path)} is a link that leaves the project. Make it a real file, or edit it by hand.")
 
 
 def _saved_url(path: Path) -> str | None:
@@ -145,8 +167,8 @@ def remove_rule(project: Path, rule: Rule) -> None:
 def _edit_rules(project: Path, rule: Rule, present: bool) -> None:
     project = Path(rule.base or project)
     path = {"project": project / PROJECT_CONFIG, "user": config_dir() / "config.toml"}[rule.source]
-    if rule.source == "project" and not Path(os.path.realpath(path)).is_relative_to(project.resolve()):
-        raise UserError(f"{short(path)} is a link that leaves the project. Make it a real file, or edit it by hand.")
+    if rule.source == "project":
+        _refuse_link(path, project)
     saved = read_config(path, []).values.get(f"permissions.{rule.decision}", ())
     if (rule.text in saved) == present:
         return
@@ -171,6 +193,7 @@ def _editing_servers(project: Path, scope: str) -> Iterator[Any]:
         with _editing(path) as document:
             yield document.setdefault("mcp", {}).setdefault("servers", {})
         return
+    _refuse_link(path, project)
     text = read_text(path) or "{}"
     try:
         document = json.loads(text)
@@ -181,6 +204,8 @@ def _editing_servers(project: Path, scope: str) -> Iterator[Any]:
         raise UserError(
             f"{short(path)} is not plain JSON, and writing it would lose its comments. Edit it by hand."
         ) from None
+    if not isinstance(servers, dict):
+        raise UserError(f'"mcpServers" in {short(path)} is not an object. Write it as {{}}.')
     yield servers
     _write(
         path,
@@ -200,21 +225,22 @@ def save_server(project: Path, scope: str, name: str, entry: Json) -> str:
     return short(_servers_file(project, scope))
 
 
-def remove_server(project: Path, scopes: Sequence[str], name: str) -> list[str]:
-    """Returns the names of the files that had it."""
-    changed = []
-    for scope in scopes:
+def remove_server(project: Path, scopes: Sequence[str], name: str) -> str:
+    """Returns the name of the file that had it, if any."""
+
+    def has_it(scope: str) -> bool:
         path = _servers_file(project, scope)
-        document = (
-            parse_json(read_text(path) or "", short(path))
-            if scope == "project"
-            else {"servers": read_config(path, []).servers}
-        )
-        if isinstance(document, dict) and name in (document.get("mcpServers") or document.get("servers") or ()):
-            with _editing_servers(project, scope) as servers:
-                del servers[name]
-            changed.append(short(path))
-    return changed
+        if scope != "project":
+            return name in read_config(path, []).servers
+        document = parse_json(read_text(path) or "", short(path))
+        return isinstance(document, dict) and name in (document.get("mcpServers") or document.get("servers") or ())
+
+    if len(found := list(filter(has_it, scopes))) > 1:
+        raise UserError(f"{name} is in the scopes {' and '.join(found)}. Name one with --scope.")
+    for scope in found:
+        with _editing_servers(project, scope) as servers:
+            del servers[name]
+    return short(_servers_file(project, found[0])) if found else ""
 
 
 def _write(path: Path, text: str, mode: int) -> None:

@@ -23,6 +23,8 @@ def hook_request(hook: Hook) -> TrustRequest:
     value: dict[str, object] = {"command": hook.command, "matcher": hook.matcher}
     if hook.condition:
         value["if"] = hook.condition
+    if hook.headers is not None:
+        value["post"] = dict(hook.headers)
     if hook.arguments is not None:
         value["args"] = list(hook.arguments)
     return TrustRequest("hook", hook.event, value)

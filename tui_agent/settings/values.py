@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tui_agent.errors import UserError
 from tui_agent.protocol.values import HookEvent, Mode, Rule
 from tui_agent.system.text import Json, visible
 
@@ -77,6 +78,7 @@ class Hook(NamedTuple):
     folder: str = ""  # of its own project, if that is above ours
     problem: str = ""  # why there is no command
     source: str = ""  # its file
+    headers: Mapping[str, str] | None = None  # if given, `command` is a URL that the input is posted to
     in_background: bool = False  # nothing waits for it, or reads its answer
 
 
@@ -93,6 +95,11 @@ class TrustRequest(NamedTuple):
         """One line in which nothing can hide, and which differs whenever the request does."""
         if self.kind == "endpoint":
             return visible(f"endpoint: send the conversation to {self.value}")
+        if (self.kind, self.name) == ("setting", "env"):
+            from tui_agent.permissions.credentials import is_credential
+
+            shown = {name: "[a secret]" if is_credential(name, text) else text for name, text in self.value.items()}
+            return visible(f"set for commands: {json.dumps(shown, ensure_ascii=False)}")
         label, shown = {
             "allow_rule": (f"allow without asking{self.name and f', when {self.name} is used'}", self.value),
             "hook": (f"hook {self.name}", self.value),
@@ -123,6 +130,7 @@ class Settings:
     largest_window: int | None = None  # of any model
     idle_timeout: float = 90
     mode: Mode = "default"
+    no_bypass: str = ""  # the file that forbids that mode
     rules: tuple[Rule, ...] = ()
     wake: bool | None = None
     hooks: tuple[Hook, ...] = ()
@@ -143,6 +151,7 @@ class Settings:
     keys: Mapping[str, str] = field(default_factory=dict)  # action name -> keys, comma-separated
     command_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # the whole environment of commands
     added_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # the part of it that settings give
+    own_proxy: Mapping[str, str] = field(default_factory=dict, repr=False)  # for the agent's own requests too
     credential_files: tuple[Path, ...] = ()  # .env files that were consulted, which the sandbox hides
     env_file: str = ""  # that named the endpoint
     trust_requests: tuple[TrustRequest, ...] = ()  # what the project asks for and has not been granted
@@ -159,3 +168,8 @@ class Settings:
     def untrusted(self) -> tuple[str, ...]:
         """The trust requests as they are shown, a line each."""
         return tuple(request.describe() for request in self.trust_requests)
+
+
+def check_mode(mode: Mode | None, no_bypass: str) -> None:
+    if mode == "bypassPermissions" and no_bypass:
+        raise UserError(f"disableBypassPermissionsMode in {no_bypass} forbids bypassPermissions. Use another mode.")

@@ -167,8 +167,13 @@ def copy_ended_tasks(session_id: str, copy_id: str) -> None:
     for folder in task_folders(session_dir(session_id)):
         with suppress(OSError, UserError):
             target, is_running = session_dir(copy_id) / folder.name, is_supervised(folder)
-            write_record(target, read_record(folder))
-            write_ending(target, Ending("elsewhere", None, time.time()) if is_running else read_ending(folder))
+            write_record(target, record := read_record(folder))
+            write_ending(
+                target,
+                Ending("stopped" if record.is_agent else "elsewhere", None, time.time())
+                if is_running
+                else read_ending(folder),
+            )
             for name in () if is_running else (wire.LOG, wire.RING, wire.POSITION):
                 with suppress(FileNotFoundError):
                     os.link(folder / name, target / name)

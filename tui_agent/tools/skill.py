@@ -19,8 +19,9 @@ class Skill(Tool):
         self._invocations = invocations
 
     def action(self, call: Call) -> Action:
-        return Action(self.name, "internal", call.arguments["name"].strip().lstrip("/"))
+        names = self._guidance.load_skill(call.arguments["name"], "").names
+        return Action(self.name, "internal", names[0], other_target=names[-1])
 
     async def run(self, call: Call) -> ToolResult:
         invocation = self._guidance.load_skill(call.arguments["name"], call.arguments.get("args", ""))
-        return ToolResult(await self._invocations.text_of(invocation, call.asker), summary="loaded", pinned=True)
+        return ToolResult(await self._invocations.text_of(invocation, call), summary="loaded", pinned=True)

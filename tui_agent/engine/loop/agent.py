@@ -46,6 +46,7 @@ class LoopDriver(Protocol):
     """Whoever the agent works for: the session's turn, or the call that started a subagent."""
 
     name: str  # a subagent's, for its cards
+    hook_fields: dict[str, str]  # a subagent's
     steering: Steering
 
     @property
@@ -127,7 +128,11 @@ class Agent:
 
     def _request(self) -> Request:
         state, prepared = self._state, self._prepared
-        name, provider, _ = self._own_model or state.turn_model or ModelChoice(state.model, state.provider)
+        name, provider, _ = (
+            self._own_model
+            or (None if self._driver.steering.is_detached else state.turn_model)
+            or ModelChoice(state.model, state.provider)
+        )
         effort = None if self._own_model else state.effort
         return Request(name, effort, prepared.system, prepared.tools, self._conversation.history, provider)
 
@@ -259,8 +264,16 @@ class Agent:
         if problem := broken.get(call["id"]):
             self._emit(finished(call, ToolResult(problem, "error", "incomplete, not run"), self._tools))
             return self._progress.failed(b"incomplete")
+        steering = self._driver.steering
+        grants = () if steering.is_detached else self._state.turn_grants
         result, action = await self._gate.run(
-            call, self._tools, self._emit, steering=self._driver.steering, asker=self._driver.name
+            call,
+            self._tools,
+            self._emit,
+            steering=steering,
+            asker=self._driver.name,
+            grants=grants,
+            agent=self._driver.hook_fields,
         )
         self._progress.called(call, result)
         if action:

@@ -7,7 +7,7 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tui_agent.engine import events as ev
@@ -92,12 +92,16 @@ class Gate:
         steering: Steering | None = None,
         asker: str = "",
         by_user: bool = False,
+        grants: Sequence[str] = (),
+        agent: Mapping[str, str] = {},
     ) -> tuple[ev.ToolFinished, Action | None]:
         """Emits exactly one ToolFinished for the tool_use `block`, whatever happens. The action is None if it failed.
 
         What the user typed (`by_user`) needs no approval, though deny rules and hooks still hold.
         """
-        call = Call(block["id"], block["name"], block["input"], asker, by_user)
+        call = Call(
+            block["id"], block["name"], block["input"], asker, by_user, tools=tools, grants=tuple(grants), agent=agent
+        )
         action: Action | None = None
         result = NOT_RUN
 
@@ -118,7 +122,7 @@ class Gate:
                 asked = await self._authorize(tool, call, action, check_steering)
             except Rewritten as rewritten:  # by whoever answered its card; deny rules and hooks still hold
                 block = normalized({**block, "input": rewritten.arguments}, tools)
-                call = Call(call.id, call.name, block["input"], asker, by_user=True)
+                call = replace(call, arguments=block["input"], by_user=True, notes={})
                 action = self._validate(call, tools).action(call)._replace(options=_options(call.arguments))
                 await self._authorize(tool, call, action, check_steering)
                 call.by_user, asked = False, True
@@ -212,7 +216,7 @@ class Gate:
         # The call runs as it is judged, even if the sandbox is switched while it waits.
         sandbox = self.state.sandbox
         call.confined = sandbox and not action.leaves_sandbox
-        judge = functools.partial(self._judge, action, sandbox, call.by_user, hooks.allows)
+        judge = functools.partial(self._judge, action, sandbox, call.by_user, (*hooks.allows, *call.grants))
         # Judging a command may walk a large tree or ask git, and Ctrl-C must not wait for that.
         verdict = await asyncio.to_thread(judge) if action.kind in ("command", "input") else judge()
         diff = await tool.preview(call)
@@ -230,14 +234,16 @@ class Gate:
             return await self._ask_unless_granted(action, sandbox, diff, call)
 
     async def _run_pre_hooks(self, tool: str, arguments: Json, call: Call) -> HookResult:
-        hooks = await self.hooks.run("PreToolUse", tool, tool_name=tool, tool_input=arguments, tool_use_id=call.id)
+        hooks = await self.hooks.run(
+            "PreToolUse", tool, tool_name=tool, tool_input=arguments, tool_use_id=call.id, **call.agent
+        )
         stop_if_asked(hooks)
         if hooks.block:
             raise Denied(f"a hook blocked this call.\n{hooks.block}", summary="blocked by a hook")
         return hooks
 
     async def _run_post_hooks(self, call: Call, result: ToolResult, has_returned: bool) -> ToolResult:
-        about: Json = {"tool_name": call.name, "tool_input": call.arguments, "tool_use_id": call.id}
+        about: Json = {"tool_name": call.name, "tool_input": call.arguments, "tool_use_id": call.id, **call.agent}
         said = [call.notes["hook_context"].strip()]
 
         async def run(event: HookEvent, **fields: object) -> None:
@@ -256,7 +262,7 @@ class Gate:
 
     async def _authorize_follow_up(self, action: Action, call: Call) -> None:
         sandbox = self.state.sandbox
-        if self._judge(action, sandbox).decision == "ask":
+        if self._judge(action, sandbox, allows=call.grants).decision == "ask":
             async with self.approvals.prompt_lock:
                 await self._ask_unless_granted(
                     action, sandbox, "", Call(call.id, action.tool, {}, asker=call.asker, spec=call.spec)
@@ -265,13 +271,13 @@ class Gate:
     def _judge(self, action: Action, sandbox: bool, by_user: bool = False, allows: Sequence[str] = ()) -> Verdict:
         action = action._replace(leaves_sandbox=action.leaves_sandbox and sandbox)
         mode = "bypassPermissions" if by_user else self.state.mode
-        verdict = self.policy.judge(action, mode, [*self.state.all_grants, *allows], sandbox)
+        verdict = self.policy.judge(action, mode, [*self.state.grants, *allows], sandbox)
         if verdict.decision == "deny":
             raise Denied(verdict.reason)
         return verdict
 
     async def _ask_unless_granted(self, action: Action, sandbox: bool, diff: str, call: Call) -> bool:
-        verdict = self._judge(action, sandbox)  # the card before this one may have granted it
+        verdict = self._judge(action, sandbox, allows=call.grants)  # the card before this one may have granted it
         call.edits = verdict.edits
         return verdict.decision == "ask" and await self._ask(action, verdict, diff, call)
 
@@ -315,7 +321,7 @@ class Gate:
         return True
 
     def _would_pass_confined(self, action: Action) -> bool:
-        verdict = self.policy.judge(action, self.state.mode, self.state.all_grants, confined=True)
+        verdict = self.policy.judge(action, self.state.mode, self.state.grants, confined=True)
         return verdict.decision == "allow" and self.sandbox_fits()
 
     def _failure(self, error: Exception, action: Action | None) -> ToolResult:
@@ -326,6 +332,6 @@ class Gate:
         text = str(error)
         if isinstance(error, ToolError) and error.excerpt and action:
             reading = Action("read_file", "read", action.target)
-            if self.policy.judge(reading, self.state.mode, self.state.all_grants).decision == "allow":
+            if self.policy.judge(reading, self.state.mode, self.state.grants).decision == "allow":
                 text += f"\n{error.excerpt}"
         return ToolResult(text, "error")

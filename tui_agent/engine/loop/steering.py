@@ -26,11 +26,11 @@ class Steering:
         self._heard = {prompt.id for prompt in self._state.conversation.latest_prompts}
         self._heard_refusals = self._earlier_refusals = len(approvals.refusals)
         self._block_reason = ""  # why the rest of this reply may change nothing
-        self._is_detached = False
+        self.is_detached = False
 
     def detach(self) -> None:
         """In the background, it hears only the answers to its own cards."""
-        self._is_detached = True
+        self.is_detached = True
 
     def catch_up(self) -> list[ev.Note]:
         """Call it before each request. Returns what the agent's own history does not tell it."""
@@ -77,10 +77,10 @@ class Steering:
 
     def _new_refusals(self) -> list[Refusal]:
         new, own_calls = self._approvals.refusals[self._heard_refusals :], self._conversation.history.call_ids
-        return [each for each in new if each.card.call_id in own_calls] if self._is_detached else new
+        return [each for each in new if each.card.call_id in own_calls] if self.is_detached else new
 
     def _is_new(self, prompt_id: str) -> bool:
-        return not (self._is_detached or prompt_id in self._heard or self._state.is_scheduled(prompt_id))
+        return not (self.is_detached or prompt_id in self._heard or self._state.is_scheduled(prompt_id))
 
     def _has_new_message(self) -> bool:
         queued = [entry.id for entry in self._state.queue.values() if entry.kind == "message"]

@@ -104,6 +104,7 @@ class SubagentRun:
 
     def __init__(self, subagents: Subagents, call_id: str, name: str, kind: AgentKind) -> None:
         self.name = name
+        self.hook_fields = {"agent_id": call_id, "agent_type": kind.name}
         self.conversation = Conversation()
         self.steering = Steering(subagents.recorder, subagents.approvals, self.conversation)
         self.report = ""
@@ -174,9 +175,8 @@ class SubagentRun:
         self._subagents.limits.warn_of_deadline(self.conversation, self.emit)
 
     async def should_continue(self) -> bool:
-        kind = self._kind.name
         return await self._stop_hooks.object(
-            "SubagentStop", kind, agent_id=self._call_id, agent_type=kind, last_assistant_message=self.report
+            "SubagentStop", self._kind.name, **self.hook_fields, last_assistant_message=self.report
         )
 
     def compaction_context(self) -> str:

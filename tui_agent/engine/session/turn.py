@@ -57,6 +57,7 @@ class Turn:
 
     def __post_init__(self) -> None:
         self.name = ""
+        self.hook_fields: dict[str, str] = {}
         self.reached_model = False
         self._requests = 0
         self._stop_hooks = StopHooks(self.hooks, self.emit)

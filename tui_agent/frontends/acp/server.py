@@ -152,7 +152,8 @@ class Server:
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> schema.SetSessionModeResponse:
         if mode_id not in MODES:
             raise RequestError(INVALID_PARAMS, f"There is no mode {clean(mode_id)!r}. Pick one of {', '.join(MODES)}.")
-        await self._session(session_id).client.request(rq.ChangeSettings(mode=mode_id))
+        with _as_request_error():
+            await self._session(session_id).client.request(rq.ChangeSettings(mode=mode_id))
         return schema.SetSessionModeResponse()
 
     async def set_config_option(

@@ -14,7 +14,7 @@ from tui_agent.protocol import events as ev
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.status import Card
-from tui_agent.protocol.values import Answer, Mode
+from tui_agent.protocol.values import Answer, CustomCommand, Mode
 from tui_agent.system.text import Json, one_line
 
 _WRONG_SHAPE = (LookupError, TypeError, AttributeError)
@@ -23,7 +23,7 @@ _NOBODY = "the program that answers has closed its end"
 
 class Controller:
     def __init__(self, client: SessionClient, send: Callable[[Json], None], tell: Callable[[str], None]) -> None:
-        self.prompts: asyncio.Queue[rq.SendPrompt | UserError | None] = asyncio.Queue()  # None follows the last
+        self.prompts: asyncio.Queue[Json | UserError | None] = asyncio.Queue()  # None follows the last
         self.interrupted = False  # the latest turn
         self._client, self._send, self._tell = client, send, tell
         self._first_model = client.status.model
@@ -56,7 +56,7 @@ class Controller:
     async def _take(self, message: Json) -> None:
         match message["type"]:
             case "user":
-                self.prompts.put_nowait(_prompt(message["message"]["content"]))
+                self.prompts.put_nowait({"content": message["message"]["content"]})
                 self._unanswered += 1
             case "control_request":
                 await self._respond(message["request_id"], message["request"])
@@ -89,6 +89,7 @@ class Controller:
                     )
                 await client.request(rq.AddAgents(request.get("agents") or {}))
                 commands = await client.request(rq.ListCommands())
+                commands.insert(0, CustomCommand("compact", "Summarise the conversation to free context"))
                 listed = [{"name": name, "description": about, "argumentHint": hint} for name, about, hint in commands]
                 return {"commands": listed, "current_permission_mode": client.status.mode, "pid": os.getpid()}
             case "interrupt":
@@ -114,6 +115,9 @@ class Controller:
     def _interrupt(self) -> None:
         self.interrupted = self._unanswered > 0
         self._client.request(rq.Cancel())
+        for task in self._client.status.running_tasks:
+            if task.is_agent:  # the turn was waiting for it
+                self._client.request(rq.StopTask(task.id))
 
     def _set_mode(self, name: Any) -> asyncio.Future[None]:
         mode: Any = "default" if name == "manual" else name
@@ -156,10 +160,14 @@ class Controller:
             self._interrupt()
 
 
-def _prompt(content: Any) -> rq.SendPrompt:
-    blocks: list[Json] = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    if others := [block["type"] for block in blocks if block["type"] not in ("text", "image")]:
-        raise UserError(f"A block of the type {one_line(str(others[0]), 40)} is not supported.")
-    images = tuple(rq.Attachment(image=block["source"]["data"]) for block in blocks if block["type"] == "image")
-    text = "\n\n".join(block["text"] for block in blocks if block["type"] == "text")
+async def prompt_in(message: Json) -> rq.SendPrompt:
+    try:
+        blocks: Any = [{"type": "text", "text": content}] if isinstance(content := message["content"], str) else content
+        others = [block for block in blocks if block["type"] != "text"]
+        images = tuple(rq.Attachment(image=block["source"]["data"]) for block in others if block["type"] == "image")
+        text = "\n\n".join(block["text"] for block in blocks if block["type"] == "text")
+    except _WRONG_SHAPE:
+        others, images = [None], ()
+    if len(images) < len(others):
+        raise UserError("A prompt may hold only text, and images in base64.")
     return rq.SendPrompt(text if text.strip() or not images else "[An image]", images)

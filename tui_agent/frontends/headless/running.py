@@ -11,7 +11,7 @@ from collections.abc import Awaitable
 from typing import Any
 
 from tui_agent.errors import UserError
-from tui_agent.frontends.headless.control import Controller
+from tui_agent.frontends.headless.control import Controller, prompt_in
 from tui_agent.frontends.headless.messages import Messages, RunResult
 from tui_agent.frontends.headless.pipes import LONGEST_SILENCE, read_stdin
 from tui_agent.frontends.headless.printing import Printer
@@ -90,7 +90,11 @@ class _HeadlessRun:
                 if isinstance(prompt, UserError):
                     raise prompt
                 self._started = time.monotonic()
-                await self._report(ending := await self._turn(asyncio.sleep(0, prompt)))
+                try:
+                    ending = await self._turn(prompt_in(prompt))
+                except UserError as error:  # one bad prompt does not cost the next
+                    ending = RunResult(2, "invalid_prompt", str(error))
+                await self._report(ending)
                 controller.end_turn()
         finally:
             reading.cancel()

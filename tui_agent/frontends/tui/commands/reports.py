@@ -47,7 +47,7 @@ async def mcp(context: Context, words: str) -> None:
         connected = sum(server.status == "connected" for server in servers)
         _show(context, Report("MCP servers", f"{connected} of {len(servers)} connected.", rows, numbers=False))
     else:
-        context.session.notice("There are no MCP servers. Add one with `tui-agent mcp add`, or in .mcp.json.")
+        context.session.notice("No MCP servers are started. `tui-agent mcp add` adds one, and a project's need trust.")
 
 
 async def skills(context: Context, _: str) -> None:

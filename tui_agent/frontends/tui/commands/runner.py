@@ -5,6 +5,7 @@ from __future__ import annotations
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.protocol.requests import HasCommand
+from tui_agent.protocol.values import BUILT_IN_COMMANDS
 from tui_agent.system.text import one_line
 
 _ALIASES = {"exit": "quit", "new": "clear"}
@@ -34,10 +35,8 @@ class SlashCommands:
 
     async def run_typed(self, line: str) -> bool:
         """False if the line is for the model: a custom command, or a message that begins with a path."""
-        from tui_agent.frontends.tui.commands.table import COMMANDS
-
         name, _ = _split(line)
-        if name not in COMMANDS and await self._context.client.request(HasCommand(name)):
+        if name not in BUILT_IN_COMMANDS and await self._context.client.request(HasCommand(name)):
             return False
         return self.run(line)
 

@@ -18,12 +18,16 @@ from tui_agent.system.text import counted, one_line
 
 
 async def quit_app(context: Context, _: str) -> None:
-    if await _offer_export(context) and (keep := await _ask_to_keep_tasks(context, "Quit")) is not None:
+    if (
+        await _may_stop_subagents(context)
+        and await _offer_export(context)
+        and (keep := await _ask_to_keep_tasks(context, "Quit")) is not None
+    ):
         context.terminal.leave(keep)
 
 
 async def clear(context: Context, _: str) -> None:
-    if await _offer_export(context):
+    if await _may_stop_subagents(context) and await _offer_export(context):
         async with context.session.switching():
             await context.client.request(OpenSession(keep_settings=True, takes_tasks=True))
 
@@ -34,7 +38,7 @@ async def fork(context: Context, _: str) -> None:
         raise TurnIsRunning
     if not status.saved:
         raise UserError("There is nothing to copy yet.")
-    if await _offer_export(context):
+    if await _may_stop_subagents(context) and await _offer_export(context):
         async with context.session.switching():
             await context.client.request(
                 OpenSession(status.session_id, keep_settings=True, takes_tasks=True, fork=True)
@@ -64,14 +68,18 @@ def _choice(session: SavedSession) -> Choice:
 
 
 async def _change_session(context: Context, session_id: str) -> None:
-    if await _offer_export(context) and (keep := await _ask_to_keep_tasks(context, "Leave this session")) is not None:
+    if (
+        await _may_stop_subagents(context)
+        and await _offer_export(context)
+        and (keep := await _ask_to_keep_tasks(context, "Leave this session")) is not None
+    ):
         async with context.session.switching():
             await context.client.request(OpenSession(session_id, keep_tasks=keep))
 
 
 async def _ask_to_keep_tasks(context: Context, title: str) -> bool | None:
     """Whether running tasks outlive the session; None if the user would rather stay."""
-    running = context.client.status.running_tasks
+    running = [task for task in context.client.status.running_tasks if not task.is_agent]
     if not running or context.client.preferences.touring:
         return False
     if any(view.heading == title for view in context.views.open):
@@ -81,6 +89,14 @@ async def _ask_to_keep_tasks(context: Context, title: str) -> bool | None:
     blocks.append(TextBlock("Stop them, keep them running, or stay? Kept tasks show again when you resume.", gap=True))
     choice = await context.views.show(Pager(title, blocks, {"s": "stop them", "k": "keep them"}, marked="s"))
     return None if choice is None else choice == "k"
+
+
+async def _may_stop_subagents(context: Context) -> bool:
+    if not (running := [task for task in context.client.status.running_tasks if task.is_agent]):
+        return True
+    blocks: list[Block] = [TextBlock(f"This stops {counted(len(running), 'subagent')} in the background:", gap=True)]
+    blocks += [TextBlock(f"{task.id}  {one_line(task.name)}", "muted", "    ") for task in running]
+    return await context.views.show(Pager("Subagents at work", blocks, {"s": "stop them"})) == "s"
 
 
 async def _offer_export(context: Context) -> bool:

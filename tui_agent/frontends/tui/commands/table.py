@@ -12,6 +12,7 @@ from tui_agent.frontends.tui.keymap import ACTIONS
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
 from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.protocol import requests as rq
+from tui_agent.protocol.values import BUILT_IN_COMMANDS
 from tui_agent.system.text import one_line
 
 
@@ -94,5 +95,5 @@ COMMANDS = {
 def described(context: Context) -> list[tuple[str, str]]:
     """Every command's name and description, the project's own included."""
     custom = context.session.lookups.get(rq.ListCommands(), [])
-    built_in = [(name, command.about) for name, command in COMMANDS.items()]
-    return built_in + [(each.name, one_line(each.description)) for each in custom if each.name not in COMMANDS]
+    own = {each.name: one_line(each.description) for each in custom if each.name not in BUILT_IN_COMMANDS}
+    return list(({name: command.about for name, command in COMMANDS.items()} | own).items())
