@@ -198,7 +198,8 @@ class Turn:
                 self.cancel()
             raise
         words = reply if isinstance(reply, str) else ""
-        return await self._client.request(rq.AnswerCard(Answer(card.id, "once" if reply is True else "no", words)))
+        await self._client.request(rq.AnswerCard(Answer(card.id, "once" if reply is True else "no", words)))
+        return None
 
     def _end(self, ending: ev.TurnEnded) -> None:
         self._unsubscribe()

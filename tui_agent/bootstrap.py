@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import dataclasses
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,8 +20,8 @@ from tui_agent.settings.values import ANTHROPIC, Flags, Settings
 if TYPE_CHECKING:
     from tui_agent.engine.model import Model
     from tui_agent.engine.session.session import Session
-    from tui_agent.protocol.values import SavedSession
 
+_SESSIONS_WITH_TASKS = 50  # the latest, in which kept tasks are looked for
 _URL_VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")  # a resume keeps these addresses, unless they are exported
 
 
@@ -32,15 +33,22 @@ def load(project: Path, flags: Flags) -> Settings:
 
 class Bootstrap:
     def __init__(
-        self, project: Path, flags: Flags, options: RunOptions, tour: bool = False, handed_over: Settings | None = None
+        self,
+        project: Path,
+        flags: Flags,
+        options: RunOptions,
+        tour: bool = False,
+        handed_over: Settings | None = None,
+        *,
+        dropped: Iterable[Rule] = (),
     ) -> None:
         self.touring = False
-        self._flags = flags
+        self.flags = flags
         self._options = options
-        self._dropped: set[Rule] = set()  # rules from flags that the user has revoked
+        self.dropped = set(dropped)  # rules from flags that the user has revoked
         self._follows_files = not handed_over
         self._logged_in = False  # which chooses the endpoint of the session that is opened next
-        self._loaded = True  # the settings have not been used yet, so they are fresh
+        self._loaded = not self.dropped  # the settings have not been used yet, so they are fresh
         self._own_deny_rules = flags.disallowed_tools
         self._kept_rules: list[str] = []
         self._kept_endpoint = ""
@@ -57,7 +65,7 @@ class Bootstrap:
             return
         from tui_agent.storage import sessions
 
-        limits, flags = sessions.limits_of(sessions.find(self.settings.project, session_id)), self._flags
+        limits, flags = sessions.limits_of(sessions.find(self.settings.project, session_id)), self.flags
         earlier = (limits.endpoint, limits.env_file) if limits and not self._logged_in else ("", "")
         denied = (*flags.disallowed_tools, *(limits.denied if limits and not flags.reset_rules else ()))
         anthropic = self.settings.endpoints.get(ANTHROPIC)
@@ -66,7 +74,7 @@ class Bootstrap:
         self._kept_rules = [
             rule for rule in dict.fromkeys(denied) if not any(rule in own for own in self._own_deny_rules)
         ]
-        self._flags = flags._replace(
+        self.flags = flags._replace(
             earlier=earlier,
             earlier_provider=limits.provider if limits and earlier[0] else ANTHROPIC if is_first_release else "",
             disallowed_tools=tuple(dict.fromkeys(denied)),
@@ -127,13 +135,13 @@ class Bootstrap:
         headers = (
             word for line in endpoint.headers.splitlines() for word in line.partition(":")[2].split() if len(word) >= 8
         )
-        log.start(self._flags.debug, (*self.settings.secrets, *headers))
+        log.start(self.flags.debug, (*self.settings.secrets, *headers))
 
     def open(self, session_id: str | None = None, fork: bool = False) -> Session:
         """`session_id` "" means the project's latest. If it fails, the settings stay as they were."""
         from tui_agent.wiring import open_session
 
-        before = self._flags, self.settings
+        before = self.flags, self.settings
         try:
             if session_id is not None:
                 self.prepare_resume(session_id)
@@ -141,15 +149,15 @@ class Bootstrap:
                 self._reload()
             self.start_log()
             settings, watch = self.settings, self._follows_files and not self.touring
-            flags = self._flags._replace(fork=fork or self._flags.fork)
+            flags = self.flags._replace(fork=fork or self.flags.fork)
             session = open_session(
                 settings, flags, self._options, self._model(settings), session_id=session_id, watch=watch
             )
         except BaseException:
-            self._flags, self.settings = before
+            self.flags, self.settings = before
             raise
         self._loaded = self._logged_in = False
-        self._flags = self._flags._replace(new_session_id="", fork=False)
+        self.flags = self.flags._replace(new_session_id="", fork=False)
         self._resume_notices = () if session_id is None else self._describe_kept_limits(session)
         return session
 
@@ -178,13 +186,18 @@ class Bootstrap:
 
     def _reload(self) -> None:
         if self._follows_files and not self.touring:
-            loaded = load(self.settings.project, self._flags)
-            self.settings = dataclasses.replace(loaded, rules=tuple(r for r in loaded.rules if r not in self._dropped))
+            loaded = load(self.settings.project, self.flags)
+            self.settings = dataclasses.replace(loaded, rules=tuple(r for r in loaded.rules if r not in self.dropped))
 
-    def sessions(self) -> list[SavedSession]:
+    def kept_tasks(self) -> dict[str, list[str]]:
         from tui_agent.storage import sessions
+        from tui_agent.tasks.records import is_supervised, session_dir, task_folders
 
-        return [sessions.describe(path) for path in sessions.journals(self.settings.project)]
+        running = {
+            path.stem: [folder.name for folder in task_folders(session_dir(path.stem)) if is_supervised(folder)]
+            for path in sessions.journals(self.settings.project)[:_SESSIONS_WITH_TASKS]
+        }
+        return {session_id: tasks for session_id, tasks in running.items() if tasks}
 
     def jobs(self, refresh: bool = False) -> Jobs:
         """With `refresh`, under the rules that the files hold now."""
@@ -218,24 +231,24 @@ class Bootstrap:
         os.environ["XDG_STATE_HOME"] = str(folder / "state")  # so that the tour leaves nothing behind
         tour.create_project(project := folder / "shop")
         self.touring = True
-        self._flags = self._flags._replace(model=tour.NAME, provider=ANTHROPIC)
-        loaded = load_settings(project, self._flags)
+        self.flags = self.flags._replace(model=tour.NAME, provider=ANTHROPIC)
+        loaded = load_settings(project, self.flags)
         self.settings = dataclasses.replace(loaded, needs_credential=False, hooks=(), mcp_servers={}, notices=())
 
     def note_login(self, provider: str, model: str | None) -> None:
         """What was saved takes the place of the provider and model that flags, a resume or the project chose."""
-        flags = self._flags._replace(earlier=("", ""), earlier_provider="", provider=None)
+        flags = self.flags._replace(earlier=("", ""), earlier_provider="", provider=None)
         if load_settings(self.settings.project, flags).endpoint.provider != provider:
-            self._flags = flags._replace(provider=provider, model=model)
+            self.flags = flags._replace(provider=provider, model=model)
         else:
-            self._flags = (
+            self.flags = (
                 flags if provider == self.settings.endpoint.provider == ANTHROPIC else flags._replace(model=None)
             )
         self._logged_in = True
         self._reload()
 
     def use_model(self, model: str) -> None:
-        self._flags = self._flags._replace(model=model)
+        self.flags = self.flags._replace(model=model)
         self._reload()
 
     def save_rule(self, rule: Rule) -> None:
@@ -248,7 +261,7 @@ class Bootstrap:
         from tui_agent.settings.saving import remove_rule
 
         if rule.source == "flag":
-            self._dropped.add(rule)
+            self.dropped.add(rule)
         else:
             remove_rule(self.settings.project, rule)
         self._reload()

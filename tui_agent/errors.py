@@ -12,3 +12,11 @@ class TurnIsRunning(UserError):
 
 class MissingCredential(UserError):
     """No key is set for the endpoint."""
+
+
+class SessionInUse(UserError):
+    """Another process writes its journal."""
+
+
+class Disconnected(UserError):
+    """The session's host is gone."""

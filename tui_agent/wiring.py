@@ -150,7 +150,7 @@ def _assemble(
         tasks=tasks,
         checkpoints=(checkpoints := GitCheckpoints(project)),
         guidance=guidance,
-        surroundings=ProjectSurroundings(policy, settings.command_env, sandbox.describe),
+        surroundings=ProjectSurroundings(policy, settings.command_env, sandbox.describe, journal.id),
         check_sandbox=sandbox.check,
         sandbox_fits=lambda: not tasks.runs_unconfined() and sandbox.works(),
         recover_writes=in_place.recover,

@@ -18,7 +18,7 @@ from tui_agent.engine.history.messages import text_block
 from tui_agent.engine.loop import agent, retry
 from tui_agent.engine.session.export import as_markdown
 from tui_agent.settings.values import Flags
-from tui_agent.storage import sessions
+from tui_agent.storage import sessions, summaries
 
 FULL = {"input_tokens": 190_000, "output_tokens": 1}
 
@@ -164,7 +164,7 @@ async def test_a_session_goes_on_in_a_renamed_folder_and_can_undo_there(rig):
     await app.session.close()
     rig.project = rig.project.rename(rig.project.with_name("renamed"))
     app = rig.open(BYPASS, app.session.id)
-    assert [sessions.describe(path).project for path in sessions.journals(None)] == [str(rig.project)]
+    assert [summaries.describe(path).project for path in sessions.journals(None)] == [str(rig.project)]
     await undo(app)
     assert not os.listdir(rig.project)
     await app.complete()

@@ -1,4 +1,4 @@
-"""A real session through the protocol alone: directly, and with every message as JSON."""
+"""A real session through the protocol alone: directly, and over a socket."""
 
 import gc
 import tracemalloc
@@ -6,14 +6,15 @@ import tracemalloc
 import pytest
 
 from tests.storage.turns import fill
-from tests.support.json_client import JsonClient
 from tests.support.model import Model, call
+from tests.support.served import Served
 from tests.support.sessions import BYPASS, does, says
 from tests.support.waiting import eventually
+from tui_agent.attach.remote import RemoteClient
 from tui_agent.engine.events import LimitsSet
 from tui_agent.errors import UserError
-from tui_agent.host import session_requests
 from tui_agent.host.local import connect
+from tui_agent.host.wire import SetRole
 from tui_agent.protocol import events as ev
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.client import read_history
@@ -22,18 +23,23 @@ from tui_agent.settings.values import Flags
 from tui_agent.system.paths import config_dir
 
 
-@pytest.fixture(params=[lambda client: client, JsonClient], ids=["direct", "json"])
+@pytest.fixture(params=["direct", "socket"])
 async def open_client(rig, request):
-    clients = []
+    closers = []
 
     async def open_client(flags=BYPASS, session_id=None):
-        clients.append(client := request.param(connect(rig.project, flags, RunOptions(), session_id)))
+        if request.param == "direct":
+            client = connect(rig.project, flags, RunOptions(), session_id)
+            closers.append(lambda: client.request(rq.CloseSession()))
+        else:
+            client = await (served := Served(rig.project, flags, session_id)).attach()
+            closers.append(served.close)
         await client.request(rq.OpenSession(session_id))
         return client
 
     yield open_client
-    for client in clients:
-        await client.request(rq.CloseSession())
+    for close in closers:
+        await close()
 
 
 async def turn(client, prompt="go"):
@@ -42,6 +48,8 @@ async def turn(client, prompt="go"):
 
 
 async def history(client):
+    if isinstance(client, RemoteClient):  # it reads a snapshot, which attaching renews
+        await client.request(SetRole("screen"))
     return [event async for event in read_history(client)]
 
 
@@ -70,14 +78,14 @@ async def test_a_turn_with_a_card_and_its_undo(rig, project, open_client):
 
 async def test_history_comes_in_pages_and_long_results_from_the_disk(rig, project, open_client, monkeypatch):
     fill(project, {"long": "a line of text\n" * 1000})
-    rig.script(does(reading := call("read_file", path="long")))
+    rig.script(does(call("read_file", path="long")))
     await turn(client := await open_client())
     whole = await history(client)
     await client.request(rq.CloseSession())
-    monkeypatch.setattr(session_requests, "PAGE_EVENTS", 2)
+    monkeypatch.setattr("tui_agent.host.history.PAGE_EVENTS", 2)
     client = await open_client(session_id="")
     assert (await client.request(rq.ReadHistory())).next == 2 and await history(client) == whole
-    assert (await client.request(rq.ReadCallOutput(reading["id"]))).text == rig.last.last_result()
+    assert [event.text for event in whole if isinstance(event, ev.CallFinished)] == [rig.last.last_result()]
 
 
 async def test_memory_follows_the_context_window(rig, project, open_client):

@@ -74,7 +74,7 @@ def test_every_setting_is_carried_or_left_on_purpose():
     assert there == dataclasses.replace(here, command_env=there.command_env, **moved)
     defaults = vars(Settings(COPY))
     left = {name for name, value in vars(there).items() if value == defaults[name]} - set(moved)
-    for_the_app = {"theme", "notify", "keys", "trust_requests", "notices", "sources"}
+    for_the_app = {"on_hangup", "theme", "notify", "keys", "trust_requests", "notices", "sources"}
     assert left == {
         "needs_credential",
         "endpoint_resumed",

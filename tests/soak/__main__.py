@@ -1,8 +1,9 @@
 """Soaks the real app in a real terminal, on Linux: `python -m tests.soak --rounds 1000 --seed 1`.
 
-Rounds mix prompts, queued messages, commands, edits, approvals, Ctrl-C, Ctrl-B, kill -9, hang-ups, SIGTERM, compaction
-and stream faults. They are played in sessions of 25, whose seeds count up from --seed. A seed fixes what is done and
-after what delay; what the app is doing at that instant depends on the machine.
+Rounds mix prompts, queued messages, commands, edits, approvals, Ctrl-C, Ctrl-B, compaction and stream faults. The
+screen is killed, hung up on, stalled and joined by a second, and the host is killed. They are played in sessions of 25,
+whose seeds count up from --seed. A seed fixes what is done and after what delay;
+what the app is doing at that instant depends on the machine.
 """
 
 import argparse

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from tests.support.model import Reply, call, text, thinking
 
-ENDINGS = ("kill -9", "hang-up", "SIGTERM")
+ENDINGS = ("kill -9", "hang-up", "SIGTERM", "kill the host")
+HARMLESS = ("kill -9", "hang-up", "stall", "second screen")  # the turn goes on
 FAULTS = ("drop", "stall", "error", "end", "529")
-UPSETS = ("ctrl-c", "ctrl-b", *ENDINGS)
+UPSETS = ("ctrl-c", "ctrl-b", *ENDINGS, "stall", "second screen")
 FOREVER = 600  # seconds
 _ANSWERS = ("y\r", "n\r", "a\r", "\x1b[17~", "n not now\r", "yes\r", "\x1b[19~", "always\r")
 _WINDOW_NEARLY_FULL = {"input_tokens": 190_000, "output_tokens": 10}
@@ -49,7 +50,7 @@ class Planner:
     def __init__(self, seed):
         self._random = random.Random(seed)
         self._names = (f"w{number:04d}" for number in itertools.count(1))
-        self._upsets = self._deck(*UPSETS, "ctrl-c", "ctrl-c", *[None] * 5)
+        self._upsets = self._deck(*UPSETS, "ctrl-c", "ctrl-c", "second screen", *[None] * 3)
         self._troubles = self._deck(*FAULTS, "overflow", "full", "/compact", *[None] * 4)
         self._kinds = self._deck("ask", "ask to edit", *["edit"] * 2, *["background"] * 4, *["foreground"] * 5)
         self._answers = self._deck(*_ANSWERS)
@@ -89,10 +90,15 @@ class Planner:
 
     def _upset(self, plan, kind):
         cue, delay = self._cue(plan), self._instant()
-        if self._chance(0.8 if kind == "ctrl-b" else 0.3):  # in a command that nothing else would end
+        if kind not in HARMLESS and self._chance(
+            0.8 if kind == "ctrl-b" else 0.3
+        ):  # in a command that nothing else would end
             endless = self._command(FOREVER)
             plan.replies.append(self._reply(plan, [endless]))
             cue = ("ran", endless.name)
+        if kind == "second screen":  # with a card for both to answer
+            plan.replies.append(self._reply(plan, [self._work("ask")]))
+            cue = ("reply", self._random.randrange(len(plan.replies)))
         if self._chance(0.6):
             plan.acts.append(Act("message", cue, delay * self._random.random()))
         plan.acts.append(Act(kind, cue, delay, self._random.uniform(0, 0.6) if self._chance(0.2) else None))

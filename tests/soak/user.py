@@ -1,6 +1,7 @@
 """Plays planned rounds at the real app's keyboard, knowing only what a person could see."""
 
 import itertools
+import os
 import re
 import signal
 import subprocess
@@ -8,13 +9,20 @@ import time
 from collections import Counter
 
 from tests.soak.plan import ENDINGS
-from tests.support.app import ARMED, CTRL_B, CTRL_C, CTRL_D, EMPTY, ENTER, F8, App
+from tests.support.app import ARMED, BACKSPACE, CTRL_B, CTRL_C, CTRL_D, EMPTY, ENTER, F6, F8, App
+from tests.support.hosts import live_hosts
 from tests.support.launching import MODEL
 
 PATIENCE = 40  # seconds
 _FLAGS = ("--allowedTools", "bash(sh free.sh *)", "--allowedTools", "edit_file(free/**)")
 _STATUSES = {"kill -9": -9, "hang-up": 129, "SIGTERM": 143}
 _CARD = re.compile(r"^╭─+ (?:Run command|Change file).*\n│.*?(w\d{4})", re.M)
+_ENTRY = re.compile(r"^(?:❯.*m\d{4}|.{0,4}(?:Finished-M\d{4}|On it\.)|  [✓✗■⊘] [A-Z].*?w\d{4})", re.M)
+_TRANSCRIPT_COLUMNS = 74
+
+
+def _entries(screen):
+    return _ENTRY.findall("\n".join(line[:_TRANSCRIPT_COLUMNS] for line in screen.split("\n")))
 
 
 class Stuck(Exception):
@@ -37,12 +45,15 @@ class User:
         self._answered = set()
         self._card = None
         self._answering = None
+        self._second = None
+        self._compare = False
         self._launch()
 
     def _launch(self, *flags):
         self.app = App(self._project, self._env, *_FLAGS, *flags)
         self._screen, self._looked = "", None
         self._card = self._answering = self._unconfirmed = None
+        self._has_recovered = False
 
     def _note(self, kind, detail=""):
         self.tally[kind] += 1
@@ -122,7 +133,49 @@ class User:
             return False
 
         self._wait(step, "the round to finish")
+        if self._compare:
+            self._compare_screens()
         self._note("rounds")
+
+    def _attach_second(self):
+        self._second = self._second or App(self._project, self._env, "--continue", size=(120, 60))
+        return self._second
+
+    def _compare_screens(self):
+        """The second has read from the history what the first saw happen, so an event lost or doubled shows."""
+        second = self._attach_second()
+
+        def agree():
+            ours, theirs = _entries(self._screen), _entries(second.screen())
+            return ours and ours == theirs[-len(ours) :]
+
+        try:
+            self._wait(agree, "two screens to agree")
+        except Stuck as error:
+            raise Stuck(f"{error}\nThe second:\n{second.screen()}") from None
+        self._note("screens compared")
+        second.hang_up()
+        second.process.wait(PATIENCE)
+        self._second, self._compare = None, False
+
+    def _host(self):
+        self._wait(lambda: len(live_hosts(self._env["HOME"])) == 1, "there to be one host")
+        return live_hosts(self._env["HOME"])[0]["pid"]
+
+    def _answer_on_both(self, name, key):
+        """The host is held still until both have sent their answer."""
+        self._wait(lambda: self._card != name or name in _CARD.findall(self._second.screen()), "the second's card")
+        if self._card != name:
+            return
+        os.kill(host := self._host(), signal.SIGSTOP)
+        try:
+            for app in (self._second, self.app):
+                app.press(f"{key}x")
+                app.wait("│ x")
+                app.press(BACKSPACE)
+        finally:
+            os.kill(host, signal.SIGCONT)
+        self._note("cards answered on two screens", name)
 
     def _has_come(self, kind, what):
         if kind == "reply":
@@ -139,7 +192,10 @@ class User:
             self._answering = name
             self._answered.add(name)
             self._note(f"answer {keys[0]}" if keys[0].isalpha() else "answer by key", name)
-            self.app.press(keys)
+            if self._second:
+                self._answer_on_both(name, F6 if name in self.approved else F8)
+            else:
+                self.app.press(keys)
 
     def _do(self, act):
         if act.kind == "message":
@@ -154,8 +210,35 @@ class User:
             self.app.press(CTRL_C * (1 + twice))
             self._answering = self._card  # it is about to go
             self._say()
+        elif act.kind == "second screen":
+            self._note(act.kind)
+            self._attach_second()
+            self._compare = True
+        elif act.kind == "stall":
+            self._note(act.kind)
+            self.app.process.send_signal(signal.SIGSTOP)
+            time.sleep(act.delay * 4)
+            self.app.process.send_signal(signal.SIGCONT)
+            self._compare = True
+        elif act.kind == "kill the host":
+            self._kill_host()
         else:
             self._restart(act.kind, act.again)
+
+    def _kill_host(self):
+        self._note("kill the host")
+        os.kill(host := self._host(), signal.SIGKILL)
+        if self._has_recovered:  # twice in a minute, it waits to be asked
+            self._wait(lambda: "Press Enter" in self._screen, "the screen to tell of the host's death")
+            self._restart("kill -9")
+            return
+        self._has_recovered = True
+        self._wait(
+            lambda: any(each["screens"] for each in live_hosts(self._env["HOME"]) if each["pid"] != host), "a new host"
+        )
+        self._wait(lambda: "was recovered" in self._screen and not self._unconfirmed, "the session to be recovered")
+        self._answering = None
+        self._say()
 
     def _end(self, kind):
         self._note(kind)

@@ -19,7 +19,7 @@ from tui_agent.engine.history.messages import encode
 from tui_agent.engine.session.recovery import end_crashed_turn
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import Span
-from tui_agent.storage import journal, sessions
+from tui_agent.storage import journal, sessions, summaries
 from tui_agent.tasks.registry import TaskRegistry
 
 # ruff: noqa: F811
@@ -194,7 +194,7 @@ async def test_a_newer_version_is_refused_untouched(rig):
     path = place(rig.project, content)
     with pytest.raises(UserError, match="newer"):
         rig.open(session_id=path.stem)
-    assert path.read_bytes() == content and "newer" in sessions.describe(path).title
+    assert path.read_bytes() == content and "newer" in summaries.describe(path).title
 
 
 def test_added_fields_and_records_are_passed_over():

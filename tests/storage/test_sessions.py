@@ -8,7 +8,7 @@ import pytest
 from tests.support.sessions import rig, says  # noqa: F401
 from tui_agent.engine import events as ev
 from tui_agent.errors import UserError
-from tui_agent.storage import sessions
+from tui_agent.storage import sessions, summaries
 
 # ruff: noqa: F811
 
@@ -26,7 +26,7 @@ async def test_they_are_listed_latest_first_found_and_deleted(rig):
     old, new = await saved(rig, "old\nquestion", 1000), await saved(rig, "new", 2000)
     assert sessions.journals(rig.project) == [new, old]
     assert (sessions.find(rig.project, ""), sessions.find(rig.project, old.stem[:13])) == (new, old)
-    described = sessions.describe(old)
+    described = summaries.describe(old)
     assert (described.title, described.preview) == ("old question", "> old\nquestion\n\nThe answer")
     with pytest.raises(UserError, match=f"belongs to {rig.project}"):
         sessions.find(rig.project.parent, old.stem)
@@ -47,7 +47,7 @@ async def test_a_damaged_record_hides_nothing_else(rig):
     path = await saved(rig, "kept", 1000)
     with path.open("a") as file:
         file.write('{"type":"assistant","message":{}}\n')
-    assert sessions.describe(path).id == path.stem
-    assert sessions.describe(path.with_name("gone.jsonl")).title == "(unreadable)"
+    assert summaries.describe(path).id == path.stem
+    assert summaries.describe(path.with_name("gone.jsonl")).title == "(unreadable)"
     await rig.open(session_id="").complete()
     assert rig.last.blocks()[0]["text"] == "kept"

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from tests.support.app import App
+from tests.support.hosts import kill_hosts
 from tests.support.launching import environment
 from tests.support.openai_model import AnyModel
 
@@ -16,9 +17,10 @@ def model():
 
 
 @pytest.fixture
-def start(project, model):
+def start(project, model, home):
     """Starts the app on a script of replies. A variable given as None is left out of its environment."""
     with contextlib.ExitStack() as running:
+        running.callback(kill_hosts, home)
 
         def start(*script, flags=(), size=(120, 40), ready=None, **variables):
             model.script += script

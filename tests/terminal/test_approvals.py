@@ -82,7 +82,7 @@ def test_a_second_key_does_not_answer_the_next_card(start, project):
     app.see("│ touch one", ARMED)
     app.press("y" + ENTER + "\x1b[C" + "y" + ENTER)  # the arrow key tells it from a paste
     app.see("✓ Ran touch one")
-    app.wait(r"ALL-DONE|│ touch two[\s\S]*queued y")
+    app.wait(r"ALL-DONE|│ touch two[\s\S]*(queued y|│ y +│)")
     assert (project / "one").exists() and not (project / "two").exists()
 
 

@@ -61,6 +61,7 @@ def test_sigterm_stops_everything_and_restores_the_terminal(start, project):
 
 @pytest.mark.parametrize("ending", ["kill", "hang up"])
 def test_tasks_and_messages_outlive_the_app(start, model, home, project, ending):
+    write_config(home, '[session]\non_hangup = "cancel"\n')
     app = start(BUSY, DONE, flags=BYPASS)
     app.send("go")
     task, foreground = pid_in(project / "task"), pid_in(project / "fg")

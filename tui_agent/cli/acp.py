@@ -10,17 +10,16 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from tui_agent.bootstrap import Bootstrap
 from tui_agent.cli.arguments import current_project
 from tui_agent.errors import MissingCredential, UserError
-from tui_agent.host.local import LocalClient, connect
+from tui_agent.host.local import connect
 from tui_agent.protocol.client import SessionClient
-from tui_agent.protocol.values import RunOptions, SavedSession
+from tui_agent.protocol.values import RunOptions, SessionInfo
 from tui_agent.settings.endpoint import missing_key
 from tui_agent.settings.flags import Parser, add_setting_options, settings_flags
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Flags
-from tui_agent.storage import sessions
+from tui_agent.storage import sessions, summaries
 from tui_agent.system.text import Json
 
 
@@ -36,17 +35,19 @@ class Projects(NamedTuple):
         if problem := missing_key(load_settings(current_project(), self.flags).endpoint):
             raise MissingCredential(problem)
 
-    def saved(self, project: Path | None) -> list[SavedSession]:
-        return [sessions.describe(path) for path in sessions.journals(project)]
+    def saved(self, project: Path | None) -> list[SessionInfo]:
+        return [summaries.describe(path) for path in sessions.journals(project)]
 
 
 def _log_in(flags: Flags) -> int:
-    from tui_agent.frontends.tui.launch import Start, run
+    from tui_agent.cli import app
+    from tui_agent.frontends.tui.launch import Start
+    from tui_agent.host.spec import HostSpec
 
     if not (os.isatty(0) and os.isatty(1) and os.isatty(2)):
         raise UserError("--login shows the set-up screen, so it needs a terminal.")
-    bootstrap = Bootstrap(current_project(), flags, RunOptions())
-    return run(bootstrap.preferences(), lambda: LocalClient(bootstrap), Start("", None, False, False, only_set_up=True))
+    here = str(current_project())
+    return app.run(HostSpec(here, here, flags, RunOptions(), opens=False), Start("", None, False, only_set_up=True))
 
 
 def main(argv: list[str]) -> int:

@@ -11,7 +11,7 @@ from tui_agent.errors import UserError
 from tui_agent.settings.flags import Parser, add_agent_options
 
 SUBCOMMANDS = {
-    "sessions": "list, export and delete saved sessions",
+    "sessions": "list, prompt, stop, export and delete sessions",
     "tasks": "list, follow and stop background tasks",
     "job": "run the agent detached, on a copy of the project",
     "mcp": "add, list and remove MCP servers",
@@ -55,6 +55,7 @@ def main_parser() -> Parser:
     add("-c", "--continue", dest="latest", action="store_true", help="resume the project's latest session")
     add("-r", "--resume", metavar="ID", nargs="?", const="", help="resume a session; without ID, pick one")
     add("--fork-session", action="store_true", help="with -c or -r, go on in a copy of that session")
+    add("-w", "--worktree", metavar="NAME", nargs="?", const="", help="work on a git worktree and branch of this name")
     add("--session-id", metavar="UUID", help="the id of the new session")
     add("--input-format", choices=("text", "stream-json"), default="text", help="stream-json: take turns from stdin")
     add("--permission-prompt-tool", choices=("stdio",), help="stream-json: ask the other end for approvals")

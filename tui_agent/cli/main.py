@@ -9,14 +9,14 @@ import importlib
 import io
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tui_agent.errors import UserError
 from tui_agent.system.paths import ensure_home
 
 if TYPE_CHECKING:
-    from tui_agent.bootstrap import Bootstrap
-    from tui_agent.protocol.client import SessionClient
+    from tui_agent.host.spec import HostSpec
 
 USAGE_ERROR = 2
 _HEADLESS_ONLY = ("output_format", "max_turns", "max_budget_usd", "time_budget", "keep_tasks", "json_schema")
@@ -105,21 +105,36 @@ def _check_session_flags(options: argparse.Namespace) -> None:
         raise UserError("--session-id names a new session. To go on in a copy under that id, add --fork-session.")
 
 
-def _bootstrap(options: argparse.Namespace) -> Bootstrap:
-    from tui_agent.bootstrap import Bootstrap
+def _spec(options: argparse.Namespace) -> HostSpec:
     from tui_agent.cli.arguments import current_project
+    from tui_agent.host.spec import HostSpec
     from tui_agent.settings.flags import run_options, settings_flags
 
     flags = settings_flags(options)._replace(new_session_id=options.session_id or "", fork=options.fork_session)
-    return Bootstrap(current_project(), flags, run_options(options), options.demo)
+    project = here = current_project()
+    if options.worktree is not None:
+        from tui_agent.attach import worktrees
+
+        project = worktrees.create(here, options.worktree)
+    return HostSpec(
+        str(project), str(here), flags, run_options(options), "" if options.latest else options.resume or None
+    )
 
 
 def _run_headless(options: argparse.Namespace) -> int:
+    from tui_agent.bootstrap import Bootstrap
     from tui_agent.frontends.headless import run
     from tui_agent.host.local import LocalClient
 
-    bootstrap = _bootstrap(options)
-    bootstrap.require_model("" if options.latest else options.resume or None)
+    spec = _spec(options)
+    if options.worktree is not None:
+        print(f"tui-agent: working in {spec.project}", file=sys.stderr)
+    bootstrap = Bootstrap(Path(spec.project), spec.flags, spec.options, options.demo)
+    bootstrap.require_model(spec.session_id)
+    if spec.session_id is not None and not spec.flags.fork:
+        from tui_agent.cli.sessions import take_over
+
+        take_over(bootstrap.settings.project, spec.session_id)
     return run(LocalClient(bootstrap), options)
 
 
@@ -129,18 +144,8 @@ def _run_app(options: argparse.Namespace) -> int:
             raise UserError(f"--{name.replace('_', '-')} is for headless runs. Add -p, or leave it out.")
     if not (os.isatty(0) and os.isatty(1) and os.isatty(2)):
         raise UserError("The full-screen app needs a terminal. For scripts and pipes, use `tui-agent -p PROMPT`.")
-    from tui_agent.frontends.tui.launch import Start, run
+    from tui_agent.cli import app
+    from tui_agent.frontends.tui.launch import Start
 
-    bootstrap = _bootstrap(options)
-    bootstrap.prepare_resume(session_id := "" if options.latest else options.resume or None)
-    preferences = bootstrap.preferences()
-    may_be_refused = not preferences.needs_setup and (
-        session_id is not None or preferences.sandbox or bool(options.session_id)
-    )
-
-    def connect() -> SessionClient:
-        from tui_agent.host.local import LocalClient
-
-        return LocalClient(bootstrap, bootstrap.open(session_id) if may_be_refused else None)
-
-    return run(preferences, connect, Start(options.prompt, session_id, options.resume == "", may_be_refused))
+    spec = _spec(options)
+    return app.run(spec, Start(options.prompt, spec.session_id, options.resume == ""), options.demo)

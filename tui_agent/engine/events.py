@@ -170,6 +170,10 @@ class RuleGranted(Message):
     revoked: bool = False
 
 
+class Renamed(Message):
+    name: str
+
+
 class FolderAdded(Message):
     path: str
 
@@ -299,6 +303,7 @@ RECORDS: dict[str, type[Event]] = {
     "limits": LimitsSet,
     "granted": RuleGranted,
     "folder_added": FolderAdded,
+    "renamed": Renamed,
     "file_seen": FileSeen,
     "checkpoint": Checkpoint,
     "restoring": RestoreStarted,

@@ -67,6 +67,9 @@ class Surroundings(Protocol):
 
     def extra_folders(self) -> list[str]: ...
 
+    def other_sessions(self) -> int:
+        """That are open in the same folder."""
+
     async def branch(self) -> str:
         """Empty outside a repository. Cheap while it stays the same."""
 

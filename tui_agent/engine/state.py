@@ -41,6 +41,7 @@ class SessionState:
         self.restoring: ev.RestoreStarted | None = None
         self.prepared: ev.SystemPrepared | None = None
         self.queue: dict[str, ev.PromptQueued] = {}
+        self.name = ""
         self.grants: list[str] = []
         self.folders: list[str] = []  # that the user added
         self.turn_grants: tuple[str, ...] = ()  # a command's or skill's, which no resume brings back
@@ -103,6 +104,8 @@ class SessionState:
                 self._change_settings(event)
             case ev.RuleGranted(rule, revoked):
                 self.grants = [grant for grant in self.grants if grant != rule] + ([] if revoked else [rule])
+            case ev.Renamed(name):
+                self.name = name
             case ev.FolderAdded(path):
                 self.folders.append(path)
             case ev.ScheduleSet():

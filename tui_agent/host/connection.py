@@ -13,9 +13,8 @@ from tui_agent.errors import UserError
 from tui_agent.host.call_preview import CallPreview
 from tui_agent.host.presenter import present, status_of, wire_message
 from tui_agent.host.session_requests import SessionRequests
-from tui_agent.host.task_terminals import TaskTerminals
+from tui_agent.host.spec import Choices
 from tui_agent.protocol import events as shown
-from tui_agent.protocol import requests as rq
 from tui_agent.protocol.status import Status
 from tui_agent.protocol.values import Mode
 from tui_agent.tools.specs import EDIT_FILE
@@ -30,18 +29,8 @@ class SessionConnection:
         self.disconnect: Callable[[], None] = lambda: None
         self._publish = publish
         self._set_status = set_status
-        self._terminals = TaskTerminals(publish)
         self._call_preview = CallPreview(session.tools)
         self._edits_unasked = functools.lru_cache(maxsize=1)(self._judge_an_edit)
-
-    def use_terminal(self, request: rq.TerminalRequest) -> None:
-        match request:
-            case rq.ShowTerminal(task_id, columns, rows):
-                self._terminals.show(self.session.tasks.info(task_id), columns, rows)
-            case rq.TypeInTerminal():
-                self._terminals.type(request)
-            case rq.LeaveTerminal(task_id):
-                self._terminals.leave(task_id)
 
     def open(self, tasks_from: str = "") -> None:
         self.session.open(tasks_from)
@@ -49,9 +38,9 @@ class SessionConnection:
         self._update_status()
         self._publish(shown.HistoryReplaced())
 
-    def restore_settings(self, status: Status) -> None:
-        self.session.emit(ev.SettingsChanged(status.mode, None, status.effort or "", status.sandbox))
-        self.session.use_model(status.model, status.provider)
+    def restore(self, choices: Choices) -> None:
+        self.session.emit(ev.SettingsChanged(choices.mode, None, choices.effort or "", choices.sandbox))
+        self.session.use_model(choices.model, choices.provider)
 
     def _update_status(self) -> None:
         state, rules = self.session.state, self.session.dependencies.policy.rules

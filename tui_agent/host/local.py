@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-import binascii
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tui_agent.bootstrap import Bootstrap
 from tui_agent.errors import UserError
 from tui_agent.host import login
+from tui_agent.host.spec import Choices
 from tui_agent.permissions.rules import names_a_task
 from tui_agent.protocol import events as shown
 from tui_agent.protocol import requests as rq
+from tui_agent.protocol.client import Listeners, as_future
 from tui_agent.protocol.status import Status
 from tui_agent.protocol.values import Check, Preferences, Rule, RunOptions
 from tui_agent.settings.values import Flags, Settings, check_mode
-from tui_agent.storage import input_history
-from tui_agent.system.spawn import spawn
 
 if TYPE_CHECKING:
     from tui_agent.engine.session.session import Session
@@ -33,36 +30,24 @@ def connect(project: Path, flags: Flags, options: RunOptions, session_id: str | 
     return LocalClient(bootstrap)
 
 
-class LocalClient:
-    def __init__(self, bootstrap: Bootstrap, loaded: Session | None = None) -> None:
-        """A session that is `loaded` already is the first to be opened."""
+class LocalClient(Listeners):
+    def __init__(self, bootstrap: Bootstrap) -> None:
+        super().__init__()
         self.preferences = bootstrap.preferences()
         self.status = _status_without_session(self.preferences)
         self._bootstrap = bootstrap
-        self._loaded = loaded
         self._current: SessionConnection | None = None
-        self._listeners: list[shown.Listener] = []
 
-    def subscribe(self, listener: shown.Listener) -> Callable[[], None]:
-        self._listeners = [*self._listeners, listener]
-
-        def unsubscribe() -> None:
-            self._listeners = [other for other in self._listeners if other is not listener]
-
-        return unsubscribe
+    @property
+    def session(self) -> Session | None:
+        return self._current.session if self._current else None
 
     def request(self, request: rq.Request[rq.R]) -> asyncio.Future[rq.R]:
-        """What needs no waiting is done before this returns."""
-        future: asyncio.Future[rq.R] = asyncio.get_running_loop().create_future()
-        try:
-            reply = self._handle(request)
-        except Exception as error:
-            future.set_exception(error)
-        else:
-            if inspect.iscoroutine(reply):
-                return spawn(reply)
-            future.set_result(reply)
-        return future
+        return as_future(lambda: self._handle(request))
+
+    def restore(self, choices: Choices) -> None:
+        check_mode(choices.mode, self._bootstrap.settings.no_bypass)
+        self._connection().restore(choices)
 
     def _handle(self, request: rq.Request[Any]) -> Any:
         """Returns the reply, or a coroutine that gives it."""
@@ -70,8 +55,6 @@ class LocalClient:
             request = self._save_grants(request)
         if isinstance(request, rq.ChangeSettings):
             check_mode(request.mode, self._bootstrap.settings.no_bypass)
-        if isinstance(request, rq.TerminalRequest):
-            return self._connection().use_terminal(request)
         if isinstance(request, rq.SessionRequest):
             return self._connection().requests.handle(request)
         if isinstance(request, rq.JobRequest):
@@ -95,18 +78,17 @@ class LocalClient:
             case rq.ReopenSession():
                 return self._reopen()
             case rq.CloseSession(keep_tasks, keep_services):
-                session = current.session if current else self._loaded
-                return session.close(keep_tasks, keep_services) if session else None
+                return current.session.close(keep_tasks, keep_services) if current else None
             case rq.WarmUp():
                 return self._warm_up() if current is None else current.session.warm_up()
-            case rq.ListSessions():
-                return asyncio.to_thread(bootstrap.sessions)
+            case rq.Ping():
+                pass
+            case rq.ListKeptTasks():
+                return asyncio.to_thread(bootstrap.kept_tasks)
             case rq.ListFiles():
                 return bootstrap.files()
             case rq.GetBranch():
                 return asyncio.to_thread(_branch, project)
-            case rq.SaveImage(png):
-                return str(input_history.save_image(project, binascii.a2b_base64(png)))
             case rq.TrustProject():
                 bootstrap.trust()
             case rq.CheckSetUp():
@@ -123,16 +105,6 @@ class LocalClient:
                 return self._log_in(request)
             case rq.ChangeRule(rule, save_for):
                 self._change_rule(rule, rule._replace(source=save_for) if save_for else None)
-            case rq.StartLog():
-                bootstrap.start_log()
-            case rq.ReadInputHistory():
-                return input_history.load(project)
-            case rq.RememberInput(text):
-                return input_history.remember(project, text)
-            case rq.SaveDraft(text):
-                input_history.keep_draft(project, text)
-            case rq.RecoverDraft():
-                return input_history.rescue_draft(project)
             case _:
                 raise NotImplementedError(type(request).__name__)
         return None
@@ -146,8 +118,7 @@ class LocalClient:
     def _load(self, session_id: str | None, fork: bool = False) -> SessionConnection:
         from tui_agent.host.connection import SessionConnection
 
-        session, self._loaded = self._loaded or self._bootstrap.open(session_id, fork), None
-        self._current = SessionConnection(session, self._publish, self._set_status)
+        self._current = SessionConnection(self._bootstrap.open(session_id, fork), self.publish, self._set_status)
         self._update_preferences()
         return self._current
 
@@ -165,7 +136,7 @@ class LocalClient:
                 self._current = current
             current.open(previous.session.id if request.takes_tasks else "")
             if request.keep_settings:
-                current.restore_settings(status)
+                current.restore(Choices.of(status))
 
         return replace(previous) if previous else current.open()
 
@@ -188,7 +159,7 @@ class LocalClient:
         self._update_preferences()
         endpoint = bootstrap.settings.endpoint
         if request.api_key and provider != "anthropic" and endpoint.api_key != request.api_key.strip():
-            self._publish(shown.Notice(f"The saved key is not used: {endpoint.credential_source} wins.", "warning"))
+            self.publish(shown.Notice(f"The saved key is not used: {endpoint.credential_source} wins.", "warning"))
 
     async def _warm_up(self) -> None:
         await asyncio.to_thread(_import_engine)
@@ -196,7 +167,7 @@ class LocalClient:
 
     def _save_grants(self, request: rq.AnswerCard) -> rq.AnswerCard:
         """If saving fails, the card stays."""
-        if (card := self.status.card) and card.id == request.answer.card_id:
+        if (card := self.status.card) and self._connection().session.approvals.awaits(request.answer.card_id):
             for grant in card.grants if card.grants_last else ():
                 self._change_rule(Rule("allow", grant, "session"), Rule("allow", grant, "project"))
         return rq.AnswerCard(request.answer._replace(choice="once"))
@@ -213,18 +184,14 @@ class LocalClient:
     def _update_preferences(self) -> None:
         if (preferences := self._bootstrap.preferences()) != self.preferences:
             self.preferences = preferences
-            self._publish(shown.PreferencesChanged(preferences))
+            self.publish(shown.PreferencesChanged(preferences))
             if self._current is None:
                 self._set_status(_status_without_session(preferences))
 
     def _set_status(self, status: Status) -> None:
         if status != self.status:
             self.status = status
-            self._publish(shown.StatusChanged(status))
-
-    def _publish(self, event: shown.Event) -> None:
-        for listener in self._listeners:
-            listener(event)
+            self.publish(shown.StatusChanged(status))
 
 
 def _import_engine() -> None:

@@ -29,6 +29,7 @@ def status_of(session: Session, edits_unasked: bool) -> Status:
         effort=state.effort,
         provider=state.provider,
         session_id=session.id,
+        name=state.name,
         saved=session.dependencies.journal.exists,
         save_failed=session.recorder.save_failed,
         busy=session.busy,

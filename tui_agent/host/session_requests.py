@@ -19,16 +19,15 @@ from tui_agent.engine.model import ModelError
 from tui_agent.engine.session.export import as_markdown
 from tui_agent.engine.session.session import Session
 from tui_agent.errors import UserError
-from tui_agent.host.presenter import present
+from tui_agent.host.history import history_page
 from tui_agent.protocol import requests as rq
-from tui_agent.protocol.events import without_remark
-from tui_agent.protocol.replies import CallOutput, ContextUsage, HistoryPage, RestorePreview, TurnInfo
+from tui_agent.protocol.replies import ContextUsage, RestorePreview, TurnInfo
 from tui_agent.protocol.values import Extension, FileDiff, RevertPlan, Review, ReviewScope, Rule, ServerState
 from tui_agent.settings.claude_code import existing_folder
 from tui_agent.settings.schema import checked_agents
-from tui_agent.system.text import Json, clean, counted
+from tui_agent.system.text import Json, clean, counted, one_line
 
-PAGE_EVENTS = 200
+MAX_NAME_CHARACTERS = 100
 
 
 class SessionRequests:
@@ -46,9 +45,13 @@ class SessionRequests:
                 return session.tasks.tail(key, characters)
             case rq.ReadTaskAddress(task_id):
                 return session.tasks.address(task_id)
-            case rq.SendPrompt(text, attachments, dropped, typed):
+            case rq.SendPrompt(id=prompt_id) if session.queue.has_taken(prompt_id):
+                session.send_queue()
+            case rq.SendPrompt(text, attachments, dropped, typed, prompt_id):
                 names = [clean(attachment.name) for attachment in attachments if attachment.name]
-                session.queue.say(text, list(map(_block_of, attachments)), names, dropped=dropped, typed=typed)
+                session.queue.say(
+                    text, list(map(_block_of, attachments)), names, dropped=dropped, typed=typed, prompt_id=prompt_id
+                )
             case rq.RunCommand(text):
                 session.queue.submit(text, "shell")
             case rq.StartTerminal(command):
@@ -60,7 +63,7 @@ class SessionRequests:
             case rq.TakeBackPrompt():
                 session.queue.take_back(1)
             case rq.AnswerCard(answer):
-                session.approvals.answer(answer)
+                return session.approvals.answer(answer)
             case rq.WaitUntilIdle():
                 return session.idle()
             case rq.ChangeSettings(mode, model, effort, sandbox, provider):
@@ -70,10 +73,10 @@ class SessionRequests:
                     session.emit(ev.SettingsChanged(mode, effort=effort))
                     session.approvals.reconsider()
                 return None if sandbox is None else session.set_sandbox(sandbox)
+            case rq.Rename(name):
+                session.emit(ev.Renamed(one_line(clean(name), MAX_NAME_CHARACTERS)))
             case rq.ReadHistory(start):
-                return self._history_page(start)
-            case rq.ReadCallOutput(call_id):
-                return self._call_output(call_id)
+                return history_page(state.conversation.log, start, session.tools)
             case rq.ListTurns():
                 return [TurnInfo(turn.id, turn.text, bool(turn.spans)) for turn in session.undo.turns()]
             case rq.GetTurnChanges(turn):
@@ -173,19 +176,6 @@ class SessionRequests:
         if kind == "agents":
             return [Extension(each.name, each.description, each.source) for each in guidance.agents().values()]
         return guidance.skills() if kind == "skills" else hooks.listed() if hooks else []
-
-    def _history_page(self, start: int) -> HistoryPage:
-        log, end = self._state.conversation.log, start + PAGE_EVENTS
-        events = (present(event, self._session.tools) for event in log.part(start, end))
-        return HistoryPage(tuple(filter(None, events)), end if end < len(log) else None)
-
-    def _call_output(self, call_id: str) -> CallOutput:
-        conversation = self._state.conversation
-        position = conversation.result_positions.get(call_id)
-        result = None if position is None else conversation.log[position]
-        if not isinstance(result, ev.ToolFinished):
-            return CallOutput()
-        return CallOutput(without_remark(result.text, result.remark), result.diff)
 
     async def _review(self, scope: ReviewScope) -> Review:
         review, deps = await self._session.undo.review(scope), self._deps

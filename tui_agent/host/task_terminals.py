@@ -35,3 +35,7 @@ class TaskTerminals:
     def leave(self, task_id: str) -> None:
         if connection := self._open.pop(task_id, None):
             connection.close_when_sent()
+
+    def leave_all(self) -> None:
+        for task_id in list(self._open):
+            self.leave(task_id)

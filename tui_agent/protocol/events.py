@@ -11,6 +11,7 @@ from tui_agent.protocol.values import (
     HookResult,
     Outcome,
     Preferences,
+    SessionInfo,
     TaskInfo,
     TaskStatus,
     TurnOutcome,
@@ -33,7 +34,13 @@ class PreferencesChanged(Message):
 
 
 class HistoryReplaced(Message):
-    """A session was opened, or an undo or redo changed its past. Read the history again."""
+    """A session was opened, an undo or redo changed its past, or events were missed. Read the history again."""
+
+
+class OtherSessions(Message):
+    """The live ones beside the one that is shown. The app's client sends it when they change."""
+
+    sessions: tuple[SessionInfo, ...]
 
 
 class TurnStarted(Message):
@@ -106,6 +113,7 @@ class CallStarted(Message):
     subject: str
     category: Category
     verbs: Verbs = Verbs()
+    seconds: float = 0  # that it has run, for a screen that comes late
 
 
 class CallFinished(Message):
@@ -248,6 +256,7 @@ Event = (
     StatusChanged
     | PreferencesChanged
     | HistoryReplaced
+    | OtherSessions
     | TurnStarted
     | TurnEnded
     | PromptSent

@@ -19,6 +19,6 @@ def to_json(value: object) -> str:
     return json.dumps(msgspec.to_builtins(value))
 
 
-def from_json(text: str, kind: Any) -> Any:
+def from_json(text: str | bytes, kind: Any) -> Any:
     """`kind` is a type, or a union of message classes."""
     return msgspec.convert(json.loads(text), kind)

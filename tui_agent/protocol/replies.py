@@ -10,11 +10,6 @@ class HistoryPage(Message):
     next: int | None  # where the next page starts; None after the last
 
 
-class CallOutput(Message):
-    text: str = ""
-    diff: str = ""
-
-
 class TurnInfo(Message):
     id: str
     prompt: str

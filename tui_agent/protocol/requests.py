@@ -4,7 +4,7 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 
 from tui_agent.errors import UserError
 from tui_agent.protocol.message import Message
-from tui_agent.protocol.replies import CallOutput, ContextUsage, HistoryPage, RestorePreview, TurnInfo
+from tui_agent.protocol.replies import ContextUsage, HistoryPage, RestorePreview, TurnInfo
 from tui_agent.protocol.status import Usage
 from tui_agent.protocol.values import (
     Answer,
@@ -20,7 +20,6 @@ from tui_agent.protocol.values import (
     Review,
     ReviewScope,
     Rule,
-    SavedSession,
     ServerState,
     TaskInfo,
 )
@@ -45,7 +44,7 @@ class ProjectRequest(Request[R]):
 
 
 class TerminalRequest(Request[None]):
-    """About a task's terminal. None of it is stored, or reaches the model."""
+    """About a task's terminal, for a screen that is attached to a host. None of it is stored, or reaches the model."""
 
     @classmethod
     def reply_type(cls) -> Any:
@@ -72,6 +71,7 @@ class SendPrompt(SessionRequest[None]):
     attachments: tuple[Attachment, ...] = ()
     dropped: tuple[str, ...] = ()  # mentioned paths that the user dropped in, which need no approval
     typed: str = ""  # the text without its long pastes, if it has any: an unseen @path attaches nothing
+    id: str = ""  # if given, sending it again adds nothing
 
     def __post_init__(self) -> None:
         if not self.text.strip():
@@ -110,7 +110,9 @@ class Cancel(ProjectRequest[None]):
     """Cancels the turn. Sent again, or while the session closes, it kills what is being stopped."""
 
 
-class AnswerCard(SessionRequest[None]):
+class AnswerCard(SessionRequest[bool]):
+    """False if the card is gone, or another answer came first."""
+
     answer: Answer
 
 
@@ -128,15 +130,15 @@ class ChangeSettings(SessionRequest[None]):
     provider: str = ""
 
 
+class Rename(SessionRequest[None]):
+    name: str
+
+
 # History and undo
 
 
 class ReadHistory(SessionRequest[HistoryPage]):
     start: int = 0
-
-
-class ReadCallOutput(SessionRequest[CallOutput]):
-    call_id: str
 
 
 class ListTurns(SessionRequest[list[TurnInfo]]):
@@ -368,8 +370,12 @@ class WarmUp(ProjectRequest[None]):
     """Loads what the first turn would otherwise wait for."""
 
 
-class ListSessions(ProjectRequest[list[SavedSession]]):
-    """Latest first."""
+class Ping(ProjectRequest[None]):
+    """Once it is answered, the status shows what every earlier request began."""
+
+
+class ListKeptTasks(ProjectRequest[dict[str, list[str]]]):
+    """By session, latest first, the running tasks of the project's sessions."""
 
 
 class ListFiles(ProjectRequest[list[str]]):
@@ -378,12 +384,6 @@ class ListFiles(ProjectRequest[list[str]]):
 
 class GetBranch(ProjectRequest[str]):
     """Or the commit, if HEAD is detached. Empty outside a repository."""
-
-
-class SaveImage(ProjectRequest[str]):
-    """Keeps an image from the clipboard beside the input history, and replies with its path."""
-
-    png: str  # in base64
 
 
 class TrustProject(ProjectRequest[None]):
@@ -428,28 +428,6 @@ class Login(ProjectRequest[None]):
 class ChangeRule(ProjectRequest[None]):
     rule: Rule
     save_for: Literal["project", "user"] | None  # None removes it
-
-
-class StartLog(ProjectRequest[None]):
-    """Before a front end logs a bug of its own. Opening a session does it too."""
-
-
-class ReadInputHistory(ProjectRequest[list[str]]):
-    pass
-
-
-class RememberInput(ProjectRequest[bool]):
-    """False if it could not be saved."""
-
-    text: str
-
-
-class SaveDraft(ProjectRequest[None]):
-    text: str
-
-
-class RecoverDraft(ProjectRequest[bool]):
-    """Moves the draft that a crash left into the input history. True if there was one."""
 
 
 # Jobs

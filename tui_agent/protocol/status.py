@@ -77,6 +77,8 @@ class Status(Message):
     effort: str | None = None
     provider: str = ""
     session_id: str = ""  # empty until a session is open
+    name: str = ""  # that the user gave it
+    screens: int = 0  # that show it
     saved: bool = False  # it has a journal, so it can be resumed
     save_failed: bool = False  # the journal lacks records, as on a full disk
     busy: bool = False  # a turn runs
@@ -92,6 +94,11 @@ class Status(Message):
     schedules: tuple[Schedule, ...] = ()
     dismissed: frozenset[str] = frozenset()  # tasks and jobs whose panels are hidden
     folded: frozenset[str] = frozenset()  # ended tasks that need no more attention
+
+    @property
+    def is_at_work(self) -> bool:
+        """Closing the session now would cut something short that cannot go on without it."""
+        return bool(self.busy or self.card or any(task.is_agent for task in self.running_tasks))
 
     @property
     def running_tasks(self) -> list[TaskInfo]:

@@ -188,13 +188,29 @@ class ProviderInfo(NamedTuple):
     model: str  # to suggest
 
 
-class SavedSession(NamedTuple):
+SessionStatus = Literal["working", "waiting", "idle", "closed"]
+
+
+class SessionInfo(NamedTuple):
     id: str
     project: str
     updated: float
     title: str  # its first prompt
-    preview: str  # its latest exchange
+    preview: str  # its latest exchange, or the card that waits
     path: str
+    name: str = ""  # that the user gave it
+    status: SessionStatus = "closed"
+    branch: str = ""
+    step: str = ""  # the latest, in one line
+    dollars: float | None = 0.0
+    screens: int = 0  # that show it
+    tasks: int = 0  # that are running, if it is live
+    card_id: str = ""
+    said: str = ""  # by both sides, in lower case, for a search
+
+    @property
+    def label(self) -> str:
+        return self.name or self.title
 
 
 class Verbs(NamedTuple):

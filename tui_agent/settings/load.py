@@ -43,6 +43,7 @@ _FIELDS = {  # the key in config.toml -> the field of Settings
     "sandbox.enabled": "sandbox",
     "sandbox.network": "sandbox_network",
     "tasks.wake": "wake",
+    "session.on_hangup": "on_hangup",
     "ui.theme": "theme",
     "ui.notify": "notify",
 }
@@ -396,4 +397,6 @@ def _widens(key: str, old: Any, new: Any) -> bool:
     # Confined commands run unasked, another model may be another provider's, and Claude Code's files hold rules.
     if key in ("sandbox.enabled", "model.subagent", "claude_code.enabled"):
         return bool(new != old)
+    if key == "session.on_hangup":
+        return (old, new) == ("cancel", "continue")
     return key in ("sandbox.network", "tasks.wake") and new and not old

@@ -61,6 +61,7 @@ SECTIONS: dict[str, dict[str, ValueType]] = {
     "permissions": {"allow": TEXTS, "ask": TEXTS, "deny": TEXTS, "mode": MODE},
     "sandbox": {"enabled": BOOLEAN, "writable": TEXTS, "network": BOOLEAN},
     "tasks": {"wake": BOOLEAN},
+    "session": {"on_hangup": one_of("continue", "cancel")},
     "ui": {"theme": one_of("auto", "dark", "light"), "notify": one_of("bell", "desktop", "off")},
     "claude_code": {"enabled": BOOLEAN},
     "mcp": {"servers": TABLE},

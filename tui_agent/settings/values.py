@@ -133,6 +133,7 @@ class Settings:
     no_bypass: str = ""  # the file that forbids that mode
     rules: tuple[Rule, ...] = ()
     wake: bool | None = None
+    on_hangup: str = "continue"  # or "cancel"
     hooks: tuple[Hook, ...] = ()
     extra_folders: tuple[Path, ...] = ()  # where the agent works as in the project
     claude_sources: tuple[str, ...] = ("user", "project", "local")  # whose files for Claude Code are read

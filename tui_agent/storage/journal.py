@@ -19,7 +19,7 @@ import msgspec
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.log import Loader
 from tui_agent.engine.history.messages import encode
-from tui_agent.errors import UserError
+from tui_agent.errors import SessionInUse, UserError
 from tui_agent.storage.journal_upgrade import add_missing_fields
 from tui_agent.system.paths import make_private
 
@@ -86,7 +86,7 @@ def hold(descriptor: int, path: Path) -> None:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise UserError(f"Session {path.stem} is open in another tui-agent. Quit that one first.") from None
+        raise SessionInUse(f"Session {path.stem} is open in another tui-agent. Quit that one first.") from None
 
 
 class _Syncer:

@@ -1,4 +1,4 @@
-"""Finds, describes and deletes saved sessions."""
+"""Finds, reads and deletes saved sessions."""
 
 from __future__ import annotations
 
@@ -12,17 +12,14 @@ from pathlib import Path
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.log import Loader
-from tui_agent.engine.history.messages import encode, text_of
+from tui_agent.engine.history.messages import encode
 from tui_agent.engine.state import SessionState
 from tui_agent.errors import UserError
-from tui_agent.protocol.values import SavedSession
 from tui_agent.storage import journal
 from tui_agent.storage.journal_upgrade import turns_before_prompts
 from tui_agent.system.paths import project_key, state_dir, state_dirs, write_private
-from tui_agent.system.text import clip, one_line, plain
 
-_PREVIEW_BYTES = 64_000
-_DAMAGE = (KeyError, TypeError, AttributeError, ValueError)  # what a record of the wrong shape causes
+DAMAGE = (KeyError, TypeError, AttributeError, ValueError)  # what a record of the wrong shape causes
 
 
 def _folder(project: Path) -> Path:
@@ -47,6 +44,7 @@ def fork(path: Path, target: Path) -> None:
     write_private(target, encode({**header, "id": target.stem, "forked_from": path.stem}) + b"\n" + records)
     state = read(target)
     left = [*map(ev.PromptDequeued, state.queue), *map(ev.PanelDismissed, state.schedules)]
+    left += [ev.Renamed(f"{state.name} (copy)")] if state.name else []
     with target.open("ab") as copy:
         copy.writelines(map(journal.to_line, left))
 
@@ -65,8 +63,8 @@ def find(project: Path | None, session_id: str) -> Path:
     """The journal whose id begins with `session_id`; the latest if that is empty."""
     matches = [path for path in journals(project) if path.stem.startswith(session_id)]
     if not session_id and not matches:
-        homeless = (each for each in map(describe, journals(None)[:20]) if _is_gone(each.project))
-        hint = "".join(f" If it was {each.project}, use --resume {each.id}." for each in islice(homeless, 1))
+        homeless = (path for path in journals(None)[:20] if is_gone(project_of(path)))
+        hint = "".join(f" If it was {project_of(path)}, use --resume {path.stem}." for path in islice(homeless, 1))
         raise UserError(f"There is no session to continue in this folder. Start one without --continue.{hint}")
     if session_id and len(matches) > 1:
         raise UserError(f"{len(matches)} sessions begin with {session_id!r}. Give more of the id.")
@@ -74,13 +72,13 @@ def find(project: Path | None, session_id: str) -> Path:
         return matches[0]
     for path in journals(None):
         if path.stem.startswith(session_id):
-            if _is_gone(home := describe(path).project):
+            if is_gone(home := project_of(path)):
                 return path
             raise UserError(f"Session {path.stem} belongs to {home}. Run tui-agent there.")
     raise UserError(f"There is no session {session_id!r}. `tui-agent sessions` lists them.")
 
 
-def _is_gone(project: str) -> bool:
+def is_gone(project: str) -> bool:
     """Or it is only a link to where it went."""
     return bool(project) and not (os.path.isdir(project) and os.path.realpath(project) == project)
 
@@ -102,41 +100,11 @@ def bring_here(path: Path, project: Path) -> tuple[Path, Path | None]:
     return target, None if former == project else former
 
 
-def describe(path: Path) -> SavedSession:
-    """Reads only the journal's two ends. One bad file must not hide the other sessions, so this never raises."""
-    try:
-        return _describe(path)
-    except OSError as error:
-        return _with_problem(path, 0, "(unreadable)", f"Cannot read {path}: {error.strerror}.")
-    except _DAMAGE:
-        return _with_problem(path, path.stat().st_mtime, "(damaged)", "Resuming skips the damage.")
-
-
-def _with_problem(path: Path, updated: float, title: str, problem: str) -> SavedSession:
-    return SavedSession(id=path.stem, project="", updated=updated, title=title, preview=problem, path=str(path))
-
-
-def _describe(path: Path) -> SavedSession:
-    with path.open("rb") as file:
-        status = os.fstat(file.fileno())
-        try:
-            project = str(journal.header_of(file.readline(), path).get("project", ""))
-        except UserError as error:
-            return _with_problem(path, status.st_mtime, "(from a newer version)", str(error))
-        first = (event.text for event in journal.events_in(file) if isinstance(event, ev.PromptQueued | ev.ScheduleSet))
-        title = one_line(next(first, "(no prompt)"))
-        file.seek(max(0, status.st_size - _PREVIEW_BYTES))
-        said = filter(None, map(_spoken, journal.events_in(file)))
-        preview = "\n\n".join(plain(clip(text, 600)) for text in list(said)[-4:])
-    return SavedSession(
-        id=path.stem, project=project, updated=status.st_mtime, title=title, preview=preview, path=str(path)
-    )
-
-
-def _spoken(event: ev.Event) -> str:
-    if isinstance(event, ev.UserMessage):
-        return f"> {event.text}"
-    return text_of(event.message["content"]) if isinstance(event, ev.AssistantMessage) else ""
+def project_of(path: Path) -> str:
+    """Empty if the journal cannot be read."""
+    with contextlib.suppress(OSError, UserError), path.open("rb") as file:
+        return str(journal.header_of(file.readline(), path).get("project", ""))
+    return ""
 
 
 def replay(entries: Iterable[tuple[ev.Event, Loader | None]]) -> SessionState:
@@ -144,7 +112,7 @@ def replay(entries: Iterable[tuple[ev.Event, Loader | None]]) -> SessionState:
     for event, loader in turns_before_prompts(entries):
         try:
             state.apply(event, loader)
-        except _DAMAGE:
+        except DAMAGE:
             state.apply(journal.DAMAGED)
     return state
 

@@ -34,6 +34,10 @@ def config_dir() -> Path:
     return _xdg("XDG_CONFIG_HOME", ".config") or _fallback_home() / "config"
 
 
+def data_dir() -> Path:
+    return _xdg("XDG_DATA_HOME", ".local/share") or _fallback_home() / "data"
+
+
 def state_dir() -> Path:
     folder = _xdg("XDG_STATE_HOME", ".local/state")
     if folder and (os.path.isabs(os.environ.get("XDG_STATE_HOME", "")) or _can_write(folder)):

@@ -11,6 +11,7 @@ from contextlib import suppress
 from tui_agent.engine.tool import ToolResult
 from tui_agent.system.log import describe_bug
 from tui_agent.system.paths import write_private
+from tui_agent.system.sockets import socket_address
 from tui_agent.system.spawn import spawn
 from tui_agent.tasks import records, wire
 from tui_agent.tasks.entry import TaskEntry
@@ -26,7 +27,7 @@ class AgentTask:
         records.write_record(entry.folder, entry.record)
         write_private(entry.folder / wire.LOG, b"")
         listener = socket.socket(socket.AF_UNIX)
-        with records.socket_address(entry.folder) as address:
+        with socket_address(entry.folder / wire.SOCKET) as address:
             listener.bind(address)
         listener.listen()
         self._serving = spawn(self._serve(listener))

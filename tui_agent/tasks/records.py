@@ -8,19 +8,18 @@ import re
 import signal
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import TaskInfo, TaskStatus
 from tui_agent.system.paths import make_private, state_dir, write_private
+from tui_agent.system.sockets import socket_address
 from tui_agent.tasks import processes, wire
 
 TASK_ID = re.compile(r"bg_([0-9]{4,})")
 STOP_SECONDS = 15.0  # a supervisor that has not ended its command by then is not working
-_MAX_ADDRESS_BYTES = 100
 _REASONS = {
     "timeout": "timeout",
     "lost": "lost",
@@ -204,31 +203,12 @@ def read_task(folder: Path) -> TaskInfo:
     return describe(folder, record, recorded_ending(folder) if is_alive else read_ending(folder), is_alive)
 
 
-@contextmanager
-def socket_address(folder: Path) -> Iterator[str]:
-    """A name for the folder's socket that is short enough to connect to."""
-    if len(os.fsencode(folder / wire.SOCKET)) <= _MAX_ADDRESS_BYTES:
-        yield str(folder / wire.SOCKET)
-    elif processes.HAS_PROC:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            yield f"/proc/self/fd/{descriptor}/{wire.SOCKET}"
-        finally:
-            os.close(descriptor)
-    else:
-        import tempfile
-
-        with tempfile.TemporaryDirectory() as scratch:
-            os.symlink(folder, f"{scratch}/t")
-            yield f"{scratch}/t/{wire.SOCKET}"
-
-
 def connect(folder: Path) -> socket.socket | None:
     """A connection that the command's supervisor closes when the command ends; None if there is no supervisor."""
     connection = socket.socket(socket.AF_UNIX)
     connection.setblocking(False)
     try:
-        with socket_address(folder) as address:
+        with socket_address(folder / wire.SOCKET) as address:
             connection.connect(address)
     except OSError as error:
         connection.close()

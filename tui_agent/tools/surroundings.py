@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tui_agent.permissions.files import repository
 from tui_agent.permissions.policy import RulePolicy
+from tui_agent.storage import hosts
 from tui_agent.system.git import Git, GitError, current_branch
 from tui_agent.system.gitignore import HISTORY_FOLDERS
 from tui_agent.system.text import one_line
@@ -24,7 +25,10 @@ _PROGRAMS = (
 
 
 class ProjectSurroundings:
-    def __init__(self, policy: RulePolicy, env: Mapping[str, str], describe_sandbox: Callable[[], str]) -> None:
+    def __init__(
+        self, policy: RulePolicy, env: Mapping[str, str], describe_sandbox: Callable[[], str], session_id: str
+    ) -> None:
+        self._session_id = session_id
         self.describe_sandbox = describe_sandbox
         self._policy, self._env = policy, env
         self._project = Path(policy.places.project)
@@ -34,6 +38,10 @@ class ProjectSurroundings:
 
     def extra_folders(self) -> list[str]:
         return self._policy.places.extra_folders
+
+    def other_sessions(self) -> int:
+        here = (host.session for host in hosts.running() if host.session.project == str(self._project))
+        return sum(session.id != self._session_id and bool(session.title) for session in here)
 
     async def branch(self) -> str:
         """Asked before every request, so git runs only once one of the files that name the branch has changed."""

@@ -58,7 +58,6 @@ class Conversation:
         self.todos: list[Json] = []
         self.started_calls: set[str] = set()
         self.files_seen: dict[str, ev.FileSeen] = {}
-        self.result_positions: dict[str, int] = {}  # in the log, by call
         self.awaited_tasks: set[str] = set()  # those that began here, unless in a turn that was cancelled
         self._tasks_of_turn: set[str] = set()
         self._turn_start = Mark(self.history), Knowledge()
@@ -159,7 +158,6 @@ class Conversation:
 
     def _add_result(self, result: ev.ToolFinished) -> None:
         self.started_calls.discard(result.id)
-        self.result_positions[result.id] = len(self.log)
         if result.task:
             self._add_task(result.task)
         if result.pinned and (call := self.history.open_calls.get(result.id)):

@@ -26,14 +26,21 @@ class Approvals:
         self.refusals: list[Refusal] = []  # the calls and plans that the user has said no to
         self.prompt_lock = asyncio.Lock()  # held around `ask`, so that cards wait their turn
         self._answers: asyncio.Queue[Answer] = asyncio.Queue()
+        self._answered = ""
         self._passes_now: Callable[[], bool] | None = None
         self._settling: asyncio.TimerHandle | None = None
         self._emit = emit
         self._before_card = before_card
 
-    def answer(self, answer: Answer) -> None:
-        if self.card and self.card.id == answer.card_id:
+    def awaits(self, card_id: str) -> bool:
+        return self.card is not None and self.card.id == card_id != self._answered
+
+    def answer(self, answer: Answer) -> bool:
+        """False if it comes too late: the first answer wins."""
+        if is_first := self.awaits(answer.card_id):
+            self._answered = answer.card_id
             self._answers.put_nowait(answer)
+        return is_first
 
     def reconsider(self) -> None:
         """Settles the open card, if its call needs no approval in the mode that the user stops at."""
@@ -57,7 +64,7 @@ class Approvals:
         self._emit(ev.CardOpened(card))
         try:
             while (answer := await self._answers.get()).card_id != card.id:
-                pass  # a second answer to the card before
+                pass  # to a card that was cancelled as it was answered
             if answer.choice == "no" and card.kind != "question" and card.call_id:
                 self.refusals.append(Refusal(card, answer.text))
             return answer

@@ -20,6 +20,10 @@ _MODES: dict[Mode, str] = {
     "plan": "Plan mode is on: change nothing. A command that does more than read, such as a test, needs approval each "
     "time. Explore, then present a plan, with propose_plan if you have it.",
 }
+_SHARED_FOLDER = (
+    "Another agent session works in this folder too. Files may change under you: leave changes that are not yours "
+    "alone, and do not stash, reset or commit them."
+)
 _ATTENDED = "A person is there, and can answer."
 _BY_PROGRAM = "A program sends the messages, and answers what needs approval."
 _UNATTENDED = "Nobody is there: ask no questions. What needs approval is denied. The run ends with your answer."
@@ -52,6 +56,7 @@ class Briefing:
             "Sandbox": self.surroundings.describe_sandbox() if state.sandbox else "off",
             "Other folders to work in": ", ".join(self.surroundings.extra_folders()),
             "Time budget": f"{budget:g} seconds for the whole run" if budget else "",
+            "Other sessions here": _SHARED_FOLDER if self.surroundings.other_sessions() else "",
             "Git branch": await self.surroundings.branch(),
         }
 

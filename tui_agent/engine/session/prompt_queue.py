@@ -37,10 +37,11 @@ class PromptQueue:
         attached: Sequence[str] = (),
         dropped: Sequence[str] = (),
         typed: str = "",
+        prompt_id: str = "",
     ) -> str:
         """Returns the prompt's id."""
         queued = ev.PromptQueued(
-            id=os.urandom(6).hex(),
+            id=prompt_id or os.urandom(6).hex(),
             text=clean(text),
             kind=kind,
             expanded=clean(expanded),
@@ -61,15 +62,27 @@ class PromptQueue:
         *,
         dropped: Sequence[str] = (),
         typed: str = "",
+        prompt_id: str = "",
     ) -> str:
         """Like `submit`, but /compact and /init do what they stand for."""
         name, arguments = split_command(text) if self._slash_commands else ("", "")
         if name == "compact":
-            return self.submit(text, "compact", arguments)
+            return self.submit(text, "compact", arguments, prompt_id=prompt_id)
         expanded = f"{prompts.INIT}\n{arguments}" if name == "init" else ""
         return self.submit(
-            text, "message", expanded, attachments=attachments, attached=attached, dropped=dropped, typed=typed
+            text,
+            "message",
+            expanded,
+            attachments=attachments,
+            attached=attached,
+            dropped=dropped,
+            typed=typed,
+            prompt_id=prompt_id,
         )
+
+    def has_taken(self, prompt_id: str) -> bool:
+        """Lately."""
+        return prompt_id in (*self._state.queue, *(prompt.id for prompt in self._state.conversation.latest_prompts))
 
     def take_back(self, count: int | None = None) -> None:
         """Returns the last `count` queued prompts, or all of them, to the input."""

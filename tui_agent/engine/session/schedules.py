@@ -1,4 +1,4 @@
-"""Prompts and commands that run at set times while the app is open."""
+"""Prompts and commands that run at set times while the session is open."""
 
 from __future__ import annotations
 
@@ -56,6 +56,7 @@ class Scheduler:
         self, state: SessionState, emit: ev.Emit, queue: PromptQueue, commands: UserCommands, tasks: Tasks
     ) -> None:
         self.due: dict[str, float] = {}
+        self.paused = False  # what comes due is skipped
         self._state = state
         self._emit = emit
         self._queue = queue
@@ -104,6 +105,8 @@ class Scheduler:
             while (wait := self.due[schedule.id] - time.time()) > 0:
                 await asyncio.sleep(min(wait, _LONGEST_SLEEP))
             self._set_due(schedule)
+            if self.paused:
+                continue
             try:
                 await self.run(schedule.id)
             except UserError as error:

@@ -191,6 +191,11 @@ class Session:
         self._wake_ups.held = held
         self._wake()
 
+    @property
+    def will_wake(self) -> bool:
+        """A schedule or a task is going to start a turn."""
+        return bool(self.state.schedules) or self._wake_ups.is_awaited()
+
     def warm_up(self) -> None:
         """Begins what the first turn would otherwise wait for."""
         self.tasks.warm_up()

@@ -22,7 +22,7 @@ from tui_agent.frontends.acp.prompts import servers_of
 from tui_agent.frontends.acp.session import EditorSession
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.client import SessionClient
-from tui_agent.protocol.values import SavedSession
+from tui_agent.protocol.values import SessionInfo
 from tui_agent.system.signals import cancel_on_signals
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import Json, clean, one_line, plain
@@ -39,7 +39,7 @@ class Projects(Protocol):
     def check_credential(self) -> None:
         """Raises MissingCredential unless the user has set a model up."""
 
-    def saved(self, project: Path | None) -> list[SavedSession]:
+    def saved(self, project: Path | None) -> list[SessionInfo]:
         """The project's sessions, or every project's."""
 
 

@@ -14,7 +14,7 @@ from typing import Any, cast
 from textual import events
 from textual.app import ComposeResult
 
-from tui_agent.errors import UserError
+from tui_agent.errors import Disconnected, UserError
 from tui_agent.frontends.tui import themes
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.commands.runner import SlashCommands
@@ -27,18 +27,28 @@ from tui_agent.frontends.tui.keyboard import Keyboard
 from tui_agent.frontends.tui.keymap import Keymap
 from tui_agent.frontends.tui.layout import Layout
 from tui_agent.frontends.tui.notifier import Notifier
+from tui_agent.frontends.tui.other_sessions import OtherSessions
 from tui_agent.frontends.tui.panel_list import PanelList
 from tui_agent.frontends.tui.session_view import SessionView
 from tui_agent.frontends.tui.styles import STYLES
 from tui_agent.frontends.tui.textual_internals import BaseApp, default_stop_signal
-from tui_agent.frontends.tui.ui import Ui
+from tui_agent.frontends.tui.ui import TICK, Ui
 from tui_agent.frontends.tui.views.stack import ViewStack
 from tui_agent.frontends.tui.widgets.canvas import Page
 from tui_agent.protocol import requests as rq
+from tui_agent.protocol import screen_requests as sq
 from tui_agent.protocol.client import SessionClient
+from tui_agent.protocol.status import Status
 
-TICK = 0.2  # seconds between frames while only clocks and tails move
+_ANSWER_SECONDS = 2
 _PRUNE_AFTER = 60
+
+
+def describe_own_bug(error: BaseException) -> str:
+    from tui_agent.system import log
+
+    log.start(False, ())
+    return log.describe_bug(error, "the app")
 
 
 class AgentApp(BaseApp, inherit_bindings=False):
@@ -51,7 +61,10 @@ class AgentApp(BaseApp, inherit_bindings=False):
     ) -> None:
         """`start` runs once the screen is up, and returns the first prompt, if any."""
         super().__init__(driver_class=cast(type[Driver], functools.partial(Driver, early)), ansi_color=True)
-        self.keep_tasks = True  # unless the user says otherwise: a crash must not end them
+        self.leaving = sq.Leave("drop")  # unless the user says otherwise: a crash must end nothing
+        self.left_running: list[Status] = []
+        self._after_leaving: rq.Request[str] | None = None
+        self._closing_sessions: asyncio.Future[list[Status]] | None = None
         self.exit_message = ""
         self._client = client
         self._start = start
@@ -73,6 +86,7 @@ class AgentApp(BaseApp, inherit_bindings=False):
         panel_list = PanelList(
             client=client, ui=ui, session=session, views=views, prompt=draft.prompt, notifier=notifier, keymap=keymap
         )
+        self._others = OtherSessions(client=client, ui=ui, session=session, notifier=notifier, keymap=keymap)
         self._context_for_commands = context = Context(
             client=client,
             ui=ui,
@@ -80,6 +94,7 @@ class AgentApp(BaseApp, inherit_bindings=False):
             views=views,
             draft=draft,
             panel_list=panel_list,
+            others=self._others,
             keymap=keymap,
             terminal=self,
         )
@@ -95,7 +110,7 @@ class AgentApp(BaseApp, inherit_bindings=False):
             run_command=commands.run_typed,
             open_terminal=lambda command: ui.spawn(panel_list.actions.show_terminal(command, command=command)),
         )
-        self._keyboard = Keyboard(context, commands, completer, self._input_worker.lines.put_nowait)
+        self._keyboard = Keyboard(context, commands, completer, self._input_worker.lines)
         self._parts = Layout(context, completer, self._keyboard.pending_answer, self._keyboard.click_card)
 
     @property
@@ -112,18 +127,25 @@ class AgentApp(BaseApp, inherit_bindings=False):
     def on_load(self) -> None:
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(lambda _, problem: self._report(problem.get("exception") or Exception(problem)))
-        loop.add_signal_handler(signal.SIGTERM, self.leave, False, 143)
-        loop.add_signal_handler(signal.SIGHUP, self.leave, True, 129)
+        loop.add_signal_handler(signal.SIGTERM, self._on_sigterm)
+        loop.add_signal_handler(signal.SIGHUP, self.on_hung_up)
         loop.add_signal_handler(signal.SIGINT, self._on_sigint)
         loop.call_later(_PRUNE_AFTER, self._prune_storage)
 
     def _prune_storage(self) -> None:
         if self._client.status.session_id:
-            self._ui.watch(self._client.request(rq.PruneStorage()))
+            self._client.request(rq.PruneStorage())
+
+    def _on_sigterm(self) -> None:
+        if not self._ui.closing:
+            self.leave(sq.Leave("close", keep_tasks=False, spare_shared=False), 143)
+            self._closing_sessions = self._client.request(self.leaving)  # a stuck terminal would hold up the exit
 
     def _on_sigint(self) -> None:
         if self._ui.closing:
-            self._client.request(rq.Cancel())
+            cancel, closing = self._client.request(rq.Cancel()), self._closing_sessions
+            if closing:  # a host that is stuck must not keep the user from their shell
+                asyncio.get_running_loop().call_later(_ANSWER_SECONDS, lambda: cancel.done() or closing.cancel())
         elif not self.suspended:
             self._keyboard.interrupt()
 
@@ -136,13 +158,18 @@ class AgentApp(BaseApp, inherit_bindings=False):
         self._ui.draw()
 
     async def _begin(self) -> None:
-        if await self._client.request(rq.RecoverDraft()):
+        with contextlib.suppress(Disconnected):  # it is then recovered
+            await self._client.request(sq.Attach())
+        if await self._client.request(sq.RecoverDraft()):
             self._ui.flash("A draft was left unsent. Up brings it back.")
         if first_prompt := await self._start(self._context_for_commands):
             self._input_worker.lines.put_nowait(Submitted(first_prompt))
 
     def _paint(self) -> None:
         if not self.is_running:
+            return
+        if isinstance(self.driver, Driver) and self.driver.is_stalled:  # keys still count, and frames would pile up
+            self._ui.draw_soon(TICK)
             return
         try:
             with self.app_context():
@@ -154,10 +181,12 @@ class AgentApp(BaseApp, inherit_bindings=False):
         self._session.hold_wake_ups(bool(self._draft.prompt.text or self._views.top or self.suspended))
         asks = status.card or any(task.waiting == "password" for task in status.tasks)
         activity = "waiting for you" if asks else "working" if status.busy else ""
+        if self._others.waiting and not asks:
+            activity = "another session is waiting for you"
         if self.suspended:
             self._notifier.forget_title()
         else:
-            self._notifier.set_title(Path(self._client.preferences.project).name, activity)
+            self._notifier.set_title(status.name or Path(self._client.preferences.project).name, activity)
 
     def on_canvas_stale(self) -> None:
         self._ui.draw()
@@ -175,7 +204,7 @@ class AgentApp(BaseApp, inherit_bindings=False):
         with self.suspend():
             self._ui.draw()  # so that a card counts as unseen
             if self._client.status.busy:
-                print("The turn is paused, but its command goes on. `fg` brings tui-agent back.", flush=True)
+                print("The turn goes on. `fg` brings tui-agent back.", flush=True)
             with default_stop_signal():
                 os.killpg(os.getpgrp(), signal.SIGTSTP)  # a wrapper such as `uv run` must stop too
         self._ui.draw()
@@ -217,39 +246,43 @@ class AgentApp(BaseApp, inherit_bindings=False):
         self.refresh(layout=True)
 
     def on_hung_up(self) -> None:
-        self.leave(True, 129)
+        self.leave(sq.Leave("drop"), 129)
 
-    def leave(self, keep_tasks: bool, status: int = 0) -> None:
+    def leave(self, how: sq.Leave | None = None, status: int = 0, then: rq.Request[str] | None = None) -> None:
         if not self._ui.closing:
-            self._ui.closing, self.keep_tasks = True, keep_tasks
+            self._ui.closing, self.leaving, self._after_leaving = True, how or sq.Leave("close"), then
             self.exit(return_code=status)
 
     async def shut_down(self) -> None:
-        """Saves what is in the input and closes the session, however the app ended."""
+        """Saves what is in the input and leaves the sessions, however the app ended."""
         self._ui.closing = True
         self._session.unsubscribe()
         self._ui.cancel_all()
         await asyncio.sleep(0)  # each saves what it held
         await self._draft.save_on_exit(self._input_worker.take_unsent())
-        if self.crash:
-            await self._client.request(rq.StartLog())
         slow = asyncio.get_running_loop().call_later(1, self._explain_wait)
-        await self._client.request(rq.CloseSession(self.keep_tasks))
+        self._closing_sessions = closing = self._closing_sessions or self._client.request(self.leaving)
+        await asyncio.wait([closing])
         slow.cancel()
+        if closing.cancelled():
+            self.exit_message = "The session does not answer. `tui-agent sessions stop` ends it."
+            return
+        self.left_running = closing.result()
+        if self._after_leaving:
+            try:
+                self.exit_message = await self._client.request(self._after_leaving)
+            except (UserError, OSError) as error:
+                self.exit_message = str(error)
 
     def _explain_wait(self) -> None:
-        ids = [task.id for task in self._client.status.running_tasks]
-        if ids and not self.keep_tasks:
-            with contextlib.suppress(OSError):
-                print(f"Waiting for {', '.join(ids)} to end. Ctrl-C kills at once.", flush=True)
+        ids = [task.id for task in self._client.status.running_tasks if not self.leaving.keep_tasks]
+        with contextlib.suppress(OSError):
+            print(f"Waiting for {', '.join(ids) or 'the session'} to end. Ctrl-C kills at once.", flush=True)
 
     def _report(self, error: BaseException) -> None:
-        from tui_agent.system.log import describe_bug
-
         text = str(error)
         if not isinstance(error, UserError | OSError):
-            self._client.request(rq.StartLog())
-            text = f"That hit a bug in tui-agent: {describe_bug(error, 'the app')}"
+            text = f"That hit a bug in tui-agent: {describe_own_bug(error)}"
         self._session.notice(text, "error")
         if self._views.top or not self._session.transcript.viewport.at_end:
             self._ui.flash(text, error=True)

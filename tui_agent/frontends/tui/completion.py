@@ -65,6 +65,7 @@ class Completer:
         self._searching: asyncio.Future[None] | None = None
         self._listing: asyncio.Future[list[str]] | None = None
         self._listed_at = 0.0
+        self._listed_project = ""
 
     def update(self) -> bool:
         """Follows the draft; true if the menu may have changed."""
@@ -80,6 +81,8 @@ class Completer:
         if self._searching:
             self._searching.cancel()
         if word.startswith("@"):
+            if self._listed_project != self._client.preferences.project:
+                self._listing, self._listed_project = None, self._client.preferences.project
             if self._listing is None or (begun and time.monotonic() - self._listed_at > _LISTING_LASTS):
                 self._listing, self._listed_at = self._ui.watch(self._client.request(ListFiles())), time.monotonic()
             self._searching = self._ui.spawn(self._find_paths(self._listing, word[1:]))

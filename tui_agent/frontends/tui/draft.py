@@ -10,7 +10,7 @@ from tui_agent.errors import UserError
 from tui_agent.frontends.tui.ui import Ui
 from tui_agent.frontends.tui.widgets.prompt import PromptInput
 from tui_agent.protocol.client import SessionClient
-from tui_agent.protocol.requests import RememberInput, SaveDraft, SaveImage
+from tui_agent.protocol.screen_requests import RememberInput, SaveDraft, SaveImage
 from tui_agent.protocol.status import Card
 from tui_agent.system.text import one_draft
 
@@ -22,6 +22,7 @@ class Draft:
         self.mid_sentence = False  # the latest key went into it
         self.held_back = ""  # a word that was not sent, since it may be a password
         self._suspect = ""  # it stays so when the prompt is gone
+        self._put_aside: dict[str, str] = {}  # by session
         self._client = client
         self._ui = ui
 
@@ -48,6 +49,17 @@ class Draft:
         with self._ui.app_context():
             self.prompt.set_draft(one_draft([self.text, text] if at_end else [text, self.text]))
         self._ui.draw_soon()
+
+    def put_aside(self, session_id: str) -> None:
+        """Until that session is shown again. It goes to the input history too, in case it never is."""
+        if self.text.strip() and not self.may_be_password(self.text):
+            with self._ui.app_context():
+                self._put_aside[session_id] = text = self.prompt.take()
+            self.remember(text)
+
+    def bring_back(self, session_id: str) -> None:
+        if text := self._put_aside.pop(session_id, ""):
+            self.give_back(text)
 
     async def paste_image(self) -> None:
         """From the clipboard."""

@@ -90,6 +90,7 @@ class Driver(BaseDriver):
         if self._early:
             self._early.hand_over()
         super().start_application_mode()  # type: ignore[no-untyped-call]
+        self.never_block()
         if self._early:
             self.attrs_before, self._early = self._early.modes, None
         self.write(f"\x1b[22;2t{extended_keys.ASK_FOR_THEM}")  # the first saves the window's title

@@ -14,7 +14,6 @@ import termios
 import threading
 import time
 import unicodedata
-from collections.abc import Iterator
 from typing import Any
 
 PLACEHOLDER = "Ask anything"
@@ -31,16 +30,6 @@ class EarlyInput:
         self._reader = threading.Thread(target=self._read, name="early-input", daemon=True)
         self.active = False
         signal.signal(signal.SIGTERM, self._exit)
-
-    @contextlib.contextmanager
-    def started_after(self, seconds: float) -> Iterator[None]:
-        """Starts if the body takes longer than that."""
-        (timer := threading.Timer(seconds, self.start)).start()
-        try:
-            yield
-        finally:
-            timer.cancel()
-            timer.join()
 
     def start(self) -> None:
         if self.active:

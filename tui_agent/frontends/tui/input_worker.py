@@ -15,6 +15,8 @@ from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.requests import AnswerCard, RunCommand, SendPrompt
 from tui_agent.protocol.values import Answer
 
+_KEEP_THE_PLACE = ("/new", "/resume", "/sessions", "/worktree")  # for when the user comes back
+
 
 class Submitted(NamedTuple):
     text: str
@@ -46,6 +48,7 @@ class InputWorker:
                 self.ui.report(error)
                 self.draft.give_back(line.text)
             self.draft.prompt.keep()  # only now is the line safe elsewhere
+            self.lines.task_done()
             await asyncio.sleep(0)  # a command begins before the next line is taken
 
     def take_unsent(self) -> list[str]:
@@ -56,12 +59,14 @@ class InputWorker:
         if (answer := line.answer) and card and card.id == answer.card_id:
             if answer.choice == "no" and answer.text:
                 self.draft.remember(answer.text)
-            return await self.client.request(AnswerCard(answer))
+            if await self.client.request(AnswerCard(answer)):
+                return None
         if line.answer:
             self.ui.flash("That card is gone, so your answer is back in the input.")
             return self.draft.give_back(text)
         self.draft.remember(text)
-        self.session.transcript.viewport.to_end()
+        if not text.startswith(_KEEP_THE_PLACE):
+            self.session.transcript.viewport.to_end()
         if text.startswith("/") and await self.run_command(text):
             return None
         if text.strip() == "!":

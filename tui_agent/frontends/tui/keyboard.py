@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+import contextlib
 from typing import Any
 
 from textual import events
 
+from tui_agent.errors import UserError
 from tui_agent.frontends.tui import answers
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.commands.runner import SlashCommands
@@ -16,12 +17,15 @@ from tui_agent.frontends.tui.input_worker import Submitted
 from tui_agent.frontends.tui.render.blocks import Detail, log_blocks
 from tui_agent.frontends.tui.render.viewport import Place, Viewport
 from tui_agent.protocol import requests as rq
+from tui_agent.protocol.screen_requests import ReadInputHistory
 from tui_agent.protocol.status import Card
 from tui_agent.protocol.values import Answer, Mode
 from tui_agent.system.text import one_draft
 
 _BURST_FRAME = 0.02  # seconds between frames while keys pour into a view
 _KEY_REPEAT = 0.7  # seconds that a keyboard may wait before it repeats a held key
+_CATCH_UP_SECONDS = 1.0
+_DEPEND_ON_STATUS = ("interrupt", "back", "mode", "quit", "previous", "tasks", "background")
 _BRING_TEXT_BACK = (
     "ctrl+v",
     "ctrl+y",
@@ -43,7 +47,7 @@ _NEXT_MODE: dict[Mode, Mode] = {"default": "acceptEdits", "acceptEdits": "plan"}
 
 class Keyboard:
     def __init__(
-        self, context: Context, commands: SlashCommands, completer: Completer, submit: Callable[[Submitted], None]
+        self, context: Context, commands: SlashCommands, completer: Completer, lines: asyncio.Queue[Submitted]
     ) -> None:
         self.mouse_down_at = 0.0
         self._client, self._ui, self._terminal = context.client, context.ui, context.terminal
@@ -51,8 +55,10 @@ class Keyboard:
         self._draft, self._prompt, self._keymap = context.draft, context.draft.prompt, context.keymap
         self._commands = commands
         self._completer = completer
-        self._submit = submit
+        self._lines = lines
+        self._others = context.others
         self._latest_key = ("", 0.0)
+        self._expects_text = False  # queued messages are on their way back to the input
         self._overtaken: list[str] | None = None  # lines that a Ctrl-C still in the queue has kept from being sent
 
     def pending_answer(self) -> Answer | None:
@@ -103,6 +109,8 @@ class Keyboard:
         held = event.key == previous and event.time - pressed < _KEY_REPEAT
         if self._cancel_early(event.time):
             await asyncio.sleep(0)
+        elif (action in _DEPEND_ON_STATUS and not view) or self._expects_text:
+            await self._catch_up(action)
         view = self._views.top
         if action == "interrupt" and self._overtaken is not None:
             lines, self._overtaken = self._overtaken, None
@@ -133,6 +141,16 @@ class Keyboard:
         self._ui.draw()
         await asyncio.sleep(0)  # what this key set off begins before the next key is handled
 
+    async def _catch_up(self, action: str | None) -> None:
+        """Waits until the status shows what earlier keys did, so that Ctrl-C right after Enter finds the turn."""
+        self._expects_text = False
+        with contextlib.suppress(TimeoutError, UserError):
+            async with asyncio.timeout(_CATCH_UP_SECONDS):
+                if self._session.usable.is_set():
+                    await self._lines.join()
+                if not (action == "interrupt" and self._client.status.busy):
+                    await self._client.request(rq.Ping())
+
     def interrupt(self) -> None:
         if self._cancel_turn():
             return
@@ -156,6 +174,7 @@ class Keyboard:
             self._ui.flash(f"{idle} running. {self._keymap.label('quit')} or /quit leaves.")
 
     def _send(self, request: rq.Request[Any]) -> None:
+        self._expects_text = isinstance(request, rq.Cancel | rq.TakeBackPrompt)
         self._ui.watch(self._client.request(request))
 
     def _cancel_turn(self) -> bool:
@@ -210,10 +229,12 @@ class Keyboard:
             self._draft.typed_for = None
             prompt.take()
             if self._overtaken is None:
-                self._submit(line)
+                self._lines.put_nowait(line)
             else:
                 self._overtaken.append(line.text)
             self._completer.update()
+        elif self._others.offered:
+            self._commands.run(f"/resume {self._others.offered}")
         elif self._session.usable.is_set() and self._client.status.session_id:
             self._session.transcript.viewport.to_end()
             self._send(rq.SendQueue())
@@ -270,7 +291,7 @@ class Keyboard:
             case "back":
                 self._back()
             case "background":
-                if not await self._client.request(rq.MoveToBackground()):
+                if not (self._client.status.busy and await self._move_to_background()):
                     if self._prompt.text:
                         return False
                     self._ui.flash("No command is running.")
@@ -294,7 +315,7 @@ class Keyboard:
                 self._ui.spawn(self._commands.show_palette())
             case "find" if not self._prompt.cursor_at_end_of_text:
                 return False
-            case "find" | "history" | "editor":
+            case "find" | "history" | "editor" | "sessions":
                 self._draft.typed_for = None
                 self._commands.run(f"/{action}")
             case _ if action in ("once", "always", "project", "no") or action.startswith("choice_"):
@@ -304,6 +325,12 @@ class Keyboard:
             case _:
                 return False
         return True
+
+    async def _move_to_background(self) -> bool:
+        """Keys wait for this, so a host that is stuck gets only so long."""
+        reply = self._ui.watch(self._client.request(rq.MoveToBackground()))
+        await asyncio.wait([reply], timeout=_CATCH_UP_SECONDS)
+        return not reply.done() or reply.cancelled() or bool(reply.exception()) or reply.result()
 
     async def _step(self, step: int) -> bool:
         """Up or Down. False if it only moves the cursor."""
@@ -319,6 +346,6 @@ class Keyboard:
             card.viewport.scroll(step)
         else:
             if step < 0 and not prompt.recalling:
-                prompt.start_recall(await self._client.request(rq.ReadInputHistory()))
+                prompt.start_recall(await self._client.request(ReadInputHistory()))
             prompt.recall(step)
         return True

@@ -19,6 +19,7 @@ ACTIONS = {
     **{f"choice_{number}": (f"alt+{number}", "") for number in range(2, 10)},
     "background": ("ctrl+b", "Move the running command to the background"),
     "tasks": ("ctrl+t", "Focus the panels of tasks, jobs and schedules"),
+    "sessions": ("ctrl+s", "List the sessions: switch, answer a card or reply"),
     "panels": ("f2", "Hide or show the panels"),
     "leave": ("ctrl+],ctrl+right_square_bracket", "Leave a task's terminal, where every other key goes to its program"),
     "mode": ("shift+tab", "Cycle the permission mode: default, acceptEdits, plan"),

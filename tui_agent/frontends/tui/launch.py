@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import gc
 import os
+import shlex
 import sys
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from tui_agent.frontends.tui.early import EarlyInput
-from tui_agent.system.text import one_line
+from tui_agent.system.text import one_line, plain
 
 if TYPE_CHECKING:
     from tui_agent.frontends.tui.app import AgentApp
     from tui_agent.frontends.tui.commands.context import Context
-    from tui_agent.protocol.client import SessionClient
-    from tui_agent.protocol.values import Preferences
+    from tui_agent.protocol.client import AppClient, SessionClient
 
 TOUR_PROMPT = "A test of the shopping cart fails. Find out why and fix it."
 _REFUSAL_TIME = 0.3  # seconds from the start of the process
@@ -39,32 +38,28 @@ class Start(NamedTuple):
     prompt: str
     session_id: str | None  # to resume; "" is the latest
     pick_session: bool
-    may_be_refused: bool  # connecting loads the session, which can fail
     only_set_up: bool = False
 
 
-def run(preferences: Preferences, connect: Callable[[], SessionClient], start: Start) -> int:
+def run(
+    status_line: str | None, has_answered: Callable[[float], bool], connect: Callable[[], AppClient], start: Start
+) -> int:
+    """Typing is taken early, above `status_line`, unless that is None. `has_answered` waits so long for the host."""
     gc.disable()  # start-up makes no garbage worth collecting; the app enables it again
     early = None
-    if not (preferences.needs_setup or preferences.touring or start.pick_session or start.only_set_up):
-        early = EarlyInput(f" {preferences.mode} · {one_line(preferences.model, 32)}")
+    if status_line is not None and not (start.pick_session or start.only_set_up):
+        early = EarlyInput(f" {one_line(status_line, 52)}")
     try:
-        if early and not start.may_be_refused:
-            early.start()
         # A refusal comes quickly, and is best said before the screen is taken. A long journal takes longer.
-        with (
-            early.started_after(_REFUSAL_TIME - time.process_time())
-            if early and start.may_be_refused
-            else contextlib.nullcontext()
-        ):
-            client = connect()
+        client = connect() if has_answered(_REFUSAL_TIME - time.process_time()) else None
         if early:
             early.start()
         _import_textual()
         from tui_agent.frontends.tui.app import AgentApp
 
+        client = client or connect()
         app = AgentApp(client, early, functools.partial(_start, start))
-        _run_to_the_end(app)
+        _run_to_the_end(app, client)
     finally:
         if early:
             early.abandon()
@@ -77,26 +72,25 @@ def run(preferences: Preferences, connect: Callable[[], SessionClient], start: S
 
 
 async def _start(start: Start, context: Context) -> str:
-    """Returns the first prompt. A new session opens only when it is needed, so that the first frame comes sooner."""
+    """Returns the first prompt."""
     from tui_agent.protocol.requests import OpenSession
 
     client, session = context.client, context.session
     if start.only_set_up:
         from tui_agent.frontends.tui.commands.setup import choose_provider
 
-        context.terminal.leave(True, 0 if await choose_provider(context, offer_tour=False) else 1)
+        context.terminal.leave(status=0 if await choose_provider(context, offer_tour=False) else 1)
         return ""
-    if session.setting_up or start.may_be_refused:
-        try:
-            if session.setting_up:
-                from tui_agent.frontends.tui.commands.setup import prepare
+    if session.setting_up:
+        from tui_agent.frontends.tui.commands.setup import prepare
 
-                await prepare(context)
+        try:
+            await prepare(context)
             async with session.switching():
                 await client.request(OpenSession(None if client.preferences.touring else start.session_id))
         except Exception as error:  # there is no session to go on with
             context.terminal.exit_message = f"tui-agent: {error}"
-            context.terminal.leave(True, 2)
+            context.terminal.leave(status=2)
             return ""
     else:
         context.ui.spawn(session.warm_up())
@@ -104,13 +98,16 @@ async def _start(start: Start, context: Context) -> str:
         from tui_agent.frontends.tui.commands.sessions import resume
 
         await resume(context, "")
+    elif not client.preferences.touring:
+        context.ui.spawn(context.others.tell_of_what_was_left())
     return TOUR_PROMPT if client.preferences.touring else start.prompt.strip()
 
 
-def _run_to_the_end(app: AgentApp) -> None:
+def _run_to_the_end(app: AgentApp, client: AppClient) -> None:
     import asyncio
 
     async def main() -> None:
+        await client.connect()
         try:
             await app.run_async()
         finally:
@@ -123,11 +120,20 @@ def _print_exit_messages(app: AgentApp, client: SessionClient) -> None:
     if app.exit_message:
         print(one_line(app.exit_message, 1000), file=sys.stderr)
     if app.crash:
-        from tui_agent.system.log import describe_bug
+        from tui_agent.frontends.tui.app import describe_own_bug
 
-        print(f"tui-agent hit a bug: {one_line(describe_bug(app.crash, 'the app'), 2000)}", file=sys.stderr)
-    status = client.status
-    if status.saved and not client.preferences.touring:
-        if app.keep_tasks and (running := [task.id for task in status.running_tasks]):
+        print(f"tui-agent hit a bug: {one_line(describe_own_bug(app.crash), 2000)}", file=sys.stderr)
+    status, project = client.status, client.preferences.project
+    if client.preferences.touring:
+        return
+    for other in app.left_running:
+        if other.session_id != status.session_id:
+            print(f"Another session goes on. Attach with: tui-agent --resume {other.session_id}")
+    if any(each.session_id == status.session_id for each in app.left_running):
+        print(f"The session goes on. Attach with: tui-agent --resume {status.session_id}", flush=True)
+    elif status.saved:
+        if app.leaving.keep_tasks and (running := [task.id for task in status.running_tasks]):
             print(f"Still running: {', '.join(running)}. See `tui-agent tasks list`.")
-        print(f"Resume with: tui-agent --resume {status.session_id}", flush=True)
+        is_elsewhere = os.path.isdir(project) and project != os.path.realpath(".")
+        go_there = f"cd {shlex.quote(plain(project))} && " if is_elsewhere else ""
+        print(f"Resume with: {go_there}tui-agent --resume {status.session_id}", flush=True)

@@ -42,6 +42,7 @@ _COMMON_KEYS = (  # each is an action of the keymap, or a key of the input
     ("background", "background"),
     ("tasks", "tasks"),
     ("panels", "hide tasks"),
+    ("sessions", "sessions"),
     ("palette", "palette"),
     ("suspend", "suspend"),
     ("quit", "quit"),
@@ -64,6 +65,7 @@ class Layout:
         self._client, self._ui, self._terminal = context.client, context.ui, context.terminal
         self._session, self._views, self._panel_list = context.session, context.views, context.panel_list
         self._prompt, self._label = context.draft.prompt, context.keymap.label
+        self._others = context.others
         self._completer = completer
         self._pending_answer = pending_answer
         self._page = Page("page")
@@ -199,7 +201,8 @@ class Layout:
         now, session = self._client.status, self._session
         if self._panel_list.selected and not self._views.top:
             return Line([Segment(" "), *hints(self._panel_list.keys(shown), width - 1)])
-        location = status.Location(os.path.basename(self._client.preferences.project) or "/", session.branch)
+        folder = os.path.basename(self._client.preferences.project) or "/"
+        location = status.Location(folder, session.branch, now.name, self._others.waiting, self._others.working)
         actions = self._actions(shown) if now.session_id else [("quit", "quit")]
         keys = [(self._label(action), meaning) for action, meaning in actions]
         urgent = bool(actions) and actions[0][0] not in ("details", "mode")
@@ -210,6 +213,7 @@ class Layout:
         keys = (
             (now.busy, "interrupt", "stop"),
             (self._completer.open, "complete", "complete"),
+            (self._others.waiting or self._others.working, "sessions", "sessions"),
             (now.queue and not now.busy, "send", "send the queue"),
             (now.queue, "previous", "take back"),
             (transcript.running_command, "background", "background"),

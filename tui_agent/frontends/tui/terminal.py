@@ -5,6 +5,9 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from tui_agent.protocol.requests import Request
+from tui_agent.protocol.screen_requests import Leave
+
 
 class Terminal(Protocol):
     exit_message: str  # printed once the terminal is restored
@@ -26,4 +29,5 @@ class Terminal(Protocol):
 
     def choose_theme(self, name: str) -> None: ...
 
-    def leave(self, keep_tasks: bool, status: int = 0) -> None: ...
+    def leave(self, how: Leave | None = None, status: int = 0, then: Request[str] | None = None) -> None:
+        """By default it closes the sessions and keeps their tasks. The reply to `then`, asked last, is printed."""

@@ -15,6 +15,7 @@ from textual.actions import parse
 from textual.app import App
 from textual.dom import DOMNode
 from textual.driver import Driver
+from textual.drivers._writer_thread import MAX_QUEUED_WRITES
 from textual.drivers.linux_driver import LinuxDriver
 from textual.widgets import TextArea
 
@@ -70,6 +71,15 @@ class BaseDriver(LinuxDriver):
     def has_terminal(self) -> bool:
         """False while an editor has it."""
         return self._writer_thread is not None and self._writer_thread.is_alive()
+
+    @property
+    def is_stalled(self) -> bool:
+        """The terminal has stopped reading."""
+        return self._writer_thread is not None and self._writer_thread._queue.qsize() > MAX_QUEUED_WRITES
+
+    def never_block(self) -> None:
+        if self._writer_thread:
+            self._writer_thread._queue.maxsize = 0
 
     def write_to(self, file: Any) -> None:
         self._file = file

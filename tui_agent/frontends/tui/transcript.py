@@ -5,22 +5,23 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from tui_agent.frontends.tui.lookups import Lookups
+from tui_agent.frontends.tui.outputs import Outputs
 from tui_agent.frontends.tui.render.blocks import Block, Detail, TextBlock
-from tui_agent.frontends.tui.render.calls import CallBlock, ReadGroup
+from tui_agent.frontends.tui.render.calls import CallBlock, CallOutput, ReadGroup
 from tui_agent.frontends.tui.render.entries import MutedText, TurnSummary, UserPrompt
 from tui_agent.frontends.tui.render.lines import duration
 from tui_agent.frontends.tui.render.markdown import MarkdownStream, lazy_blocks
-from tui_agent.frontends.tui.render.viewport import Viewport
+from tui_agent.frontends.tui.render.viewport import Place, Viewport
 from tui_agent.protocol import events as ev
 from tui_agent.protocol import requests as rq
-from tui_agent.protocol.replies import CallOutput
 from tui_agent.protocol.values import Verbs
 from tui_agent.system.text import clip, one_line, visible_name
 
 _TAIL_CHARACTERS = 1000
-_NOT_SHOWN = {ev.UsageAdded, ev.StatusChanged, ev.Activity, ev.TerminalFrame}
+_NOT_SHOWN = {ev.UsageAdded, ev.StatusChanged, ev.Activity, ev.TerminalFrame, ev.OtherSessions}
 _LEVELS = {"info": ("muted", "  · "), "warning": ("warn", "  ! "), "error": ("bad", "  ✗ ")}
 _TASK_ENDINGS = {"completed": ("good", "  ✓ "), "failed": ("bad", "  ✗ "), "stopped": ("muted", "  ■ ")}
 _ENDINGS = {
@@ -34,6 +35,13 @@ _ENDINGS = {
 _Streaming = MarkdownStream | MutedText | CallBlock
 
 
+class Bookmark(NamedTuple):
+    anchor: int
+    lines: int  # after it
+    width: int
+    height: int
+
+
 class Transcript:
     def __init__(self, lookups: Lookups, head: Iterable[Block] = (), detail: Detail = "normal") -> None:
         self.last_reply = ""
@@ -42,6 +50,7 @@ class Transcript:
         self.detail = detail
         self.has_unseen_output = False  # below what is in view
         self._lookups = lookups
+        self._outputs = Outputs()
         self._turn = ""
         self._calls: dict[str, CallBlock] = {}  # those without a result
         self._task_calls: dict[str, CallBlock] = {}  # by the task that each started
@@ -93,7 +102,7 @@ class Transcript:
             case ev.TurnEnded():
                 self._end_turn(event)
             case ev.CallStreaming(verbs, subject):
-                call = CallBlock(ev.ToolCall("", "", subject, "edit", {}, verbs=verbs), self._read_output)
+                call = CallBlock(ev.ToolCall("", "", subject, "edit", {}, verbs=verbs), self._outputs.read)
                 call.started = time.monotonic()
                 self._begin_live(call)
                 self._show_streamed()
@@ -135,8 +144,24 @@ class Transcript:
     def running_command(self) -> bool:
         return any(call.is_command and call.started is not None for call in self._calls.values())
 
-    def _read_output(self, call_id: str) -> CallOutput:
-        return self._lookups.get(rq.ReadCallOutput(call_id), CallOutput())
+    def _anchors(self) -> list[int]:
+        """The blocks that a transcript has alike, whether it was streamed or read from the history."""
+        return [0, *(index for index, block in enumerate(self.blocks) if isinstance(block, UserPrompt | CallBlock))]
+
+    def bookmark(self) -> Bookmark | None:
+        """None at the end."""
+        viewport = self.viewport
+        if (top := viewport.top) is None:
+            return None
+        before = [index for index in self._anchors() if index <= top.block]
+        lines = sum(len(viewport.lines_of(index)) for index in range(before[-1], top.block))
+        return Bookmark(len(before) - 1, lines + top.line, viewport.width, viewport.height)
+
+    def go_to(self, bookmark: Bookmark) -> None:
+        if bookmark.anchor < len(anchors := self._anchors()):
+            self.viewport.resize(bookmark.width, bookmark.height)
+            self.viewport.top = Place(anchors[bookmark.anchor])
+            self.viewport.scroll(bookmark.lines)
 
     def _end_task(self, task: ev.TaskEnded) -> None:
         how = task.reason or (f"exit {task.exit_code}" if task.status == "failed" else "")
@@ -214,7 +239,7 @@ class Transcript:
         return blocks
 
     def _call_blocks(self, part: ev.ToolCall, after: Block | None) -> list[Block]:
-        self._calls[part.id] = call = CallBlock(part, self._read_output, after)
+        self._calls[part.id] = call = CallBlock(part, self._outputs.read, after)
         if part.category not in ("read", "search"):
             return [call]
         if isinstance(after, CallBlock) and after.group and len(after.group.calls) < ReadGroup.MOST_CALLS:
@@ -235,7 +260,7 @@ class Transcript:
                 verbs=event.verbs,
                 external=event.verbs == Verbs(),
             )
-            self._calls[key] = call = CallBlock(part, self._read_output)
+            self._calls[key] = call = CallBlock(part, self._outputs.read)
             if parent:
                 parent.steps.append(call)
             else:
@@ -243,8 +268,10 @@ class Transcript:
                 self.add(call)
         call.changed()
         if isinstance(event, ev.CallStarted):
-            call.started = time.monotonic()
+            call.started = time.monotonic() - event.seconds
         else:
+            if not parent:
+                self._outputs.add(event.id, CallOutput(event.output, event.diff))
             call.finish(event)
             self.has_unseen_output = True
             del self._calls[key]

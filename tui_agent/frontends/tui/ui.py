@@ -12,6 +12,7 @@ from tui_agent.system.spawn import spawn
 T = TypeVar("T")
 
 FRAME = 0.08  # seconds between frames while events pour in
+TICK = 0.2  # and while only clocks and tails move
 _FLASH_SECONDS = 4
 _ERROR_SECONDS = 8
 

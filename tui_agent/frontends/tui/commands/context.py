@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tui_agent.frontends.tui.draft import Draft
 from tui_agent.frontends.tui.keymap import Keymap
+from tui_agent.frontends.tui.other_sessions import OtherSessions
 from tui_agent.frontends.tui.panel_list import PanelList
 from tui_agent.frontends.tui.session_view import SessionView
 from tui_agent.frontends.tui.terminal import Terminal
@@ -22,5 +23,6 @@ class Context:
     views: ViewStack
     draft: Draft
     panel_list: PanelList
+    others: OtherSessions
     keymap: Keymap
     terminal: Terminal

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from tui_agent.errors import UserError
+import contextlib
+
+from tui_agent.errors import Disconnected, UserError
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.protocol.requests import HasCommand
 from tui_agent.protocol.values import BUILT_IN_COMMANDS
 from tui_agent.system.text import one_line
 
-_ALIASES = {"exit": "quit", "new": "clear"}
+_ALIASES = {"exit": "quit"}
 _AS_MESSAGE = "To send it as a message, put a space before it."
 
 
@@ -31,13 +33,15 @@ class SlashCommands:
         from tui_agent.frontends.tui.commands.table import COMMANDS
 
         name, _ = _split(line)
-        return name in _ALIASES or name in COMMANDS or self._context.session.lookups.get(HasCommand(name), False)
+        is_listed = name in _ALIASES or name in COMMANDS or name in dict(self.described())
+        return is_listed or self._context.session.lookups.get(HasCommand(name), False)
 
     async def run_typed(self, line: str) -> bool:
         """False if the line is for the model: a custom command, or a message that begins with a path."""
         name, _ = _split(line)
-        if name not in BUILT_IN_COMMANDS and await self._context.client.request(HasCommand(name)):
-            return False
+        with contextlib.suppress(Disconnected):  # /sessions and /new need no host
+            if name not in BUILT_IN_COMMANDS and await self._context.client.request(HasCommand(name)):
+                return False
         return self.run(line)
 
     def run(self, line: str) -> bool:

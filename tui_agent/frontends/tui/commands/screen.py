@@ -12,7 +12,7 @@ from tui_agent.errors import UserError
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.frontends.tui.views.picker import Choice, Picker
-from tui_agent.protocol import requests as rq
+from tui_agent.protocol.screen_requests import ReadInputHistory
 from tui_agent.system.text import one_line, plain
 
 
@@ -26,7 +26,7 @@ async def find(context: Context, query: str) -> None:
 
 
 async def history(context: Context, _: str) -> None:
-    earlier = reversed(await context.client.request(rq.ReadInputHistory()))
+    earlier = reversed(await context.client.request(ReadInputHistory()))
     choices = [Choice(text, one_line(text), "", text if "\n" in text else "") for text in earlier]
     if chosen := await context.views.show(Picker("Earlier input", choices)):
         context.draft.prompt.set_draft(chosen)

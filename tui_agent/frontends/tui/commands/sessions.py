@@ -1,35 +1,41 @@
-"""Commands that leave, change or export the session."""
+"""Commands that go to another session."""
 
 from __future__ import annotations
 
-import os
-import tempfile
-import time
-
 from tui_agent.errors import TurnIsRunning, UserError
 from tui_agent.frontends.tui.commands.context import Context
-from tui_agent.frontends.tui.render.blocks import Block, TextBlock
-from tui_agent.frontends.tui.views.pager import Pager
-from tui_agent.frontends.tui.views.picker import Choice, Picker
-from tui_agent.frontends.tui.views.text_dialog import TextDialog
-from tui_agent.protocol.requests import Export, ListSessions, OpenSession
-from tui_agent.protocol.values import SavedSession
-from tui_agent.system.text import counted, one_line
+from tui_agent.frontends.tui.commands.leaving import ask_about_work, offer_export
+from tui_agent.frontends.tui.views.peek import Peek
+from tui_agent.frontends.tui.views.session_list import SessionList
+from tui_agent.protocol import events as ev
+from tui_agent.protocol.requests import OpenSession, Rename
+from tui_agent.protocol.screen_requests import ListSessions, SwitchSession
+from tui_agent.protocol.values import SessionInfo
+from tui_agent.system.text import counted
+
+MAX_LISTED = 2000
+_PAGE = 20
 
 
-async def quit_app(context: Context, _: str) -> None:
-    if (
-        await _may_stop_subagents(context)
-        and await _offer_export(context)
-        and (keep := await _ask_to_keep_tasks(context, "Quit")) is not None
-    ):
-        context.terminal.leave(keep)
+async def _may_close(context: Context, title: str) -> bool:
+    status = context.client.status
+    if status.is_at_work and not await ask_about_work(context, title, [status], {"s": "stop it"}):
+        return False
+    return await offer_export(context)
 
 
 async def clear(context: Context, _: str) -> None:
-    if await _may_stop_subagents(context) and await _offer_export(context):
+    if not context.client.status.screens:  # its host is gone
+        await new(context, "")
+    elif await _may_close(context, "Clear"):
         async with context.session.switching():
             await context.client.request(OpenSession(keep_settings=True, takes_tasks=True))
+
+
+async def new(context: Context, _: str) -> None:
+    if context.client.preferences.touring:
+        raise UserError("The tour has one session. /clear starts it anew.")
+    await switch(context, SwitchSession())
 
 
 async def fork(context: Context, _: str) -> None:
@@ -38,7 +44,7 @@ async def fork(context: Context, _: str) -> None:
         raise TurnIsRunning
     if not status.saved:
         raise UserError("There is nothing to copy yet.")
-    if await _may_stop_subagents(context) and await _offer_export(context):
+    if await _may_close(context, "Fork"):
         async with context.session.switching():
             await context.client.request(
                 OpenSession(status.session_id, keep_settings=True, takes_tasks=True, fork=True)
@@ -46,77 +52,68 @@ async def fork(context: Context, _: str) -> None:
         context.session.notice(f"This is now a copy, with the same files. /resume {status.session_id[:8]} goes back.")
 
 
-async def resume(context: Context, session_id: str) -> None:
-    client = context.client
-    if not session_id:
-        saved = [session for session in await client.request(ListSessions()) if session.id != client.status.session_id]
-        if not saved:
-            raise UserError("This project has no other sessions.")
-        session_id = await context.views.show(Picker("Resume a session", list(map(_choice, saved)))) or ""
-    if session_id and not client.status.session_id.startswith(session_id):
-        await _change_session(context, session_id)
+async def rename(context: Context, name: str) -> None:
+    if not (name := name.strip("\"' ")):
+        raise UserError("Give the name, as in /rename fix the cart.")
+    await context.client.request(Rename(name))
+    context.session.notice(f"This session is now called “{context.client.status.name}”.")
 
 
-async def export(context: Context, name: str) -> None:
-    path = await context.client.request(Export(name.strip("\"'")))
-    context.session.notice(f"Exported to {path}")
-
-
-def _choice(session: SavedSession) -> Choice:
-    updated = time.strftime("%b %d %H:%M", time.localtime(session.updated))
-    return Choice(session.id, session.title, f"{updated}  {session.id[:8]}", session.preview)
-
-
-async def _change_session(context: Context, session_id: str) -> None:
-    if (
-        await _may_stop_subagents(context)
-        and await _offer_export(context)
-        and (keep := await _ask_to_keep_tasks(context, "Leave this session")) is not None
-    ):
+async def switch(context: Context, request: SwitchSession) -> None:
+    """A session in which nothing was said is not kept, so its draft comes along."""
+    client, before = context.client, context.client.preferences
+    if client.status.saved:
+        context.draft.put_aside(client.status.session_id)
+    context.ui.flash("Opening the session…")
+    try:
         async with context.session.switching():
-            await context.client.request(OpenSession(session_id, keep_tasks=keep))
+            await client.request(request)
+    finally:
+        context.ui.flash("")
+        context.draft.bring_back(client.status.session_id)
+    if (untrusted := client.preferences.untrusted) and untrusted != before.untrusted:
+        left_out = f"{counted(len(untrusted), 'thing')} that this project's settings ask for"
+        context.session.notice(f"Not trusted, and so left out: {left_out}. Start tui-agent there to decide.", "warning")
 
 
-async def _ask_to_keep_tasks(context: Context, title: str) -> bool | None:
-    """Whether running tasks outlive the session; None if the user would rather stay."""
-    running = [task for task in context.client.status.running_tasks if not task.is_agent]
-    if not running or context.client.preferences.touring:
-        return False
-    if any(view.heading == title for view in context.views.open):
-        return None
-    blocks: list[Block] = [TextBlock(f"{counted(len(running), 'background task')} still running:", gap=True)]
-    blocks += [TextBlock(f"{task.id}  {one_line(task.command)}", "muted", "    ") for task in running]
-    blocks.append(TextBlock("Stop them, keep them running, or stay? Kept tasks show again when you resume.", gap=True))
-    choice = await context.views.show(Pager(title, blocks, {"s": "stop them", "k": "keep them"}, marked="s"))
-    return None if choice is None else choice == "k"
+async def resume(context: Context, session_id: str) -> None:
+    if context.client.preferences.touring:
+        raise UserError("Quit the tour first.")
+    await (switch(context, SwitchSession(session_id)) if session_id else _choose(context, only_here=True))
 
 
-async def _may_stop_subagents(context: Context) -> bool:
-    if not (running := [task for task in context.client.status.running_tasks if task.is_agent]):
-        return True
-    blocks: list[Block] = [TextBlock(f"This stops {counted(len(running), 'subagent')} in the background:", gap=True)]
-    blocks += [TextBlock(f"{task.id}  {one_line(task.name)}", "muted", "    ") for task in running]
-    return await context.views.show(Pager("Subagents at work", blocks, {"s": "stop them"})) == "s"
+async def show_all(context: Context, _: str) -> None:
+    if context.client.preferences.touring:
+        raise UserError("Quit the tour first.")
+    await _choose(context, only_here=False)
 
 
-async def _offer_export(context: Context) -> bool:
-    """Only if the journal lacks turns. False if the user would rather stay."""
-    problem = "The latest turns are not saved, because the journal cannot be written."
-    while context.client.status.save_failed:
-        blocks: list[Block] = [
-            TextBlock(problem, "warn", gap=True),
-            TextBlock("Free some space, or export to another disk."),
-        ]
-        actions = {"e": "export the conversation", "l": "leave, and lose them"}
-        if (choice := await context.views.show(Pager("Unsaved turns", blocks, actions, marked="e"))) != "e":
-            return choice == "l"
-        suggested = os.path.join(tempfile.gettempdir(), f"session-{context.client.status.session_id[:8]}.md")
-        if name := await context.views.show(TextDialog("Export to", "A file on a disk that has room.", suggested)):
-            try:
-                await export(context, name)
-            except UserError as error:
-                problem = str(error)
-            else:
-                context.terminal.exit_message = f"The turns that could not be saved are in {name}"
+async def _choose(context: Context, only_here: bool) -> None:
+    client, ui = context.client, context.ui
+
+    def peek(session: SessionInfo) -> None:
+        ui.spawn(context.views.show(Peek(session, client, ui, context.keymap)))
+
+    async def load() -> None:
+        for start in range(0, MAX_LISTED, _PAGE):
+            if not (page := await client.request(ListSessions(start, _PAGE))):
                 break
-    return True
+            view.add_saved(page)
+            ui.draw_soon()
+        view.is_loading = False
+        ui.draw_soon()
+
+    def follow(event: ev.Event) -> None:
+        if isinstance(event, ev.OtherSessions | ev.StatusChanged):
+            view.set_live(context.others.live, client.status)
+
+    view = SessionList(client.preferences.project, only_here, peek)
+    view.set_live(context.others.live, client.status)
+    unsubscribe, loading = client.subscribe(follow), ui.spawn(load())
+    try:
+        chosen = await context.views.show(view)
+    finally:
+        unsubscribe()
+        loading.cancel()
+    if chosen and chosen != client.status.session_id:
+        await switch(context, SwitchSession(chosen))

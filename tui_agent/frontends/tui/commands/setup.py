@@ -152,6 +152,6 @@ async def login(context: Context, _: str) -> None:
             await client.request(rq.ReopenSession())
     except UserError as error:  # there is no session to go on with
         context.terminal.exit_message = f"tui-agent: {error}"
-        context.terminal.leave(True, 2)
+        context.terminal.leave(status=2)
     else:
         context.session.notice(f"Saved. The model is now {client.status.model}.")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
-from tui_agent.frontends.tui.commands import changes, control, reports, screen, sessions, setup
+from tui_agent.frontends.tui.commands import changes, control, leaving, reports, screen, sessions, setup, worktree
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.keymap import ACTIONS
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
@@ -24,7 +24,7 @@ class SlashCommand(NamedTuple):
     def takes(self, words: str) -> bool:
         """A sentence that happens to begin with the command's name must not run it."""
         shape = self.arguments.strip("[]")
-        if not words or shape in ("FOCUS", "WISHES", "PROMPT", "TEXT", "WHEN WHAT", "TASK", "login SERVER"):
+        if not words or shape in ("FOCUS", "WISHES", "PROMPT", "TEXT", "WHEN WHAT", "TASK", "login SERVER", "TITLE"):
             return True
         if shape.isupper():
             return bool(re.fullmatch(r"""\S+|"[^"]+"|'[^']+'""" if shape in ("FILE", "FOLDER") else r"\S+", words))
@@ -57,6 +57,11 @@ _HELP = """\
 COMMANDS = {
     "help": SlashCommand(_help, "Keys and commands"),
     "clear": SlashCommand(sessions.clear, "Start a new session; this one stays saved"),
+    "new": SlashCommand(sessions.new, "Start another session; this one goes on if it is working"),
+    "sessions": SlashCommand(sessions.show_all, "List the sessions: switch, answer a card or reply"),
+    "rename": SlashCommand(sessions.rename, "Name this session", "TITLE"),
+    "worktree": SlashCommand(worktree.worktree, "Start a session on its own git worktree, or merge this one", "[NAME]"),
+    "detach": SlashCommand(leaving.detach, "Quit the screen, and leave the session running"),
     "resume": SlashCommand(sessions.resume, "Go back to an earlier session", "[ID]"),
     "fork": SlashCommand(sessions.fork, "Go on in a copy of this session; the original stays saved"),
     "plan": SlashCommand(control.plan, "Plan mode: change nothing, and propose a plan", "[TASK]"),
@@ -85,10 +90,10 @@ COMMANDS = {
     "history": SlashCommand(screen.history, "Search what you typed before"),
     "editor": SlashCommand(screen.editor, "Write the message in your editor"),
     "copy": SlashCommand(screen.copy, "Copy the last reply"),
-    "export": SlashCommand(sessions.export, "Write the conversation as Markdown", "[FILE]"),
+    "export": SlashCommand(leaving.export, "Write the conversation as Markdown", "[FILE]"),
     "theme": SlashCommand(screen.theme, "Choose the colours", "[auto, dark, light]"),
     "login": SlashCommand(setup.login, "Set the provider, key or local server"),
-    "quit": SlashCommand(sessions.quit_app, "Quit, and print the command that resumes"),
+    "quit": SlashCommand(leaving.quit_app, "Quit, and print the command that resumes"),
 }
 
 

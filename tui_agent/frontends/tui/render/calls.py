@@ -7,6 +7,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from rich.segment import Segment
 
@@ -17,7 +18,6 @@ from tui_agent.frontends.tui.render.links import links
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.protocol.events import CallFinished, ToolCall
-from tui_agent.protocol.replies import CallOutput
 from tui_agent.system.text import clip, counted, one_line, plain
 
 # Lines that are shown while a call is folded.
@@ -69,6 +69,11 @@ def _start_of(diff: str, most_removed: int) -> list[str]:
         if kept >= 3 * _EDIT_LINES:
             break
     return rows
+
+
+class CallOutput(NamedTuple):
+    text: str = ""
+    diff: str = ""
 
 
 class CallBlock(Foldable):

@@ -67,6 +67,16 @@ class Picker(View):
         super().set_typed(text)
         self._matches, self._chosen = self.matching(text.strip()), 0
 
+    @property
+    def chosen(self) -> str:
+        return self._matches[self._chosen].value if self._matches else ""
+
+    def offer(self, searchable: list[tuple[Choice, str]], chosen: str) -> None:
+        """Other choices, each with its text in lower case."""
+        self._searchable = searchable
+        self._matches = self.matching(self.typed.strip())
+        self._chosen = next((place for place, choice in enumerate(self._matches) if choice.value == chosen), 0)
+
     def matching(self, text: str) -> list[Choice]:
         words = text.lower().split()
         wanted = set(words)
@@ -98,11 +108,14 @@ class Picker(View):
 
     def draw_body(self, width: int, height: int) -> None:
         self._draw_list(width, height)
-        preview = self._matches[self._chosen].preview if self._matches else ""
+        preview = self.preview_of(self._matches[self._chosen]) if self._matches else ""
         text = [Segment(plain(preview[:4000]).expandtabs(4), palette.muted)]
         rows = height - min(len(self._matches), max(1, height // 2))
         lines = [BLANK, *wrap(text, width - 1, [Segment("  │ ", palette.rule)]), *[BLANK] * rows]
         self._preview.fit(lines[:rows] if preview else [])
+
+    def preview_of(self, choice: Choice) -> str:
+        return choice.preview
 
     def _draw_list(self, width: int, height: int) -> None:
         options = self._list
@@ -124,12 +137,13 @@ class Picker(View):
 
     def _row(self, place: int, width: int) -> Text:
         choice, chosen = self._matches[place], place == self._chosen
-        label = Line(
-            truncate([Segment(one_line(choice.label, 400), palette.key if chosen else None)], self._label_width)
-        )
-        row = [Segment("  ❯ " if chosen else "    ", palette.key), *label.padded(self._label_width + 2)]
-        segments = truncate([*row, Segment(one_line(choice.note), palette.muted)], width)
+        mark = Segment("  ❯ " if chosen else "    ", palette.key)
+        segments = truncate([mark, *self.cells_of(choice, chosen, width - 4)], width)
         return Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+
+    def cells_of(self, choice: Choice, chosen: bool, width: int) -> list[Segment]:
+        label = truncate([Segment(one_line(choice.label, 400), palette.key if chosen else None)], self._label_width)
+        return [*Line(label).padded(self._label_width + 2), Segment(one_line(choice.note), palette.muted)]
 
     def footer(self, width: int) -> list[Line]:
         enter = "close, and keep these words" if self.left_over else "choose"

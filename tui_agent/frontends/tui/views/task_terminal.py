@@ -11,6 +11,7 @@ from textual.geometry import Size
 from textual.widget import Widget
 
 from tui_agent.frontends.tui.keymap import Keymap
+from tui_agent.frontends.tui.lookups import Lookups
 from tui_agent.frontends.tui.render.colours import in_colour
 from tui_agent.frontends.tui.render.lines import Line, justify
 from tui_agent.frontends.tui.render.palette import palette
@@ -35,6 +36,7 @@ class TaskTerminal(View):
     def __init__(self, name: str, client: SessionClient, ui: Ui, keymap: Keymap) -> None:
         super().__init__(name)
         self._client, self._ui, self._keymap = client, ui, keymap
+        self._lookups = Lookups(client, ui)
         self._task_id = ""
         self._early: list[tuple[_Kind, str]] = []  # typed before the task had started
         self._window = Size(0, 0)
@@ -127,8 +129,8 @@ class TaskTerminal(View):
 
     def _screen_lines(self) -> list[Line]:
         if self._latest is None:
-            tail = self._client.request(rq.ReadTail(self._task_id, 8000)) if self._has_ended else None
-            rows = tail.result().split("\n")[1 - self.app.size.height :] if tail and tail.done() else []
+            tail = self._lookups.get(rq.ReadTail(self._task_id, 8000), "") if self._has_ended else ""
+            rows = tail.split("\n")[1 - self.app.size.height :]
         else:
             rows = list(self._latest.rows)
         self._lines = {row: self._lines.get(row) or Line(in_colour(row, palette.text)) for row in rows}

@@ -14,7 +14,7 @@ from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.protocol import events as ev
 from tui_agent.protocol.status import Status, Todo
 from tui_agent.protocol.values import Verbs
-from tui_agent.system.text import one_line
+from tui_agent.system.text import counted, one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MODES = {"default": "muted", "acceptEdits": "good", "plan": "teal", "dontAsk": "warn", "bypassPermissions": "bad"}
@@ -26,8 +26,8 @@ class Progress:
     """What the turn is doing, in a few words, and for how long it has been doing that."""
 
     def __init__(self) -> None:
-        self._words = ""
-        self._began = 0.0
+        self._words = "Working"
+        self._began = time.monotonic()
         self._call_characters = 0
 
     def _step(self, words: str, again: bool = True) -> None:
@@ -54,6 +54,7 @@ class Progress:
                 self._step("Waiting to retry")
             case ev.CallStarted(_, name, subject, _, verbs):
                 self._step(f"{verbs.ongoing} {one_line(name if verbs == Verbs() else links.name(subject), 40)}".strip())
+                self._began -= event.seconds
 
     def segments(self) -> list[Segment]:
         now = time.monotonic()
@@ -103,6 +104,9 @@ def key_lines(keys: Sequence[tuple[str, str]], width: int) -> list[Line]:
 class Location(NamedTuple):
     folder: str
     branch: str
+    name: str = ""  # of the session
+    waiting: int = 0  # other sessions
+    working: int = 0
 
 
 def status_line(
@@ -117,6 +121,9 @@ def status_line(
         "mode": (status.mode, _MODES[status.mode]),
         "unasked": (unasked, "warn"),
         "sandbox": ("sandbox" if status.sandbox else "", "good"),
+        "waiting": (f"{counted(place.waiting, 'session')} waiting" if place.waiting else "", "warn"),
+        "working": (f"{counted(place.working, 'session')} working" if place.working else "", "accent"),
+        "name": (one_line(place.name, 20 if narrow else 40), "violet"),
         "place": (f"{one_line(place.folder, 14 if narrow else 30)}{branch}", "text"),
         "model": (one_line(status.model.removeprefix("claude-" if narrow else ""), 32), "muted"),
         "effort": (status.effort or "", "muted"),
@@ -124,7 +131,7 @@ def status_line(
         "cost": (dollars(status.dollars) if status.dollars else "", "muted"),
     }
     room = width - width_of(hints(keys[:1] if urgent else (), width)) - 3
-    for spare in ("effort", "model", "cost", "context", "place", ""):
+    for spare in ("effort", "model", "cost", "context", "place", "name", "working", ""):
         left = [Segment(" ")]
         for text, role in facts.values():
             if text:

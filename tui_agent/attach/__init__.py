@@ -1,0 +1,1 @@
+"""The screen's side of a host: starting one, reaching one, and moving between them."""

@@ -1,0 +1,132 @@
+"""Git worktrees for sessions: making one, seeing what is in it, merging it back and removing it. All of this blocks."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+
+from tui_agent.errors import UserError
+from tui_agent.protocol.screen_requests import Worktree
+from tui_agent.settings.files import repository_root
+from tui_agent.settings.projects import in_main_checkout
+from tui_agent.storage import hosts
+from tui_agent.system.git import Git, GitError
+from tui_agent.system.paths import data_dir, make_private, project_key
+from tui_agent.system.text import counted, one_line
+
+
+def _git(folder: str | Path, *arguments: str | Path) -> str:
+    return os.fsdecode(Git(folder, allow_fetch=True, config=["core.quotePath=false"]).run(*arguments).stdout).rstrip(
+        "\n"
+    )
+
+
+def _succeeds(folder: str | Path, *arguments: str) -> bool:
+    return Git(folder).run(*arguments, check=False).returncode == 0
+
+
+def main_folder(project: Path) -> Path:
+    return in_main_checkout(project) or project
+
+
+def _home(main_root: Path) -> Path:
+    return Path(os.path.realpath(data_dir())) / "worktrees" / project_key(main_root)
+
+
+def create(project: Path, name: str) -> Path:
+    """Returns the project's folder in it. One that has this name already is used again."""
+    name = name or time.strftime("work-%m%d-%H%M%S")
+    if not _succeeds(project, "rev-parse", "--verify", "-q", "HEAD"):
+        raise UserError(f"A worktree needs a git repository with a commit, and {project} is in none.")
+    if name.startswith("-") or name == "HEAD" or not _succeeds(project, "check-ref-format", f"refs/heads/{name}"):
+        raise UserError(f"{one_line(name, 60)!r} cannot name a branch. Use a word such as fix-cart.")
+    root = repository_root(project)
+    path = _home(repository_root(main_folder(project))) / name.replace("/", "+")
+    if not (path / ".git").exists():
+        if _succeeds(project, "show-ref", "--verify", "-q", f"refs/heads/{name}"):
+            raise UserError(f"There is a branch {name} already. Give the worktree another name.")
+        make_private(path.parent)
+        _git(project, "worktree", "add", "-q", "-b", name, path, "HEAD")
+    (folder := path / project.relative_to(root)).mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def may_be_ours(project: Path) -> bool:
+    return project.is_relative_to(os.path.realpath(data_dir()))
+
+
+def describe(project: Path) -> Worktree | None:
+    root, main = repository_root(project), in_main_checkout(project)
+    if not main or root.parent != _home(repository_root(main)):
+        return None
+    top = repository_root(main)
+    status = _git(root, "status", "--porcelain", "--ignored=matching", "-uall", "--ignore-submodules=none").splitlines()
+    return Worktree(
+        path=str(root),
+        branch=_git(root, "branch", "--show-current"),
+        main=str(main if main.is_dir() else top),
+        target=_git(top, "branch", "--show-current"),
+        commits=tuple(
+            _git(root, "log", "--format=%h %s", f"{_git(top, 'rev-parse', 'HEAD')}..HEAD", "--").splitlines()
+        ),
+        changes=tuple(line for line in status if not line.startswith("!!")),
+        ignored=tuple(line[3:] for line in status if line.startswith("!!")),
+    )
+
+
+def finish(seen: Worktree, merge: bool) -> str:
+    """Nothing goes that the user was not shown."""
+    path, kept = Path(seen.path), f"The worktree is kept, in {seen.path}"
+    if any(Path(host.session.project).is_relative_to(path) for host in hosts.running()):
+        raise UserError(f"Another session is open there. {kept}")
+    if describe(path) != seen._replace(main=str(repository_root(Path(seen.main)))):
+        raise UserError(f"It has changed since you looked. {kept}")
+    if merge:
+        try:
+            _merge(seen)
+        except UserError as error:
+            raise UserError(f"{error} {kept}") from error
+    _git(seen.main, "worktree", "remove", "--force", path)
+    if merge or not seen.commits:
+        if seen.branch == path.name.replace("+", "/"):  # any other is the user's own
+            _git(seen.main, "branch", "-D", "--", seen.branch)
+        return (
+            f"Merged {seen.branch} into {seen.target}, and removed its worktree." if merge else "Removed the worktree."
+        )
+    return f"Removed the worktree. The branch {seen.branch} stays, with its {counted(len(seen.commits), 'commit')}."
+
+
+def _merge(seen: Worktree) -> None:
+    if not (seen.branch and seen.target):
+        raise UserError("Both checkouts must be on a branch.")
+    if _succeeds(seen.main, "rev-parse", "--verify", "-q", "MERGE_HEAD"):
+        raise UserError(f"Another merge is under way in {seen.main}.")
+    if _git(seen.path, "ls-files", "--unmerged"):
+        raise UserError("It has conflicts that are not resolved.")
+    if seen.changes:
+        _git(seen.path, "add", "--all")
+        _git(seen.path, "commit", "-q", "-m", f"Work on {seen.branch}")
+    try:
+        _git(
+            seen.main,
+            "merge",
+            "-q",
+            "--no-edit",
+            "--no-squash",
+            "--commit",
+            "--no-autostash",
+            "--no-overwrite-ignore",
+            f"refs/heads/{seen.branch}",
+        )
+    except GitError:
+        if not _succeeds(seen.main, "rev-parse", "--verify", "-q", "MERGE_HEAD"):
+            raise
+        conflicts = _git(seen.main, "diff", "--name-only", "--diff-filter=U").splitlines()
+        _git(seen.main, "merge", "--abort")
+        if not conflicts:
+            raise
+        names = one_line(", ".join(conflicts))
+        raise UserError(
+            f"Nothing was merged, because of conflicts in {names}. Run `git merge {seen.branch}` yourself."
+        ) from None
