@@ -98,7 +98,10 @@ def resume(trial: Trial, turns: int = 2500) -> Figures:
             time.sleep(3)
             page_up = _median_with_rests(lambda _: _page_up(terminal))
             resize = _median_with_rests(lambda number: _resize(terminal, 100 + number))
+            with trial.screen(Model(), "--continue") as second:
+                attached = second.wait(f"Question {turns - 1}:")
             return {
+                "10,000 messages: attach, to the transcript (ms)": (attached - second.started) * 1e3,
                 "10,000 messages: launch to typing (ms)": (typed - terminal.started) * 1e3,
                 "10,000 messages: launch to the transcript (ms)": (shown - terminal.started) * 1e3,
                 "10,000 messages: page-up (ms)": page_up * 1e3,

@@ -25,8 +25,16 @@ def start(trial: Trial) -> Figures:
             "launch to typing (ms)": (typed - terminal.started) * 1e3,
             "idle CPU (%)": idle * 100,
             "memory after one turn (MB)": terminal.megabytes(),
+            "memory after one turn, shared pages split (MB)": terminal.megabytes(split_shared=True),
             "first request (KB)": int(model.requests[0].headers["content-length"]) / 1e3,
         }
+
+
+def first_prompt(trial: Trial) -> Figures:
+    with trial.screen(model := trial.model(END)) as terminal:
+        terminal.say("say hello")
+        until(lambda: model.requests, "the request", 30)
+        return {"launch to the first request (ms)": (model.requests[0].arrived - terminal.started) * 1e3}
 
 
 def headless(trial: Trial) -> Figures:
@@ -106,5 +114,5 @@ def longer_turn(trial: Trial) -> Figures:
 
 
 SIDE_BY_SIDE = {
-    scenario.__name__: scenario for scenario in (start, headless, stream, long_turn, cancel, flood, longer_turn)
+    scenario.__name__: scenario for scenario in (start, first_prompt, headless, stream, long_turn, cancel, flood, longer_turn)
 }

@@ -174,7 +174,7 @@ def test_two_sessions_in_one_screen(start, model, project, home):
     app.see("│ touch first")
     app.send("/rename cart fix")
     app.press(PAGE_UP)
-    app.see("more below")
+    app.see(" below (")
     top = re.search(r"PARAGRAPH-\d+", app.screen())[0]
     app.send("/new")
     app.see("1 session waiting", "“cart fix” is open in this folder too")
