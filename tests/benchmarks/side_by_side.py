@@ -114,5 +114,6 @@ def longer_turn(trial: Trial) -> Figures:
 
 
 SIDE_BY_SIDE = {
-    scenario.__name__: scenario for scenario in (start, first_prompt, headless, stream, long_turn, cancel, flood, longer_turn)
+    scenario.__name__: scenario
+    for scenario in (start, first_prompt, headless, stream, long_turn, cancel, flood, longer_turn)
 }

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tui_agent.attach import starting
-from tui_agent.bootstrap import Bootstrap
-from tui_agent.errors import SessionInUse, UserError
+from tui_agent.errors import SessionInUse
 from tui_agent.frontends.tui import launch
 from tui_agent.host.spec import HostSpec
 
@@ -24,17 +23,13 @@ if TYPE_CHECKING:
 def live_host(project: Path, prefix: str) -> HostRecord | None:
     """Of the session that `--resume PREFIX` names. It is found from any folder."""
     from tui_agent.storage import hosts
+    from tui_agent.storage.journal_files import journals
 
     if not (live := [host for host in hosts.running() if host.session.id.startswith(prefix)]):
         return None
-    if prefix != live[0].session.id:
-        from tui_agent.storage import sessions
-
-        try:
-            prefix = sessions.find(None if prefix else project, prefix).stem
-        except UserError:
-            return live[0] if prefix and len(live) == 1 else None  # nothing has been said in it yet
-    return next((host for host in live if host.session.id == prefix), None)
+    saved = [path.stem for path in journals(None if prefix else project) if path.stem.startswith(prefix)]
+    named = {*saved, *(host.session.id for host in live)} if prefix else set(saved[:1])
+    return next((host for host in live if named == {host.session.id}), None)
 
 
 def run(spec: HostSpec, start: launch.Start, tour: bool = False) -> int:
@@ -43,6 +38,8 @@ def run(spec: HostSpec, start: launch.Start, tour: bool = False) -> int:
     if live := live_host(Path(spec.project), spec.session_id or "") if resumes else None:
         spec = spec._replace(session_id=live.session.id, project=live.session.project)
         return launch.run("", lambda _: True, lambda: _connect(None, spec, env), start)
+    from tui_agent.bootstrap import Bootstrap
+
     bootstrap = Bootstrap(Path(spec.project), spec.flags, spec.options, tour)
     bootstrap.prepare_resume(spec.session_id)
     preferences = bootstrap.preferences()

@@ -12,7 +12,7 @@ from tui_agent.host.presenter import present
 from tui_agent.protocol import events as shown
 from tui_agent.protocol.replies import HistoryPage
 
-PAGE_EVENTS = 200
+PAGE_EVENTS = 500
 
 
 def history_page(log: EventLog, start: int, tools: Mapping[str, Tool]) -> HistoryPage:

@@ -69,7 +69,7 @@ async def _serve(spec: HostSpec, first: socket.socket, given: Bootstrap | None) 
         if opens := spec.opens and not (given and client.preferences.needs_setup):
             _open(host, client, bootstrap, spec)
         serving = spawn(host.serve(*streams))
-        if opens:
+        if opens and not client.status.has_turns:  # else the history goes first, and the screen asks for this after it
             await asyncio.sleep(0)  # the screen is answered before the SDK loads
             await client.request(rq.WarmUp())
         gc.freeze()

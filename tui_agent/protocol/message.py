@@ -14,11 +14,19 @@ class Message(msgspec.Struct, frozen=True, tag=True):
         return msgspec.structs.replace(self, **changes)
 
 
+# A file name that is not UTF-8 holds surrogates. msgspec refuses them, and Python's own json is six times slower.
+
+
 def to_json(value: object) -> str:
-    # Python's own encoder, because a file name that is not UTF-8 holds surrogates, which msgspec's refuses.
-    return json.dumps(msgspec.to_builtins(value))
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:
+        return json.dumps(msgspec.to_builtins(value))
 
 
 def from_json(text: str | bytes, kind: Any) -> Any:
     """`kind` is a type, or a union of message classes."""
-    return msgspec.convert(json.loads(text), kind)
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.DecodeError:
+        return msgspec.convert(json.loads(text), kind)

@@ -16,8 +16,9 @@ from tui_agent.engine.history.messages import encode
 from tui_agent.engine.state import SessionState
 from tui_agent.errors import UserError
 from tui_agent.storage import journal
+from tui_agent.storage.journal_files import journals as journals
 from tui_agent.storage.journal_upgrade import turns_before_prompts
-from tui_agent.system.paths import project_key, state_dir, state_dirs, write_private
+from tui_agent.system.paths import project_key, state_dir, write_private
 
 DAMAGE = (KeyError, TypeError, AttributeError, ValueError)  # what a record of the wrong shape causes
 
@@ -47,16 +48,6 @@ def fork(path: Path, target: Path) -> None:
     left += [ev.Renamed(f"{state.name} (copy)")] if state.name else []
     with target.open("ab") as copy:
         copy.writelines(map(journal.to_line, left))
-
-
-def journals(project: Path | None) -> list[Path]:
-    """The project's, or every project's, latest first."""
-    pattern = f"sessions/{project_key(project) if project else '*'}/*.jsonl"
-    changed = {}
-    for path in {path.name: path for folder in reversed(state_dirs()) for path in folder.glob(pattern)}.values():
-        with contextlib.suppress(OSError):  # deleted meanwhile
-            changed[path] = path.stat().st_mtime_ns
-    return sorted(changed, key=changed.__getitem__, reverse=True)
 
 
 def find(project: Path | None, session_id: str) -> Path:

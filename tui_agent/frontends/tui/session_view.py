@@ -80,6 +80,8 @@ class SessionView:
         """Loads what the first turn needs, while the user types."""
         await asyncio.sleep(_WARM_UP_AFTER)
         self.update_branch()
+        if self._reading:
+            await asyncio.wait([self._reading])
         gc.freeze()  # what is loaded by now stays, so no collection need look at it again
         gc.enable()
         with contextlib.suppress(Disconnected):
