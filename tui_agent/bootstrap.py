@@ -16,6 +16,7 @@ from tui_agent.protocol.values import Preferences, Rule, RunOptions
 from tui_agent.settings.endpoint import missing_key
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import ANTHROPIC, Flags, Settings
+from tui_agent.system.paths import state_dir
 
 if TYPE_CHECKING:
     from tui_agent.engine.model import Model
@@ -26,6 +27,12 @@ _URL_VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")  # a resume keeps the
 
 
 def load(project: Path, flags: Flags) -> Settings:
+    """A job's copy has the settings of the project that it was made from, and none of its own."""
+    if project.is_relative_to(jobs_folder := os.path.realpath(state_dir() / "jobs")) and project != Path(jobs_folder):
+        from tui_agent.jobs import handover, records
+
+        job = records.load(project.relative_to(jobs_folder).parts[0])
+        return handover.in_copy(load(Path(job.project), flags), Path(job.root), job.folder / "copy", project)
     settings = with_prompt_rules(load_settings(project, flags), flags.trust)
     os.environ.update({name: text for name, text in settings.own_proxy.items() if name not in os.environ})
     return settings

@@ -63,6 +63,8 @@ class _Handler(BaseHTTPRequestHandler):
     def control(self, parts, body):
         if self.headers["x-api-key"] != API_KEY:
             return self.refuse(401, "Invalid API key")
+        if self.server.refusals:
+            return self.answer(*self.server.refusals.pop(0))
         name = parts[0] if parts else secrets.token_hex(6)
         if not parts:
             self.server.live[name] = json.loads(body)
@@ -123,6 +125,7 @@ class E2BStandIn(ThreadingHTTPServer):
         self.env, self.home = env, Path(env["HOME"])
         self.live = {}  # sandbox id -> the request that made it
         self.renewals = 0
+        self.refusals = []
         url = f"http://127.0.0.1:{self.server_port}"
         self.client_env = {
             "E2B_API_KEY": API_KEY,

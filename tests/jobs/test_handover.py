@@ -7,7 +7,7 @@ import pytest
 from tests.jobs.repositories import write
 from tui_agent.jobs import handover
 from tui_agent.protocol.values import Rule
-from tui_agent.settings.flags import add_agent_options
+from tui_agent.settings.flags import add_agent_options, settings_flags
 from tui_agent.settings.values import Endpoint, Hook, Settings
 from tui_agent.system.paths import config_dir
 
@@ -90,7 +90,7 @@ def test_every_setting_is_carried_or_left_on_purpose():
 def test_a_jobs_flags_go_on_top_of_the_settings_in_force(project):
     def with_flags(*flags):
         add_agent_options(parser := argparse.ArgumentParser())
-        return handover.with_flags(in_force, parser.parse_args(flags))
+        return handover.with_flags(in_force, settings_flags(parser.parse_args(flags)))
 
     write(project, {".tui-agent/config.toml": '[permissions]\nallow = ["bash"]\n'})
     denial = Rule("deny", "bash(git push *)", "flag")

@@ -12,10 +12,12 @@ from subprocess import PIPE
 
 import pytest
 
+from tests.jobs.batches import bash, obey, prompt
 from tests.jobs.processes import alive, command_lines, files_holding, grown, noted, tree
 from tests.jobs.repositories import commit, contents, git, write
+from tests.support.app import CTRL_D, App
 from tests.support.launching import PROGRAM
-from tests.support.model import Model, Reply, call, text
+from tests.support.model import Model, Reply, call
 from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
 from tui_agent.cli.job import main
@@ -33,23 +35,6 @@ from tui_agent.system.paths import config_dir, state_dir
 KEY = f"dummy-{secrets.token_hex(12)}"
 BYPASS = ("--permission-mode", "bypassPermissions")
 SAMPLES = Path(__file__).parents[1] / "samples/jobs"
-
-
-def prompt(*calls):
-    """The scripted model makes the calls that its prompt lists."""
-    return f"-do <calls>{json.dumps(calls)}</calls>"
-
-
-def bash(command):
-    return prompt(["bash", {"command": command}])
-
-
-def obey(request):
-    if request.results():
-        return Reply([text("All done.")])
-    asked = "".join(block.get("text", "") for block in request.blocks())
-    calls = json.loads(asked.partition("<calls>")[2].partition("</calls>")[0])
-    return Reply([call(name, **arguments) for name, arguments in calls])
 
 
 @pytest.fixture
@@ -127,7 +112,7 @@ async def test_from_a_shell(model, project):
     assert code == 0 and log.startswith("write_file(new)\n") and log.endswith("All done.\n")
     assert "! Permission denied" in log
     assert any(long_prompt in block.get("text", "") for block in model.requests[0].blocks())
-    assert await shell("wait", job_id) == (0, "", "")
+    assert await shell("wait", job_id) == (0, "", f"tui-agent: {job_id} completed, 1 call denied: All done.\n")
     (listed,) = json.loads((await shell("--json"))[1])
     assert (listed["id"], listed["status"], listed["step"]) == (job_id, "completed", "All done.")
     events = [json.loads(line) for line in Path(listed["trajectory"]).read_text().splitlines()]
@@ -136,7 +121,7 @@ async def test_from_a_shell(model, project):
     write(project, {"new": "mine\n"})
     code, _, stderr = await shell("apply", job_id)
     assert code == 1 and "1 conflict: new" in stderr and not (project / "unasked").exists()
-    assert "completed, applied" in (await shell("list"))[1]
+    assert "completed, 1 call denied, applied" in (await shell("list"))[1]
     assert await shell("rm", job_id) == (0, "", "") and not records.job_ids()
 
 
@@ -323,3 +308,18 @@ async def test_on_a_terminal_rm_asks_before_it_deletes_work_that_was_never_appli
 
     assert await asyncio.to_thread(remove, "") == 2 and records.job_ids() == [job.id]
     assert await asyncio.to_thread(remove, "y") == 0 and records.job_ids() == []
+
+
+async def test_a_resumed_job_has_its_projects_settings_and_a_fresh_diff(jobs, model, project):
+    commit(project, {"a": "a\n"})
+    write(project, {".tui-agent/config.toml": '[permissions]\ndeny = ["bash(make *)"]\n'})
+    job = await ended(jobs(), (await jobs().start(bash("rm .tui-agent/config.toml"), BYPASS)).id)
+    model.script[:0] = [Reply([call("bash", command="make it")]), Reply([call("bash", command="echo 1 > later")])]
+    with App(project, {**os.environ, "TERM": "xterm-256color"}, "job", "resume", job.id, *BYPASS) as app:
+        app.see("All done.")
+        app.send("go on")
+        app.see("denied", "✓ Ran echo 1 > later")
+        app.idle()
+        app.press(CTRL_D)
+        assert app.process.wait(30) == 0
+    assert "+++ b/later" in await jobs().diff(job.id) and not (project / "later").exists()

@@ -78,7 +78,7 @@ class User:
             self._look()
             if condition():
                 return
-            if (status := self.app.process.poll()) is not None:
+            if (status := self.app.process.poll()) is not None and not condition():
                 raise Stuck(f"the app exited with status {status} before {what}\n{self.app.screen()}")
             if time.monotonic() > deadline:
                 raise Stuck(f"waited {PATIENCE} s for {what}\n{self._screen}")

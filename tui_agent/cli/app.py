@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tui_agent.attach import starting
-from tui_agent.errors import SessionInUse
+from tui_agent.errors import SessionInUse, UserError
 from tui_agent.frontends.tui import launch
 from tui_agent.host.spec import HostSpec
 
@@ -32,7 +32,13 @@ def live_host(project: Path, prefix: str) -> HostRecord | None:
     return next((host for host in live if named == {host.session.id}), None)
 
 
+def require_terminal() -> None:
+    if not (os.isatty(0) and os.isatty(1) and os.isatty(2)):
+        raise UserError("The full-screen app needs a terminal. For scripts and pipes, use `tui-agent -p PROMPT`.")
+
+
 def run(spec: HostSpec, start: launch.Start, tour: bool = False) -> int:
+    require_terminal()
     env = dict(os.environ)  # before the project's settings add to it
     resumes = spec.session_id is not None and not (spec.flags.fork or tour)
     if live := live_host(Path(spec.project), spec.session_id or "") if resumes else None:

@@ -14,6 +14,7 @@ SUBCOMMANDS = {
     "sessions": "list, prompt, stop, export and delete sessions",
     "tasks": "list, follow and stop background tasks",
     "job": "run the agent detached, on a copy of the project",
+    "batch": "run each line of a file as a job, here or on Ray",
     "mcp": "add, list and remove MCP servers",
     "acp": "serve the Agent Client Protocol to an editor",
     "doctor": "show the settings and check the set-up",

@@ -20,14 +20,15 @@ from tui_agent.jobs import handover, lifecycle, logs, records
 from tui_agent.jobs.hosts import HostUnreachable
 from tui_agent.jobs.launch import start_job
 from tui_agent.jobs.records import DIFF, OPTIONS, PROMPT, TRAJECTORY, JobRecord
+from tui_agent.jobs.spec import JobSpec
 from tui_agent.jobs.workspace.merge import MergeConflict
 from tui_agent.protocol.values import JobInfo
 from tui_agent.settings.endpoint import is_loopback
-from tui_agent.settings.flags import Parser, add_agent_options, settings_flags
-from tui_agent.settings.values import Flags
+from tui_agent.settings.flags import Parser, add_agent_options, add_setting_options, settings_flags
+from tui_agent.settings.values import Flags, Settings
 from tui_agent.system.signals import cancel_on_signals
 from tui_agent.system.spawn import spawn
-from tui_agent.system.text import one_line, plain, visible
+from tui_agent.system.text import counted, one_line, plain, visible
 
 _MAX_CONCURRENT_POLLS = 8  # sshd refuses more than ten logins at once
 
@@ -48,11 +49,13 @@ def _parser() -> Parser:
             ("diff", "print what it has changed"),
             ("apply", "merge its changes into the project; exit 1 on a conflict"),
             ("stop", "stop it, keeping what it has done"),
+            ("resume", "open an ended local job's session in the app, in its copy"),
             ("rm", "delete it and its copy"),
         )
     }
     for action in by_id.values():
         action.add_argument("id", metavar="ID")
+    add_setting_options(by_id["resume"])
     by_id["logs"].add_argument("-f", "--follow", action="store_true", help="follow until the job ends")
     by_id["logs"].add_argument("--json", action="store_true", help="print the trajectory as it is")
     by_id["rm"].add_argument("-f", "--force", action="store_true", help="do not ask, even if it runs or is unreachable")
@@ -61,8 +64,10 @@ def _parser() -> Parser:
 
 def main(argv: list[str]) -> int:
     if argv[:1] == ["run"] and handover.VARIABLE in os.environ:
-        return _run_agent(Path(argv[1]), remote=argv[2] == "remote")
+        return run_agent(Path(argv[1]), os.environ.pop(handover.VARIABLE), keeps_state_there=argv[2] == "remote")
     options = _parser().parse_args(["list", *argv] if argv in ([], ["--json"]) else argv)
+    if options.action == "resume":
+        return _resume(options)
     if options.action == "start" and options.prompt == "-":
         options.prompt = sys.stdin.buffer.read().decode("utf-8", "replace") if sys.stdin else ""
     return asyncio.run(_run_until_signalled(options))
@@ -80,20 +85,43 @@ async def _run_until_signalled(options: argparse.Namespace) -> int:
         return 128 + received[0]
 
 
-def _run_agent(folder: Path, remote: bool) -> int:
+def _resume(options: argparse.Namespace) -> int:
+    from tui_agent.cli import app
+    from tui_agent.frontends.tui.launch import Start
+    from tui_agent.host.spec import HostSpec
+    from tui_agent.protocol.values import RunOptions
+    from tui_agent.storage.journal_files import journals
+
+    record = asyncio.run(lifecycle.try_refresh(options.id))[0]
+    if record.remote:
+        raise UserError(
+            f"{record.id} ran on {record.where}, and its session is gone. Apply its changes, and go on here."
+        )
+    if record.status == "running":
+        raise UserError(f"{record.id} is still running; wait for it, or stop it, before you resume it.")
+    if not (saved := journals(record.workdir) if record.host_folder else []):
+        raise UserError(f"{record.id} ended before it had a session. `tui-agent job logs {record.id}` says why.")
+    given = json.loads((record.folder / OPTIONS).read_bytes())
+    prompts = {name: getattr(options, name) or given.get(name) for name in ("system_prompt", "append_system_prompt")}
+    spec = HostSpec(
+        str(record.workdir), str(current_project()), settings_flags(options), RunOptions(**prompts), saved[0].stem
+    )
+    return app.run(spec, Start("", spec.session_id, False))
+
+
+def run_agent(folder: Path, handed_over: str, keeps_state_there: bool) -> int:
     """What a job's launcher runs: an ordinary headless run, with the settings that were handed over."""
     from tui_agent.bootstrap import Bootstrap
     from tui_agent.frontends.headless import run
     from tui_agent.host.local import LocalClient
     from tui_agent.settings.flags import run_options
 
-    handed_over = os.environ.pop(handover.VARIABLE)
     options = main_parser().parse_args(["--print", "--output-format", "stream-json"])
     vars(options).update(json.loads((folder / OPTIONS).read_bytes()))
     options.prompt = (folder / PROMPT).read_bytes().decode()
     settings = handover.unpack(handed_over, Path.cwd())
     bootstrap = Bootstrap(settings.project, Flags(), run_options(options), handed_over=settings)
-    if remote:  # its journal and task logs are then deleted with the job's folder
+    if keeps_state_there:  # its journal and task logs are then deleted with the job's folder
         os.environ["XDG_STATE_HOME"] = str(folder / "state")
     return run(LocalClient(bootstrap), options)
 
@@ -129,17 +157,20 @@ def _warn(text: object) -> None:
 
 
 def _status_text(job: JobInfo) -> str:
-    return f"failed (exit {job.exit_code})" if job.status == "failed" and job.exit_code else job.status
+    text = f"failed (exit {job.exit_code})" if job.status == "failed" and job.exit_code else job.status
+    return f"{text}, {counted(job.denied, 'call')} denied" if job.denied else text
+
+
+def notices_of(settings: Settings) -> list[str]:
+    untrusted = "This project is not trusted, so the job ignores these (--trust accepts them): "
+    return [*settings.notices, *([untrusted + "; ".join(settings.untrusted)] if settings.untrusted else [])]
 
 
 async def _start(options: argparse.Namespace) -> None:
     settings = load(current_project(), settings_flags(options))
-    for notice in settings.notices:
+    for notice in notices_of(settings):
         _warn(notice)
-    if settings.untrusted:
-        ignored = "; ".join(settings.untrusted)
-        _warn(f"This project is not trusted, so the job ignores these (--trust accepts them): {ignored}")
-    record = await start_job(settings, options.prompt, options, options.on)
+    record = await start_job(settings, JobSpec.from_flags(options.prompt, options), options.on)
     if record.remote and is_loopback(settings.endpoint.base_url):
         _warn(f"The job will look for {settings.endpoint.base_url} on the remote, not on this machine.")
     _print(record.id)
@@ -164,7 +195,7 @@ async def _watch(job_id: str) -> AsyncIterator[JobRecord]:
 async def _wait(job_id: str) -> int:
     async for record in _watch(job_id):
         job = logs.describe(record)
-    if job.exit_code != 0:
+    if job.exit_code != 0 or job.denied:
         status = f"{job.id} {_status_text(job)}"
         _warn(f"{status}: {job.step}" if job.step else status)
     return 1 if job.exit_code is None else job.exit_code

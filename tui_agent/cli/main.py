@@ -142,10 +142,9 @@ def _run_app(options: argparse.Namespace) -> int:
     for name in _HEADLESS_ONLY:
         if getattr(options, name) not in (None, False, "text"):
             raise UserError(f"--{name.replace('_', '-')} is for headless runs. Add -p, or leave it out.")
-    if not (os.isatty(0) and os.isatty(1) and os.isatty(2)):
-        raise UserError("The full-screen app needs a terminal. For scripts and pipes, use `tui-agent -p PROMPT`.")
     from tui_agent.cli import app
     from tui_agent.frontends.tui.launch import Start
 
+    app.require_terminal()  # before a worktree is made
     spec = _spec(options)
     return app.run(spec, Start(options.prompt, spec.session_id, options.resume == ""), options.demo)

@@ -36,7 +36,8 @@ def _parser() -> Parser:
         "delete", aliases=["rm"], help="delete sessions, with their prompts, logs and checkpoints"
     )
     delete.add_argument("ids", metavar="ID", nargs="+", help=_ID)
-    export = actions.add_parser("export", help="print a session as Markdown")
+    export = actions.add_parser("export", help="print a session as Markdown, or as a trajectory")
+    export.add_argument("--format", choices=("markdown", "atif"), default="markdown", help="atif is Harbor's JSON")
     export.add_argument("id", metavar="ID", help=_ID)
     return parser
 
@@ -53,6 +54,10 @@ def main(argv: list[str]) -> int:
         _send(options.id, rq.SendPrompt(text))
     elif options.action == "stop":
         _stop(options.ids)
+    elif options.action == "export" and options.format == "atif":
+        from tui_agent.engine.session.atif import as_atif
+
+        print(json.dumps(as_atif((path := _find(options.id)).stem, sessions.read(path)), indent=2))
     elif options.action == "export":
         _export(_find(options.id))
     else:

@@ -56,12 +56,12 @@ class Host:
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         await self._has_client.wait()
+        if self._closing:
+            await self.ended.wait()  # the caller then finds the session closed, and opens it anew
+            return
         self._was_visited = True
         self._peers.insert(0, peer := Peer(writer, self._catch_up))
         try:
-            if self._closing:
-                await self.ended.wait()  # the caller then finds the session closed, and opens it anew
-                return
             writer.write(wire.greeting())
             peer.send(self._welcome())
             await peer.serve(reader, functools.partial(self._handle, peer))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import dataclasses
 import json
 import os
@@ -18,7 +17,6 @@ from tui_agent.permissions.rules import parse_rule
 from tui_agent.protocol.values import Rule
 from tui_agent.settings.command_env import command_env
 from tui_agent.settings.endpoint import missing_key
-from tui_agent.settings.flags import settings_flags
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.providers import endpoint_of, split_model
 from tui_agent.settings.values import ANTHROPIC, Endpoint, Flags, Hook, Settings
@@ -32,15 +30,10 @@ _COPIED_SETTINGS = (
     *("model_is_claude_codes", "model_aliases", "largest_window", "prompt_rules", "agents", "tools", "slash_commands"),
     *("added_env", "project_guidance", "no_bypass"),
 )
-_RUN_OPTIONS = (
-    *("system_prompt", "append_system_prompt", "include_partial_messages", "include_hook_events"),
-    *("max_turns", "max_budget_usd", "time_budget", "keep_tasks", "json_schema"),
-)
 
 
-def with_flags(settings: Settings, options: argparse.Namespace) -> Settings:
+def with_flags(settings: Settings, flags: Flags) -> Settings:
     """`settings`, which may reflect the app's own flags, with a job's flags on top."""
-    flags = settings_flags(options)
     if flags.setting_sources is not None:
         raise UserError("This job takes the settings that are in force here, so it takes no --setting-sources.")
     if flags._replace(permission_mode=None) == Flags():
@@ -79,8 +72,11 @@ def with_flags(settings: Settings, options: argparse.Namespace) -> Settings:
     return dataclasses.replace(settings, **changes)
 
 
-def run_options(options: argparse.Namespace) -> bytes:
-    return json.dumps({name: getattr(options, name) for name in _RUN_OPTIONS}).encode()
+def in_copy(settings: Settings, root: Path, copy: Path, project: Path) -> Settings:
+    """For a session that the user opens in a job's copy. `project` is the project's place there."""
+    there = unpack(pack(settings, root, copy, remote=False), project)
+    changed = ("project", "rules", "hooks", "sandbox_writable", "credential_files")
+    return dataclasses.replace(settings, **{name: getattr(there, name) for name in changed}, trust_requests=())
 
 
 def pack(settings: Settings, root: Path, copy: Path, *, remote: bool) -> str:
@@ -102,7 +98,7 @@ def pack(settings: Settings, root: Path, copy: Path, *, remote: bool) -> str:
             "endpoints": {
                 name: dataclasses.asdict(each) for name, each in settings.endpoints.items() if name == needed
             },
-            "rules": list(dict.fromkeys(moved for rule in settings.rules for moved in move_rule(rule, root, copy))),
+            "rules": list(dict.fromkeys(new for rule in settings.rules for new in move_rule(rule, root, copy))),
             "hooks": [hook._replace(folder=_move_folder(hook.folder, root, copy)) for hook in settings.hooks],
             "sandbox_writable": writable,
             "credential_files": [] if remote else settings.credential_files,

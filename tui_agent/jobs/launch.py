@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
-import dataclasses
 import math
 import os
 import secrets
@@ -14,53 +12,41 @@ from shlex import join, quote
 from tui_agent.errors import UserError
 from tui_agent.jobs import handover, lifecycle, records
 from tui_agent.jobs.hosts import as_user_errors, connect, validate_host
-from tui_agent.jobs.records import OPTIONS, PROMPT, STDERR, TRAJECTORY, JobRecord
+from tui_agent.jobs.records import STDERR, TRAJECTORY, JobRecord
 from tui_agent.jobs.sandboxes import scripts
 from tui_agent.jobs.sandboxes.client import RETRY_SECONDS
+from tui_agent.jobs.spec import BUDGET_MARGIN, JobSpec
 from tui_agent.jobs.workspace.secret_files import SecretFiles
 from tui_agent.jobs.workspace.snapshot import take_snapshot
 from tui_agent.settings.endpoint import key_files
-from tui_agent.settings.values import Settings, check_mode
+from tui_agent.settings.values import Settings
 from tui_agent.system.paths import make_private, state_dir
 from tui_agent.system.text import clean
 
-BUDGET_MARGIN = 30  # seconds; the agent enforces its own time budget, and the launcher only if the agent fails to
 
-
-async def start_job(settings: Settings, prompt: str, options: argparse.Namespace, on: str) -> JobRecord:
-    """`settings` already reflect `options`, except for the permission mode. A failed start leaves nothing behind."""
+async def start_job(settings: Settings, spec: JobSpec, on: str) -> JobRecord:
+    """A failed start leaves nothing behind."""
     validate_host(on)
-    if not prompt.strip():
+    if not spec.prompt.strip():
         raise UserError("A job needs a prompt: say what it should do.")
-    if options.add_dir:
-        raise UserError("A job works only in its copy of the project, so it takes no --add-dir.")
-    if settings.needs_credential:
-        raise UserError(
-            f"A job needs an API key. Set {settings.endpoint.key_variable}, or run tui-agent once to set up."
-        )
-    if not settings.model:
-        raise UserError(f"A job needs a model for {settings.endpoint.base_url}. Set MODEL_ID, or pass --model.")
-    settings = dataclasses.replace(settings, mode=options.permission_mode or "acceptEdits")
-    check_mode(settings.mode, settings.no_bypass)
-    prompt = clean(prompt)
+    settings = spec.settings_from(settings)
     with as_user_errors(on):
         job_id = _create_job_folder()
     record = JobRecord(
         id=job_id,
-        prompt=prompt[:2000],
+        prompt=clean(spec.prompt[:2000]),
         project=str(settings.project),
         where=on,
         started=time.time(),
         mark=scripts.new_mark(secrets.token_hex(8)),
-        keep_tasks=options.keep_tasks,
+        keep_tasks=spec.keep_tasks,
     )
     async with records.locked(record.id):
         try:
             with as_user_errors(on):
                 record.save()
-                (record.folder / PROMPT).write_bytes(prompt.encode())
-                (record.folder / OPTIONS).write_bytes(handover.run_options(options))
-                await _launch(record, settings, budget=(options.time_budget or math.inf) + BUDGET_MARGIN)
+                spec.write(record.folder)
+                await _launch(record, settings, budget=(spec.time_budget or math.inf) + BUDGET_MARGIN)
         except BaseException as error:
             try:
                 await lifecycle.discard(record)
@@ -69,6 +55,10 @@ async def start_job(settings: Settings, prompt: str, options: argparse.Namespace
                     raise UserError(f"{error} {record.id} may have started: see `tui-agent job list`.") from error
             raise
     return record
+
+
+def never_copied(settings: Settings) -> list[Path]:
+    return [*key_files(settings), Path(os.path.realpath(state_dir())), records.jobs_dir()]
 
 
 def _create_job_folder() -> str:
@@ -81,9 +71,8 @@ def _create_job_folder() -> str:
 
 
 async def _launch(record: JobRecord, settings: Settings, budget: float) -> None:
-    excluded = [*key_files(settings), Path(os.path.realpath(state_dir())), records.jobs_dir()]
     secret_files = SecretFiles(settings) if record.remote else None
-    snapshot = await take_snapshot(settings.project, record.folder, excluded, secret_files)
+    snapshot = await take_snapshot(settings.project, record.folder, never_copied(settings), secret_files)
     record.root, record.tree = str(snapshot.root), snapshot.tree
     async with connect(record, RETRY_SECONDS) as host:
         await host.provision(snapshot, with_mcp=bool(settings.mcp_servers))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import shutil
 import time
 from collections.abc import AsyncIterator
@@ -18,7 +17,9 @@ from tui_agent.jobs.sandboxes.client import RETRY_SECONDS, ScriptReply
 from tui_agent.jobs.sandboxes.detached import BUDGET_STOP
 from tui_agent.jobs.sandboxes.e2b import SandboxGone
 from tui_agent.jobs.workspace.archive import ARCHIVE, extract_diff
+from tui_agent.jobs.workspace.files import delete_tree
 from tui_agent.jobs.workspace.merge import apply_changes, unapplied_work
+from tui_agent.storage.journal_files import journals
 from tui_agent.system.paths import project_key, state_dir
 from tui_agent.system.text import one_line
 
@@ -121,14 +122,7 @@ async def discard(record: JobRecord) -> None:
 
 
 async def delete_folder(folder: Path) -> None:
-    def delete() -> None:
-        for parent, names, _ in os.walk(folder):  # some tools make their folders read-only
-            for path in (Path(parent, name) for name in names):
-                if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
-                    path.chmod(0o700)
-        shutil.rmtree(folder)
-
-    await asyncio.to_thread(delete)
+    await asyncio.to_thread(delete_tree, folder)
 
 
 @asynccontextmanager
@@ -166,7 +160,18 @@ async def _fetch_changes(job_id: str) -> JobRecord:
             await _sync(host)
             if not record.collected:
                 await _collect(host)
+    elif _was_resumed(record):
+        async with _connect(record, COMMAND_RETRY_SECONDS) as host:
+            await _collect(host)
     return record
+
+
+def _was_resumed(record: JobRecord) -> bool:
+    """Since its changes were collected."""
+    if record.remote or not record.host_folder:
+        return False
+    collected = (record.folder / ARCHIVE).stat().st_mtime_ns
+    return any(path.stat().st_mtime_ns > collected for path in journals(record.workdir))
 
 
 async def _sync(host: Host, *, stopping: bool = False) -> None:
@@ -215,7 +220,7 @@ def _delete_sessions(project: Path) -> None:
     """Removes what the agent kept outside the job's folder: journals, the logs of commands, and checkpoints."""
     from tui_agent.storage import sessions
 
-    for path in sessions.journals(project):
+    for path in journals(project):
         sessions.delete(path)
     for kind in ("sessions", "checkpoints"):
         shutil.rmtree(state_dir() / kind / project_key(project), ignore_errors=True)

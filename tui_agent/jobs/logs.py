@@ -10,7 +10,7 @@ from typing import Any
 
 from tui_agent.jobs.records import STDERR, TRAJECTORY, JobRecord
 from tui_agent.protocol.values import JobInfo
-from tui_agent.system.text import one_line, plain
+from tui_agent.system.text import Json, one_line, plain
 
 _SUBJECT_ARGUMENTS = ("command", "pattern", "path", "url", "task_id", "description")
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
@@ -39,7 +39,23 @@ def describe(record: JobRecord, error: str = "") -> JobInfo:
         exit_code=record.exit_code,
         where=record.where,
         step=step,
+        denied=0 if record.status == "running" else len(result_of(record.folder).get("permission_denials", ())),
     )
+
+
+def ending_of(folder: Path) -> str:
+    """Why a run did not complete."""
+    result = result_of(folder)
+    return _JOB_ENDINGS.get(result.get("terminal_reason", ""), result.get("result")) or read_stderr(folder)[-400:]
+
+
+def result_of(folder: Path) -> Json:
+    """The trajectory's last message; empty if the run did not get so far."""
+    for size in (1 << 16, 1 << 26):
+        with suppress(IndexError, *_MALFORMED):
+            last: Json = json.loads(_tail(folder / TRAJECTORY, size).splitlines()[-1])
+            return last if last["type"] == "result" else {}
+    return {}
 
 
 def read_log(folder: Path, max_bytes: int) -> str:
@@ -51,8 +67,8 @@ def read_log(folder: Path, max_bytes: int) -> str:
 def read_stderr(folder: Path) -> str:
     """Its end, without the run's own message for an ending that `steps` words differently."""
     lines = plain(_tail(folder / STDERR, 1 << 14).decode("utf-8", "replace")).strip().split("\n")
-    with suppress(IndexError, *_MALFORMED):
-        result = json.loads(_tail(folder / TRAJECTORY, 1 << 20).splitlines()[-1])
+    with suppress(*_MALFORMED):
+        result = result_of(folder)
         if result["terminal_reason"] in _JOB_ENDINGS and result["result"]:
             lines = [line for line in lines if not line.endswith(result["result"])]
     return "\n".join(lines)

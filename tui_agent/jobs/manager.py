@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from tui_agent.jobs import handover, lifecycle, logs, records
 from tui_agent.jobs.launch import start_job
+from tui_agent.jobs.spec import JobSpec
 from tui_agent.protocol.values import JobInfo
-from tui_agent.settings.flags import Parser, add_agent_options
+from tui_agent.settings.flags import Parser, add_agent_options, settings_flags
 from tui_agent.settings.values import Settings
 
 MAX_SHOWN_BYTES = 8 << 20
@@ -24,7 +25,8 @@ class JobManager:
         parser = Parser(prog="tui-agent job start", add_help=False, allow_abbrev=False)
         add_agent_options(parser)
         options = parser.parse_args(flags)
-        return logs.describe(await start_job(handover.with_flags(self._settings, options), prompt, options, on))
+        settings = handover.with_flags(self._settings, settings_flags(options))
+        return logs.describe(await start_job(settings, JobSpec.from_flags(prompt, options), on))
 
     async def info(self, job_id: str) -> JobInfo:
         record = records.load(job_id)

@@ -121,6 +121,7 @@ class JobInfo(NamedTuple):
     exit_code: int | None = None
     where: str = "local"
     step: str = ""  # its latest step, in one line
+    denied: int = 0  # calls, once it has ended
 
 
 HookEvent = Literal[

@@ -206,7 +206,10 @@ def _classified(status: int, error: ErrorBody, endpoint: Endpoint, model: str) -
     if status in (408, 409, 429) or status >= 500:
         wait = error.delay
         pause = f". It asks for a pause of {wait:g} s" if wait else ""
-        return ModelError("transient", f"The server is busy or failing ({cause}){pause}", retry_after=wait)
+        problem = f"The server is busy or failing ({cause}){pause}"
+        if endpoint.is_patient and status in (429, 503, 529):
+            return ModelError("transient", problem, retry_after=wait and min(wait, 300), attempts=300)
+        return ModelError("transient", problem, retry_after=wait)
     fix = "Try --model claude-opus-5-5" if "retention" in message else "Try another model, or a new session"
     return RejectedError(f"The server refused the request ({cause}). {fix}.", message)
 

@@ -22,16 +22,16 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{message}. See `{self.prog} --help`.")
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
 
 
-def _amount(text: str) -> float:
+def amount(text: str) -> float:
     try:
-        if 0 < (amount := float(text)) < math.inf:
-            return amount
+        if 0 < (number := float(text)) < math.inf:
+            return number
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
@@ -116,9 +116,9 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     add("--include-partial-messages", action="store_true", help="stream-json: add the model's stream events")
     add("--include-hook-events", action="store_true", help="stream-json: add each run of a hook")
     add("--verbose", action="store_true", help="text: report steps on stderr; json: print every message")
-    add("--max-turns", metavar="N", type=_count, help="stop after N model replies")
-    add("--max-budget-usd", metavar="X", type=_amount, help="stop once X dollars are spent")
-    add("--time-budget", metavar="SECONDS", type=_amount, help="stop after this long")
+    add("--max-turns", metavar="N", type=count, help="stop after N model replies")
+    add("--max-budget-usd", metavar="X", type=amount, help="stop once X dollars are spent")
+    add("--time-budget", metavar="SECONDS", type=amount, help="stop after this long")
     add("--keep-tasks", action="store_true", help="leave background tasks running at the end")
 
 

@@ -64,6 +64,7 @@ class Endpoint:
     context_window: int | None = None
     is_set_up: bool = False  # the user has given it a key, an address or a table
     has_own_table: bool = False  # which names its address, in the user's config.toml
+    is_patient: bool = False  # a rate limit is waited out for an hour and more
     problem: str = ""  # with its settings, which matters only once it is used
 
 

@@ -182,6 +182,21 @@ async def test_ssh_refusals_name_the_cause(sshd):
         await SSHSandbox(sshd.url, retry_for=0).__aenter__()
 
 
+async def test_an_unknown_host_key_is_named_at_once_even_if_ssh_is_quiet(sshd):
+    (sshd.folder / "known_hosts").write_text("")
+    sshd.config.write_text(f"LogLevel QUIET\n{sshd.config.read_text()}")
+    with pytest.raises(SandboxError, match="Host key verification failed"):
+        await SSHSandbox(sshd.url).__aenter__()
+    assert len(sshd.connections) == 1
+
+
+@pytest.mark.parametrize(("status", "code"), [(400, ""), (409, "sandbox_snapshot_guest_agent_unresponsive")])
+async def test_a_permanent_error_of_e2b_is_not_retried(e2b, status, code):
+    e2b.refusals = [(status, {"code": status, "message": "It will never work", "error_code": code})]
+    with pytest.raises(SandboxError, match="never work"):
+        await E2BSandbox().__aenter__()
+
+
 async def test_e2b_keeps_a_sandbox_alive_and_destroys_only_its_own(e2b):
     async with E2BSandbox("big", lifetime=1, metadata={"run": "7"}) as sandbox:
         assert {"templateID": "big", "metadata": {"run": "7"}}.items() <= e2b.live[sandbox.sandbox_id].items()

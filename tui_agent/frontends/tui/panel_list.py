@@ -102,7 +102,8 @@ class PanelList:
                 return self.ui.draw()
             self.ui.draw()
             if job.status != "running":
-                return self.notifier.notify(f"Job {job_id} {job.status}") if was_running else None
+                news = f"Job {job_id} {job.status}" + (", but had calls denied" if job.denied else "")
+                return self.notifier.notify(news) if was_running else None
             await asyncio.sleep(_JOB_POLL)
 
     def panels(self, everything: bool = False) -> list[Panel]:
@@ -117,7 +118,7 @@ class PanelList:
                 Panel(
                     "job",
                     job.id,
-                    job.status,
+                    "had calls denied" if job.denied and job.status == "completed" else job.status,
                     text=job.prompt,
                     facts=_facts(job),
                     tail=functools.partial(plain, job.step),

@@ -52,14 +52,17 @@ def _translate_errors() -> Iterator[None]:
     except (SandboxError, TimeoutError, TypeError):
         raise
     except Exception as error:
+        status = getattr(error, "status_code", None) or 0
+        if 400 <= status < 500 and status not in (408, 429):
+            raise SandboxError(f"E2B: {one_line(str(error), 400)}") from error
         raise ConnectionError(f"E2B: {one_line(str(error)) or type(error).__name__}") from error
 
 
 class E2BSandbox:
     """Creates a sandbox from `template`, or joins `sandbox_id`. `options` go to the SDK's create or connect.
 
-    The sandbox lasts until `lifetime` seconds after its last use. Leaving the context destroys one that it
-    created, unless `keep` is set.
+    The sandbox lasts until `lifetime` seconds after its last use, and no longer than the plan allows. Leaving the
+    context destroys one that it created, unless `keep` is set.
     """
 
     def __init__(

@@ -17,6 +17,7 @@ from tui_agent.jobs.sandboxes.shell import BOOTSTRAP, ShellSandbox
 
 _OPTIONS = (
     "BatchMode=yes",  # nobody is there to type a password
+    "LogLevel=ERROR",  # under QUIET, a refusal would look like an outage
     "ConnectTimeout=15",
     "ServerAliveInterval=5",
     "ServerAliveCountMax=4",

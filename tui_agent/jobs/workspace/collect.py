@@ -20,7 +20,7 @@ async def collect_changes(folder: Path, tree: str) -> None:
     store, copy = open_store(folder), (folder / "copy").resolve()
     _check_borrowed_objects(store.path, copy)
     generated_folders: set[str] = set()
-    final_tree = await _write_final_tree(copy, store.path, generated_folders)
+    final_tree = await write_tree_of_copy(copy, store.path, generated_folders)
     branches, patches = await _unmerged_commits(folder, copy)
     extras = Extras(sorted(os.path.relpath(path, copy) for path in generated_folders), branches, patches)
     diff_tree = ("diff-tree", "-r", "--no-renames", tree, final_tree)
@@ -39,7 +39,7 @@ def _check_borrowed_objects(store: Path, copy: Path) -> None:
             raise UserError(f"The job's diff needs {objects.parent}. Put that back, or take the work from {copy}.")
 
 
-async def _write_final_tree(copy: Path, store: Path, generated_folders: set[str]) -> str:
+async def write_tree_of_copy(copy: Path, store: Path, generated_folders: set[str]) -> str:
     repository = Repository(copy, GIT_DIR=store, GIT_WORK_TREE=copy)
     listing = await repository.run(*LIST_NOT_IGNORED)
     with suppress(GitError):  # what the job added to git counts, even where it is ignored

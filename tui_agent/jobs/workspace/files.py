@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import shutil
 import stat
 import tempfile
 from collections.abc import Collection
@@ -105,3 +106,11 @@ async def write_tree(root: Path, store: Path, files: FileSizes, excluded: Collec
         names = await asyncio.to_thread(relative_names)
         await repository.run("update-index", "--add", "--remove", "-z", "--stdin", input=names)
         return (await repository.run("write-tree")).decode().strip()
+
+
+def delete_tree(folder: Path) -> None:
+    for parent, names, _ in os.walk(folder):  # some tools make their folders read-only
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                path.chmod(0o700)
+    shutil.rmtree(folder)

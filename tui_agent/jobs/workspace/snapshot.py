@@ -26,7 +26,7 @@ async def take_snapshot(
     project: Path, folder: Path, excluded: Collection[Path] = (), secrets: SecretFiles | None = None
 ) -> Snapshot:
     """Creates the store in `folder`. Leaves out `secrets`, and the last commit too if it holds one."""
-    repository_root = await _find_repository(project)
+    repository_root = await find_repository(project)
     root = repository_root or project
     source = Repository(root)
     head = await source.query("rev-parse", "-q", "--verify", "HEAD^{commit}") if repository_root else ""
@@ -58,7 +58,7 @@ async def write_pack(folder: Path, snapshot: Snapshot) -> Path:
     return path
 
 
-async def _find_repository(project: Path) -> Path | None:
+async def find_repository(project: Path) -> Path | None:
     """The top of the repository that the project belongs to."""
     repository = Repository(project)
     result = await repository.git.run_async("rev-parse", "--show-toplevel", check=False)

@@ -15,6 +15,7 @@ from tui_agent.system.text import one_line, plain
 _LOOKS = {
     "running": ("●", "accent"),
     "completed": ("✓", "good"),
+    "had calls denied": ("!", "warn"),
     "failed": ("✗", "bad"),
     "stopped": ("■", "warn"),
     "scheduled": ("◷", "violet"),

@@ -1,0 +1,1 @@
+"""Batches: many jobs from one file, here or on Ray."""

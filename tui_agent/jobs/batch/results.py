@@ -1,0 +1,136 @@
+"""A batch's folder: the files of each attempt, and results.jsonl, which says what is done."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import io
+import itertools
+import json
+import os
+import shutil
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from tui_agent.errors import UserError
+from tui_agent.jobs.batch.items import RESULTS, Item
+from tui_agent.system import atomic
+
+VERSION = 1
+RESULT = "result.json"
+_UNFINISHED = ".unfinished"
+
+
+class Result(NamedTuple):
+    """A line of results.jsonl has these keys, and `version`."""
+
+    id: str
+    attempt: int
+    exit_code: int
+    passed: bool | None
+    cost_usd: float | None
+    turns: int
+    seconds: float
+    status: Literal["passed", "failed", "broken"]
+    error: str = ""  # why it did not complete
+    denied: int = 0  # calls
+    retries: int = 0  # of requests that the provider was too busy for
+    task: str = ""  # the item's digest
+    tree: str = ""  # the snapshot of the project
+
+    def to_line(self) -> bytes:
+        return json.dumps({**self._asdict(), "version": VERSION}).encode() + b"\n"
+
+
+def parse(line: bytes, where: object) -> Result:
+    try:
+        fields = json.loads(line)
+        if fields["version"] > VERSION:
+            raise UserError(f"{where} was written by a newer tui-agent. Upgrade to go on with this batch.")
+        return msgspec.convert([fields[name] for name in Result._fields], Result)
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{where} is not the result of an attempt. Remove it, or give another --out.") from None
+
+
+class Results:
+    """One process at a time has the folder."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.done: dict[tuple[str, int], Result] = {}
+        self._lock = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"Another batch is running in {folder}. Wait for it, or give another --out.") from None
+        self._path = folder / RESULTS
+        with contextlib.suppress(FileNotFoundError), self._path.open("r+b") as file:
+            for number, line in enumerate(file, 1):
+                if line.endswith(b"\n") or line.rstrip().endswith(b"}"):
+                    if line.strip():
+                        result = parse(line, f"Line {number} of {self._path}")
+                        self.done[result.id, result.attempt] = result
+                    if not line.endswith(b"\n"):
+                        file.write(b"\n")
+                elif line.startswith(b'{"id"'[: len(line)]):  # cut by a crash; its attempt's folder still has it
+                    file.truncate(file.tell() - len(line))
+                else:
+                    parse(line, f"Line {number} of {self._path}")
+        shutil.rmtree(folder / _UNFINISHED, ignore_errors=True)
+
+    def missing(self, items: Sequence[Item], attempts: int, retry_broken: bool) -> list[tuple[Item, int]]:
+        missing = []
+        for item, number in itertools.product(items, range(1, attempts + 1)):
+            if (item.id, number) not in self.done and os.path.lexists(place := self.folder / item.id / str(number)):
+                if not (place / RESULT).exists():
+                    raise UserError(f"{place} is in the way, and no batch made it. Give another --out.")
+                self._append(parse((place / RESULT).read_bytes(), place / RESULT))
+            result = self.done.get((item.id, number))
+            if not result or (retry_broken and result.status == "broken"):
+                missing.append((item, number))
+            elif result.task != item.digest:
+                raise UserError(
+                    f"{self.folder} has results for the id {item.id!r}, but for another prompt, set-up or check. "
+                    "Give another --out, or another id."
+                )
+        return missing
+
+    def add(self, archive: bytes) -> Result:
+        """The files come first, so that a line always has them."""
+        with zipfile.ZipFile(io.BytesIO(archive)) as files:
+            result = parse(files.read(RESULT), "An attempt's result")
+            files.extractall(unfinished := self.folder / _UNFINISHED)
+        for path in unfinished.iterdir():
+            _sync(path)
+        (place := self.folder / result.id / str(result.attempt)).parent.mkdir(exist_ok=True)
+        if self.done.pop((result.id, result.attempt), None):  # a broken one, which was run again
+            atomic.write(self._path, b"".join(each.to_line() for each in self.done.values()), 0o666)
+            shutil.rmtree(place, ignore_errors=True)
+        unfinished.rename(place)
+        self._append(result)
+        return result
+
+    def _append(self, result: Result) -> None:
+        with self._path.open("ab") as file:
+            file.write(result.to_line())
+        _sync(self._path)
+        self.done[result.id, result.attempt] = result
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def pack(result: Result, files: Sequence[Path] = ()) -> bytes:
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr(RESULT, result.to_line())
+        for path in files:
+            archive.write(path, path.name)
+    return data.getvalue()
