@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from tui_agent.engine.model import Model
     from tui_agent.engine.session.session import Session
 
-_SESSIONS_WITH_TASKS = 50  # the latest, in which kept tasks are looked for
 _URL_VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")  # a resume keeps these addresses, unless they are exported
 
 
@@ -195,16 +194,6 @@ class Bootstrap:
         if self._follows_files and not self.touring:
             loaded = load(self.settings.project, self.flags)
             self.settings = dataclasses.replace(loaded, rules=tuple(r for r in loaded.rules if r not in self.dropped))
-
-    def kept_tasks(self) -> dict[str, list[str]]:
-        from tui_agent.storage import sessions
-        from tui_agent.tasks.records import is_supervised, session_dir, task_folders
-
-        running = {
-            path.stem: [folder.name for folder in task_folders(session_dir(path.stem)) if is_supervised(folder)]
-            for path in sessions.journals(self.settings.project)[:_SESSIONS_WITH_TASKS]
-        }
-        return {session_id: tasks for session_id, tasks in running.items() if tasks}
 
     def jobs(self, refresh: bool = False) -> Jobs:
         """With `refresh`, under the rules that the files hold now."""

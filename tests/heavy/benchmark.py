@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from tests.heavy import conftest  # noqa: F401
-from tests.heavy.cluster import HEAD, Cluster
+from tests.heavy.cluster import CLIENT_PORT, HEAD, Cluster
 from tests.jobs.batches import Batch, bash, obey
 from tests.jobs.repositories import commit, git
 from tests.support.model import Model
@@ -50,8 +50,8 @@ def measure(folder, jobs, *flags, cluster=None, kill_at=None):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         print("20 here, one at a time:", measure(folder, 20, "--parallel", "1"), flush=True)
-        with Cluster(folder) as cluster:
-            measure(folder, 4, "--on", "ray", cluster=cluster)  # each node installs tui-agent once
+        with Cluster(folder, client_server=True) as cluster:
+            measure(folder, 4, "--on", f"ray://{HEAD}:{CLIENT_PORT}", cluster=cluster)  # each node installs once
             print(
                 "20 on Ray, one at a time:",
                 measure(folder, 20, "--on", "ray", "--parallel", "1", cluster=cluster),

@@ -5,7 +5,7 @@ import signal
 import psutil
 import pytest
 
-from tests.heavy.cluster import CLIENT_PORT, HEAD, Cluster
+from tests.heavy.cluster import HEAD, Cluster
 from tests.jobs.batches import Batch, bash, obey
 from tests.jobs.repositories import commit, git, write
 from tests.support.launching import KEY
@@ -42,7 +42,7 @@ def test_a_ray_of_its_own(repository, tmp_path):
 
 
 def test_a_cluster_through_interruptions_and_the_loss_of_a_node(repository, tmp_path):
-    with Cluster(tmp_path, client_server=True) as cluster, Model(*[obey] * 200, address=HEAD) as model:
+    with Cluster(tmp_path) as cluster, Model(*[obey] * 200, address=HEAD) as model:
         batch = Batch(repository, tmp_path, model, f"http://{HEAD}:{model.server_port}", **cluster.env)
         batch.write(*[{"prompt": bash(f"setsid {SLEEP} & {SLEEP}")}] * 4)
         for number, status in ((signal.SIGINT, 130), (signal.SIGKILL, -9)):
@@ -56,11 +56,9 @@ def test_a_cluster_through_interruptions_and_the_loss_of_a_node(repository, tmp_
         until(lambda: not list(cluster.folder.glob("*/tui-agent-attempt-*")), "their copies to go")
 
         lines = [{"prompt": bash("echo $NODE_NAME > where"), "check": f"cat where; ! test -e {repository}"}] * 16
-        batch.write(*lines[:2])
-        batch.run("--on", f"ray://{HEAD}:{CLIENT_PORT}")
         batch.write(*lines)
         driver = batch.start("--on", "ray")
-        until(lambda: any("node" in path.read_text() for path in batch.out.glob("[3-9]/1/check.log")), "the node", 150)
+        until(lambda: any("node" in path.read_text() for path in batch.out.glob("*/1/check.log")), "the node", 150)
         until(lambda: list(cluster.folder.glob("node/tui-agent-attempt-*")), "another attempt there")
         cluster.kill_node()
         output = driver.communicate(timeout=200)

@@ -5,9 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.sessions import rig, says  # noqa: F401
+from tests.support.model import call
+from tests.support.sessions import does, rig, says  # noqa: F401
+from tests.support.waiting import eventually
 from tui_agent.engine import events as ev
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Answer
 from tui_agent.storage import sessions, summaries
 
 # ruff: noqa: F811
@@ -51,3 +54,16 @@ async def test_a_damaged_record_hides_nothing_else(rig):
     assert summaries.describe(path.with_name("gone.jsonl")).title == "(unreadable)"
     await rig.open(session_id="").complete()
     assert rig.last.blocks()[0]["text"] == "kept"
+
+
+async def test_a_summary_follows_undo_and_holds_answers(rig):
+    rig.script(does(call("ask_user", question="Which database?")), says("KEPT"), says("REWOUND"))
+    app = rig.open()
+    app.session.queue.say("first")
+    app.session.approvals.answer(Answer((await eventually(lambda: app.session.approvals.card)).id, "once", "Postgres"))
+    await app.session.idle()
+    await app.complete()
+    await app.session.undo.rewind(app.state.conversation.turns[-1].id, None, True, False)
+    summary = summaries.describe(sessions.journals(rig.project)[0], searchable=True)
+    assert summary.preview.endswith("KEPT") and "rewound" not in summary.said
+    assert "which database?" in summary.said and "postgres" in summary.said

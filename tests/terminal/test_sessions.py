@@ -80,7 +80,10 @@ def test_a_cut_ssh_connection_leaves_the_turn_running(start, model, project, hom
     assert alive(pid)
     (project / "go").touch()
     until(lambda: not live_hosts(home), "the host to finish and exit")
-    start(flags=("--continue",)).see("STEP-12", "ALL-DONE")
+    app = start(ready="ended its turn while you were away")
+    app.see("Enter goes there")
+    app.press(ENTER)
+    app.see("STEP-12", "ALL-DONE")
 
 
 def test_a_second_screen_joins_in_mid_stream_and_can_cancel(start, command):
@@ -228,7 +231,7 @@ def test_a_worktree_is_merged_on_the_way_out(start, project):
     git(project, "commit", "-qm", "first", "--allow-empty")
     app = start(runs("echo new > made"), DONE, flags=BYPASS)
     app.send("/worktree cart")
-    app.see("cart (cart)")
+    app.see("project (cart)")
     app.send("go")
     app.see("ALL-DONE")
     app.idle()
@@ -238,3 +241,26 @@ def test_a_worktree_is_merged_on_the_way_out(start, project):
     app.press("m" + ENTER)
     assert app.process.wait(30) == 0 and (project / "made").read_text() == "new\n"
     app.see("Merged cart into main")
+
+
+def test_a_session_whose_folder_is_gone_is_not_taken_into_this_project(start, model, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    subprocess.run([*PROGRAM, "-p", "elsewhere"], cwd=other, env=environment(model.url), input=b"", check=True)
+    other.rmdir()
+    app = start(flags=BYPASS)
+    app.press(CTRL_S)
+    app.see("❯ closed")
+    app.press(ENTER)
+    app.see("folder is gone")
+
+
+def test_what_is_typed_right_after_new_goes_to_the_new_session(start, model):
+    app = start(says("FIRST"), says("SECOND"))
+    app.send("one")
+    app.see("FIRST")
+    app.send("/new")
+    app.send("two")
+    app.press("half a draft")
+    app.see("SECOND")
+    app.draft("half a draft")
+    assert "FIRST" not in model.requests[-1].history()

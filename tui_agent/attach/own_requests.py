@@ -42,6 +42,8 @@ class OwnRequests:
                 return asyncio.to_thread(self._saved, start, count)
         from tui_agent.attach import worktrees
 
+        if isinstance(request, sq.PrepareWorktree):
+            return asyncio.to_thread(worktrees.make_ready, request.worktree, request.merge, request.session_id)
         if isinstance(request, sq.FinishWorktree):
             return asyncio.to_thread(worktrees.finish, request.worktree, request.merge)
         assert isinstance(request, sq.GetWorktree)

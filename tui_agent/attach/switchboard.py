@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -24,6 +25,7 @@ from tui_agent.protocol.status import Card, Status
 from tui_agent.protocol.values import Preferences, SessionInfo
 from tui_agent.settings.values import Flags
 from tui_agent.storage import hosts
+from tui_agent.system.paths import project_key
 from tui_agent.system.spawn import spawn
 
 LOOK_EVERY = 1.0  # seconds, at the other live sessions
@@ -132,24 +134,39 @@ class Switchboard(Listeners):
         self._specs[remote.status.session_id] = _spec_to_go_on(remote)
         self._away = [*(each for each in self._away if not each.has_ended), remote]
         remote.request(wire.SetRole("away"))
+        remote.on_end = functools.partial(self._on_away_host_gone, remote)
+
+    def _on_away_host_gone(self, remote: RemoteClient) -> None:
+        if not remote.close_reason:
+            name = remote.status.name or remote.status.session_id[:8]
+            self.publish(shown.Notice(f"The process of session {name} died. Opening it recovers it.", "error"))
 
     def _spec_of_new(self, request: sq.SwitchSession) -> HostSpec:
         from tui_agent.attach import worktrees
 
         spec = _spec_to_go_on(self._current)._replace(session_id=None)
         if request.worktree is not None:
-            return spec._replace(project=str(worktrees.create(Path(spec.project), request.worktree)))
+            folder = str(worktrees.create(Path(spec.project), request.worktree))
+            live = (host.session.id for host in hosts.running() if host.session.project == folder)
+            return spec._replace(project=folder, session_id=next(live, None))
         return spec._replace(project=request.folder or spec.project)
 
     def _spec_to_resume(self, prefix: str) -> HostSpec:
         """Flags that widen what the agent may do stay with the project that they were given for."""
-        from tui_agent.attach.worktrees import main_folder
+        from tui_agent.attach.worktrees import main_folder, was_worktree_of
         from tui_agent.storage import sessions
 
         live = [host.session for host in hosts.running() if host.session.id == prefix]
         path = Path(live[0].path) if live else sessions.find(None, prefix)
         project = live[0].project if live else sessions.project_of(path)
-        project = self.preferences.project if not project or sessions.is_gone(project) else project
+        if not project or sessions.is_gone(project):
+            here = main_folder(Path(self.preferences.project))
+            if not (project and was_worktree_of(project, here)) and path.parent.name != project_key(here):
+                raise UserError(
+                    f"That session's folder is gone: {project}. To go on with it in another, "
+                    f"run `tui-agent --resume {path.stem[:8]}` there."
+                )
+            project = str(here)
         if (known := self._specs.get(path.stem)) and known.project == project:
             return known._replace(session_id=path.stem, choices=None if live else known.choices)
         own = self._current.spec if self._current.link.is_ours else self._spec

@@ -52,6 +52,10 @@ def create(project: Path, name: str) -> Path:
     return folder
 
 
+def was_worktree_of(folder: str, main: Path) -> bool:
+    return Path(folder).is_relative_to(_home(repository_root(main)))
+
+
 def may_be_ours(project: Path) -> bool:
     return project.is_relative_to(os.path.realpath(data_dir()))
 
@@ -75,18 +79,28 @@ def describe(project: Path) -> Worktree | None:
     )
 
 
-def finish(seen: Worktree, merge: bool) -> str:
-    """Nothing goes that the user was not shown."""
+def make_ready(seen: Worktree, merge: bool, own_session: str = "") -> Worktree:
+    """All that can fail before it is removed. Returns it as it then is. Nothing goes that the user was not shown."""
     path, kept = Path(seen.path), f"The worktree is kept, in {seen.path}"
-    if any(Path(host.session.project).is_relative_to(path) for host in hosts.running()):
+    live = (host.session for host in hosts.running() if host.session.id != own_session)
+    if any(Path(session.project).is_relative_to(path) for session in live):
         raise UserError(f"Another session is open there. {kept}")
     if describe(path) != seen._replace(main=str(repository_root(Path(seen.main)))):
         raise UserError(f"It has changed since you looked. {kept}")
-    if merge:
-        try:
-            _merge(seen)
-        except UserError as error:
-            raise UserError(f"{error} {kept}") from error
+    if not merge:
+        return seen
+    try:
+        _merge(seen)
+    except UserError as error:
+        is_committed = seen.changes and not _git(path, "status", "--porcelain")
+        raise UserError(
+            f"{str(error).rstrip('.')}. {kept}{', with its changes committed' if is_committed else ''}"
+        ) from error
+    return seen._replace(commits=(), changes=())
+
+
+def finish(seen: Worktree, merge: bool) -> str:
+    path, seen = Path(seen.path), make_ready(seen, merge)
     _git(seen.main, "worktree", "remove", "--force", path)
     if merge or not seen.commits:
         if seen.branch == path.name.replace("+", "/"):  # any other is the user's own

@@ -56,7 +56,9 @@ class Listing:
             branch=((state.prepared.facts if state.prepared else {}) | state.conversation.known.facts).get(
                 "Git branch", ""
             ),
-            step=one_line(f"{card.title}: {card.body[:500]}") if card else _asking(status) or self._step,
+            step=one_line(f"{card.title}: {card.body[:500]}")
+            if card
+            else _asking(status) or _scheduled(status) or self._step,
             dollars=status.dollars,
             screens=status.screens,
             tasks=len(status.running_tasks),
@@ -106,6 +108,10 @@ def _state_of(status: Status) -> SessionStatus:
 
 def _asking(status: Status) -> str:
     return next((f"{task.id} asks for a password" for task in status.tasks if task.waiting == "password"), "")
+
+
+def _scheduled(status: Status) -> str:
+    return "" if status.busy else next((one_line(f"Every {each.when}: {each.text}") for each in status.schedules), "")
 
 
 def _summary(card: Card) -> str:

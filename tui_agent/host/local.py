@@ -83,8 +83,8 @@ class LocalClient(Listeners):
                 return self._warm_up() if current is None else current.session.warm_up()
             case rq.Ping():
                 pass
-            case rq.ListKeptTasks():
-                return asyncio.to_thread(bootstrap.kept_tasks)
+            case rq.ListLeftBehind():
+                return asyncio.to_thread(_left_behind, project)
             case rq.ListFiles():
                 return bootstrap.files()
             case rq.GetBranch():
@@ -203,6 +203,12 @@ async def _check_set_up(settings: Settings) -> list[Check]:
     from tui_agent.host import doctor
 
     return [*await doctor.check_set_up(settings), *await asyncio.to_thread(doctor.check_machine)]
+
+
+def _left_behind(project: Path) -> dict[str, str]:
+    from tui_agent.host.left_behind import left_behind
+
+    return left_behind(project)
 
 
 def _branch(project: Path) -> str:

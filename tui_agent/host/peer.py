@@ -38,6 +38,7 @@ class Peer:
         self.role: wire.Role = "visitor"
         self.holds_wake_ups = False
         self.said_goodbye = False
+        self.found_detached = False
         self.snapshot: Snapshot | None = None
         self.terminals = TaskTerminals(self.publish)
         self._writer = writer

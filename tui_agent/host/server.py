@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 import functools
 import socket
+from pathlib import Path
 from typing import Any
 
 from tui_agent.bootstrap import Bootstrap
 from tui_agent.errors import Disconnected, UserError
 from tui_agent.host import wire
 from tui_agent.host.history import Snapshot, UnderWay
+from tui_agent.host.left_behind import set_unseen
 from tui_agent.host.listing import Listing
 from tui_agent.host.local import LocalClient
 from tui_agent.host.peer import Peer
@@ -103,6 +105,8 @@ class Host:
         self._under_way.apply(event)
         if (session := self._client.session) and not self._closing and not isinstance(event, shown.ReplyDelta):
             self.listing.follow(event, session, self._status)
+        if session and isinstance(event, shown.TurnEnded) and not (self._is_watched or self._closing):
+            set_unseen(Path(session.dependencies.journal.path), True)
         if isinstance(event, shown.StatusChanged):
             event = shown.StatusChanged(self._status)
             for peer in self._peers:
@@ -142,11 +146,20 @@ class Host:
                 self._previewer = peer
             case rq.Undo(files=True) | rq.Redo() if self._previewer not in (None, peer):
                 raise UserError("Another screen has looked at an undo since. Try again.")
+            case rq.OpenSession():
+                return self._replace_session(peer, self._client.request(request))
             case rq.CloseSession(keep_tasks):
                 return asyncio.shield(self.close("It was closed in another terminal.", keep_tasks))
             case rq.HoldWakeUps() | rq.TerminalRequest() | wire.HostRequest():
                 return self._act_for(peer, request)
         return self._client.request(request)
+
+    async def _replace_session(self, peer: Peer, opening: asyncio.Future[None]) -> None:
+        before = self._client.status.session_id[:8]
+        await opening
+        for other in self._screens:
+            if other is not peer and before:
+                other.publish(shown.Notice(f"Another screen began this session. /resume {before} goes back."))
 
     def _act_for(self, peer: Peer, request: rq.Request[Any]) -> None:
         match request:
@@ -170,8 +183,11 @@ class Host:
         peer.role, peer.holds_wake_ups, peer.snapshot = role, False, None
         peer.terminals.leave_all()
         self._on_event(shown.StatusChanged(self._client.status))
+        self._detached |= role == "away" and peer.found_detached  # a look from another session changes nothing
         if role == "screen":
-            self._detached = False
+            peer.found_detached, self._detached = self._detached, False
+            if session := self._client.session:
+                set_unseen(Path(session.dependencies.journal.path), False)
             self._peers.sort(key=lambda each: each is peer)
             self._catch_up(peer)
             self._hand_back_drafts()

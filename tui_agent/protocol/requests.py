@@ -374,8 +374,8 @@ class Ping(ProjectRequest[None]):
     """Once it is answered, the status shows what every earlier request began."""
 
 
-class ListKeptTasks(ProjectRequest[dict[str, list[str]]]):
-    """By session, latest first, the running tasks of the project's sessions."""
+class ListLeftBehind(ProjectRequest[dict[str, str]]):
+    """By session of the project, the end of a sentence on its kept tasks, or on a turn whose end nobody saw."""
 
 
 class ListFiles(ProjectRequest[list[str]]):

@@ -81,6 +81,14 @@ class GetWorktree(ScreenRequest[Worktree | None]):
     """None if the session is on none of ours."""
 
 
+class PrepareWorktree(ScreenRequest[Worktree]):
+    """Does all of FinishWorktree but the removal, while the session is still open there."""
+
+    worktree: Worktree
+    merge: bool
+    session_id: str
+
+
 class FinishWorktree(ScreenRequest[str]):
     """Removes it, unless it has changed since it was looked at. Replies with what happened."""
 

@@ -142,3 +142,4 @@ def delete(path: Path) -> None:
                 Path(project), {e.text for e in journal.events_in(file) if isinstance(e, ev.PromptQueued)}
             )
         path.unlink()
+        path.with_suffix(".unseen").unlink(missing_ok=True)

@@ -15,10 +15,11 @@ from tui_agent.storage import hosts, journal, sessions
 from tui_agent.system.text import clip, one_line, plain
 
 MAX_SEARCHED = 2_000_000  # characters of a session, half from each end
-# Tool results are most of a journal, and are not even parsed.
+_CALLS_THAT_SPEAK = ("ask_user", "propose_plan")
+# Other results than a user's answers are most of a journal, and are not even parsed.
 _NEEDED = re.compile(
     rb'\{"type": ?"(?:queued|scheduled|turn_started|turn_ended|user|assistant|spent|rewound|reverted|redone|renamed'
-    rb'|prepared|note)"'
+    rb'|prepared|note)"|\{"type":"tool_finished","id":"[^"]*","name":"ask_user"'
 )
 
 
@@ -81,7 +82,11 @@ def _only_words(events: Iterable[ev.Event], found: dict[str, str]) -> Iterator[e
     for event in events:
         match event:
             case ev.AssistantMessage(message):
-                yield ev.Notice(text_of(message["content"]))
+                calls = (block["input"] for block in message["content"] if block.get("name") in _CALLS_THAT_SPEAK)
+                asked = (str(call.get("question") or call.get("plan") or "") for call in calls)
+                yield ev.Notice("\n".join([text_of(message["content"]), *asked]).strip())
+            case ev.ToolFinished(text=answer):
+                yield ev.Notice(f"> {answer}")
             case ev.UserMessage():
                 yield event.replace(blocks=[])
             case ev.PromptQueued() | ev.ScheduleSet():

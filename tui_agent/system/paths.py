@@ -82,6 +82,12 @@ def project_key(project: Path) -> str:
     return f"{name}-{zlib.crc32(path):08x}{zlib.adler32(path):08x}"
 
 
+def project_name(folder: str) -> str:
+    """A session's worktree goes by the project that it belongs to."""
+    worktree = re.search(r"/worktrees/([^/]+)-[0-9a-f]{16}/[^/]+$", folder)
+    return worktree[1] if worktree else os.path.basename(folder) or "/"
+
+
 def make_private(folder: Path) -> Path:
     """Creates `folder` and its missing parents, for the owner alone."""
     if not folder.is_dir():

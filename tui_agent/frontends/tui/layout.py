@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 
 from rich.segment import Segment
@@ -21,6 +20,7 @@ from tui_agent.frontends.tui.widgets import panels, status
 from tui_agent.frontends.tui.widgets.canvas import Canvas, Clickable, Page
 from tui_agent.frontends.tui.widgets.panels import Panel
 from tui_agent.protocol.values import Answer
+from tui_agent.system.paths import project_name
 from tui_agent.system.text import one_line
 
 WIDE = 110  # columns from which panels stand beside the transcript
@@ -201,7 +201,7 @@ class Layout:
         now, session = self._client.status, self._session
         if self._panel_list.selected and not self._views.top:
             return Line([Segment(" "), *hints(self._panel_list.keys(shown), width - 1)])
-        folder = os.path.basename(self._client.preferences.project) or "/"
+        folder = project_name(self._client.preferences.project)
         location = status.Location(folder, session.branch, now.name, self._others.waiting, self._others.working)
         actions = self._actions(shown) if now.session_id else [("quit", "quit")]
         keys = [(self._label(action), meaning) for action, meaning in actions]

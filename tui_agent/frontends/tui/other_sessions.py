@@ -13,7 +13,7 @@ from tui_agent.frontends.tui.session_view import SessionView
 from tui_agent.frontends.tui.ui import Ui
 from tui_agent.protocol import events as ev
 from tui_agent.protocol.client import SessionClient
-from tui_agent.protocol.requests import ListKeptTasks
+from tui_agent.protocol.requests import ListLeftBehind
 from tui_agent.protocol.values import SessionInfo
 from tui_agent.system.paths import project_key
 from tui_agent.system.text import one_line
@@ -74,7 +74,7 @@ class OtherSessions:
             if each.status == "waiting" and (was.status, was.card_id) != (each.status, each.card_id):
                 news = f"{_quoted(each)} waits for you"
             elif was.status == "working" and each.status in ("idle", "closed"):
-                news = f"{_quoted(each)} has ended its turn"
+                news = f"{_quoted(each)} is no longer at work"
             else:
                 continue
             self.notifier.notify(news)
@@ -83,7 +83,14 @@ class OtherSessions:
     def _tell_of_shared_folder(self, told: set[tuple[str, str]]) -> None:
         own, project = self.client.status.session_id, self.client.preferences.project
         for each in self.live:
-            if each.project == project and each.title and own not in ("", each.id) and (own, each.id) not in told:
+            stays = each.status != "idle" or each.screens or each.tasks
+            if (
+                each.project == project
+                and each.title
+                and stays
+                and own not in ("", each.id)
+                and (own, each.id) not in told
+            ):
                 told.add((own, each.id))
                 self.session.notice(
                     f"{_quoted(each)} is open in this folder too. /worktree starts a session with its own files."
@@ -105,10 +112,10 @@ class OtherSessions:
         }
         shown = {own, *(each.id for each in self.live if each.screens)}
         with contextlib.suppress(UserError):
-            for session_id, tasks in (await self.client.request(ListKeptTasks())).items():
+            for session_id, left in (await self.client.request(ListLeftBehind())).items():
                 if session_id not in shown:
                     opening = f"{news[session_id]}, and" if session_id in news else f"Session {session_id[:8]}"
-                    news[session_id] = f"{opening} has tasks still running: {one_line(', '.join(tasks), 60)}"
+                    news[session_id] = f"{opening} {one_line(left)}"
         if news and own == self.client.status.session_id:
             self._offer = own, next(iter(news))
             for line in list(news.values())[:_MOST_NAMED]:

@@ -25,11 +25,12 @@ async def quit_app(context: Context, _: str) -> None:
     if any(view.heading == _QUIT for view in context.views.open):
         return
     own = [] if client.preferences.touring else await client.request(ListOwnSessions())
-    if working := [status for status in own if status.is_at_work]:
+    hidden = [status for status in own if status.schedules and status.session_id != client.status.session_id]
+    if working := [status for status in own if status.is_at_work or status in hidden]:
         it = "it" if len(working) == 1 else "them"
         choice = await ask_about_work(context, _QUIT, working, {"s": f"stop {it}", "l": f"leave {it} running"})
         if choice == "l":
-            context.terminal.leave(Leave("finish"))
+            context.terminal.leave(Leave("detach" if hidden else "finish"))
         if choice != "s":
             return
     if not await offer_export(context) or (keep := await _ask_to_keep_tasks(context, own)) is None:
@@ -71,10 +72,9 @@ async def ask_about_work(
     for status in working:
         agents = [f"{task.id}  {task.name}" for task in status.running_tasks if task.is_agent]
         if status.session_id != context.client.status.session_id:
+            state = "waits for you" if status.card else "is working" if status.is_at_work else "has a schedule"
             name = one_line(labels.get(status.session_id) or status.session_id[:8], 50)
-            blocks.append(
-                TextBlock(f"The session “{name}” {'waits for you' if status.card else 'is working'}.", gap=True)
-            )
+            blocks.append(TextBlock(f"The session “{name}” {state}.", gap=True))
         elif status.busy:
             blocks.append(TextBlock("A turn is running.", gap=True))
         blocks += _listed(f"{counted(len(agents), 'subagent')} at work in the background:", agents)

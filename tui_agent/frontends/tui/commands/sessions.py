@@ -8,7 +8,7 @@ from tui_agent.frontends.tui.commands.leaving import ask_about_work, offer_expor
 from tui_agent.frontends.tui.views.peek import Peek
 from tui_agent.frontends.tui.views.session_list import SessionList
 from tui_agent.protocol import events as ev
-from tui_agent.protocol.requests import OpenSession, Rename
+from tui_agent.protocol.requests import Cancel, OpenSession, Rename
 from tui_agent.protocol.screen_requests import ListSessions, SwitchSession
 from tui_agent.protocol.values import SessionInfo
 from tui_agent.system.text import counted
@@ -29,6 +29,8 @@ async def clear(context: Context, _: str) -> None:
         await new(context, "")
     elif await _may_close(context, "Clear"):
         async with context.session.switching():
+            if context.client.status.queue and context.client.status.busy:
+                await context.client.request(Cancel())  # which returns the queued messages to the input
             await context.client.request(OpenSession(keep_settings=True, takes_tasks=True))
 
 
@@ -60,10 +62,7 @@ async def rename(context: Context, name: str) -> None:
 
 
 async def switch(context: Context, request: SwitchSession) -> None:
-    """A session in which nothing was said is not kept, so its draft comes along."""
     client, before = context.client, context.client.preferences
-    if client.status.saved:
-        context.draft.put_aside(client.status.session_id)
     context.ui.flash("Opening the session…")
     try:
         async with context.session.switching():
@@ -92,10 +91,17 @@ async def _choose(context: Context, only_here: bool) -> None:
     client, ui = context.client, context.ui
 
     def peek(session: SessionInfo) -> None:
-        ui.spawn(context.views.show(Peek(session, client, ui, context.keymap)))
+        ui.spawn(show_peek(Peek(session, client, ui, context.keymap)))
 
-    async def load() -> None:
-        for start in range(0, MAX_LISTED, _PAGE):
+    async def show_peek(view: Peek) -> None:
+        unsubscribe = client.subscribe(view.follow)
+        try:
+            await context.views.show(view)
+        finally:
+            unsubscribe()
+
+    async def load(count: int) -> None:
+        for start in range(0, count, _PAGE):
             if not (page := await client.request(ListSessions(start, _PAGE))):
                 break
             view.add_saved(page)
@@ -104,16 +110,20 @@ async def _choose(context: Context, only_here: bool) -> None:
         ui.draw_soon()
 
     def follow(event: ev.Event) -> None:
-        if isinstance(event, ev.OtherSessions | ev.StatusChanged):
-            view.set_live(context.others.live, client.status)
+        if not isinstance(event, ev.OtherSessions | ev.StatusChanged):
+            return
+        if view.set_live(context.others.live, client.status) and not view.is_loading:
+            ui.spawn(load(_PAGE))  # one whose state has changed is among the latest
 
     view = SessionList(client.preferences.project, only_here, peek)
     view.set_live(context.others.live, client.status)
-    unsubscribe, loading = client.subscribe(follow), ui.spawn(load())
+    unsubscribe, loading = client.subscribe(follow), ui.spawn(load(MAX_LISTED))
     try:
         chosen = await context.views.show(view)
     finally:
         unsubscribe()
         loading.cancel()
     if chosen and chosen != client.status.session_id:
+        if client.status.saved:  # one in which nothing was said is not kept, so its draft comes along
+            context.draft.put_aside(client.status.session_id)
         await switch(context, SwitchSession(chosen))

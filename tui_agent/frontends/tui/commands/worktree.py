@@ -6,7 +6,7 @@ from tui_agent.errors import TurnIsRunning, UserError
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.commands.leaving import ask_about_worktree
 from tui_agent.frontends.tui.commands.sessions import switch
-from tui_agent.protocol.screen_requests import FinishWorktree, GetWorktree, SwitchSession, Worktree
+from tui_agent.protocol.screen_requests import FinishWorktree, GetWorktree, PrepareWorktree, SwitchSession, Worktree
 
 
 async def worktree(context: Context, name: str) -> None:
@@ -28,5 +28,6 @@ async def _finish(context: Context, own: Worktree) -> None:
     if status.running_tasks or status.screens > 1:
         raise UserError("Stop this session's tasks and close its other screens first.")
     if (choice := await ask_about_worktree(context, own)) in ("m", "r"):
+        own = await context.client.request(PrepareWorktree(own, choice == "m", status.session_id))
         await switch(context, SwitchSession(folder=own.main, close=True))
         context.session.notice(await context.client.request(FinishWorktree(own, merge=choice == "m")))

@@ -19,6 +19,7 @@ from tui_agent.frontends.tui.ui import Ui
 from tui_agent.frontends.tui.views.base import View
 from tui_agent.frontends.tui.widgets.canvas import Canvas
 from tui_agent.frontends.tui.widgets.card import CardView
+from tui_agent.protocol import events as ev
 from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.screen_requests import AnswerIn, ReadCard, RememberInput, SendTo
 from tui_agent.protocol.values import Answer, SessionInfo
@@ -43,15 +44,22 @@ class Peek(View):
         self._card: CardView | None = None
         self._typed_for_card = False  # and not before it was on the screen
         self._body = Canvas("body")
-        self.viewport = Viewport([TextBlock(session.preview, "muted", gap=True)], follow=True)
+        self.viewport = self._last_words = Viewport([TextBlock(session.preview, "muted", gap=True)], follow=True)
         if session.status != "closed":
             ui.spawn(self._read_card())
 
     async def _read_card(self) -> None:
-        if card := await self._client.request(ReadCard(self._session.id)):
-            self._card = CardView(card, self._keymap.label)
-            self.viewport = self._card.viewport
+        card = await self._client.request(ReadCard(self._session.id))
+        if card != (self._card and self._card.card):
+            self._card = CardView(card, self._keymap.label, can_grow=False) if card else None
+            self.viewport, self._typed_for_card = self._card.viewport if self._card else self._last_words, False
             self._ui.draw()
+
+    def follow(self, event: ev.Event) -> None:
+        if isinstance(event, ev.OtherSessions):
+            card_id = next((each.card_id for each in event.sessions if each.id == self._session.id), "")
+            if card_id != (self._card.card.id if self._card else ""):
+                self._ui.spawn(self._read_card())
 
     @property
     def left_over(self) -> str:
@@ -94,7 +102,7 @@ class Peek(View):
         elif len(text) == 1 and self._session.status == "waiting":
             self._ui.flash("That was typed before the card was there. Read it, and type it again.")
             return self.set_typed("")
-        elif text.startswith("!"):
+        elif text.startswith(("!", "/")):
             return self._ui.flash("To run a command there, switch to that session.")
         elif text:
             self._ui.spawn(self._send_prompt(text))

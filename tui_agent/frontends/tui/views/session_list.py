@@ -17,6 +17,7 @@ from tui_agent.frontends.tui.views.base import key_hints
 from tui_agent.frontends.tui.views.picker import Choice, Picker
 from tui_agent.protocol.status import Status
 from tui_agent.protocol.values import SessionInfo
+from tui_agent.system.paths import project_name
 from tui_agent.system.text import one_line
 
 _STYLES = {"waiting": "warn", "working": "accent", "idle": "good", "closed": "muted"}
@@ -30,8 +31,8 @@ def _age(updated: float) -> str:
 
 
 def _folder(session: SessionInfo) -> str:
-    folder = os.path.basename(session.project)
-    return f"{folder} ({session.branch})" if session.branch not in ("", folder) else folder
+    folder = project_name(session.project)
+    return f"{folder} ({session.branch})" if session.branch else folder
 
 
 class SessionList(Picker):
@@ -53,7 +54,8 @@ class SessionList(Picker):
         self._saved |= {each.id: each for each in sessions}
         self._update()
 
-    def set_live(self, others: Iterable[SessionInfo], own: Status) -> None:
+    def set_live(self, others: Iterable[SessionInfo], own: Status) -> bool:
+        """True if the state of one has changed."""
         self._own, live = own.session_id, {each.id: each for each in others}
         if own.saved and own.screens:
             shown = SessionInfo(own.session_id, self._project, time.time(), "", "", "", own.name, dollars=own.dollars)
@@ -61,8 +63,9 @@ class SessionList(Picker):
         for gone in self._live.keys() - live.keys():  # its journal was read while it ran
             if last := self._sessions.get(gone):
                 self._saved[gone] = last._replace(status="closed", step="", preview=self._saved.get(gone, last).preview)
-        self._live = live
+        before, self._live = self._live, live
         self._update()
+        return {each.id: each.status for each in before.values()} != {each.id: each.status for each in live.values()}
 
     def _update(self) -> None:
         self._sessions = dict(self._saved)

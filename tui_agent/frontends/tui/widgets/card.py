@@ -40,13 +40,14 @@ def _verbatim(text: str, language: str = "", prose: bool = False) -> list[Block]
 
 
 class CardView:
-    def __init__(self, card: Card, label: Callable[[str], str]) -> None:
+    def __init__(self, card: Card, label: Callable[[str], str], can_grow: bool = True) -> None:
         """`label` names the key of an action."""
         self.card = card
         self.shown_at: float | None = None  # when it reached the screen
         self.full_screen = False
         self._more_row = -1  # the line that says how to see the rest
         self._label = label
+        self._can_grow = can_grow
         self._rules = visible(", ".join(card.grants)).expandtabs(4)
         self._rules_fit = len(self._rules) <= _LONGEST_RULE_AMONG_KEYS and "\n" not in self._rules
         self._marked: Answer | None = None
@@ -159,7 +160,7 @@ class CardView:
         viewport = self.viewport
         if not self.full_screen:
             arrow = "↑ more above" if viewport.at_end else "↓ more below"
-            return f"{arrow} (PgDn opens it full-screen)" if self.scrolls else ""
+            return arrow + " (PgDn opens it full-screen)" * self._can_grow if self.scrolls else ""
         parts = [] if viewport.at_start else ["↑ more above (PgUp)"]
         parts += [] if viewport.at_end else [f"↓ more below (PgDn) {viewport.percent}%"]
         return "   ".join([*parts, "Esc shrinks it"])

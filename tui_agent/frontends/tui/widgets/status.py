@@ -131,7 +131,7 @@ def status_line(
         "cost": (dollars(status.dollars) if status.dollars else "", "muted"),
     }
     room = width - width_of(hints(keys[:1] if urgent else (), width)) - 3
-    for spare in ("effort", "model", "cost", "context", "place", "name", "working", ""):
+    for spare in ("effort", "model", "cost", "context", "name", "working", "place", ""):
         left = [Segment(" ")]
         for text, role in facts.values():
             if text:
