@@ -315,7 +315,9 @@ async def test_a_resumed_job_has_its_projects_settings_and_a_fresh_diff(jobs, mo
     write(project, {".tui-agent/config.toml": '[permissions]\ndeny = ["bash(make *)"]\n'})
     job = await ended(jobs(), (await jobs().start(bash("rm .tui-agent/config.toml"), BYPASS)).id)
     model.script[:0] = [Reply([call("bash", command="make it")]), Reply([call("bash", command="echo 1 > later")])]
-    with App(project, {**os.environ, "TERM": "xterm-256color"}, "job", "resume", job.id, *BYPASS) as app:
+    with App(
+        project, {**os.environ, "TERM": "xterm-256color", "COLUMNS": "80"}, "job", "resume", job.id, *BYPASS
+    ) as app:
         app.see("All done.")
         app.send("go on")
         app.see("denied", "✓ Ran echo 1 > later")

@@ -46,6 +46,8 @@ def run(
 ) -> int:
     """Typing is taken early, above `status_line`, unless that is None. `has_answered` waits so long for the host."""
     gc.disable()  # start-up makes no garbage worth collecting; the app enables it again
+    for name in ("COLUMNS", "LINES"):  # Textual would believe them, and not the window
+        os.environ.pop(name, None)
     early = None
     if status_line is not None and not (start.pick_session or start.only_set_up):
         early = EarlyInput(f" {one_line(status_line, 52)}")
