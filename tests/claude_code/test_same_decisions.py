@@ -8,6 +8,8 @@ import pytest
 from tests.claude_code.fixture import RECORDED, decisions, scenarios
 from tests.support.launching import PROGRAM, environment
 
+pytestmark = pytest.mark.slow
+
 # Our hooks also see a read that a rule denies, and what a command's text runs and attaches.
 MORE_HOOKS = {
     "settings": [(10, "PreToolUse Read")],

@@ -14,6 +14,8 @@ from tests.support.model import call
 from tests.support.sessions import BYPASS, does, says
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["a", "b", "src/c", "src/deep/d", "conf.local", "data/e.local", "f g"]
 KILLED = """
 import asyncio, itertools, os, sys

@@ -17,6 +17,8 @@ from tui_agent.engine import checkpointer
 from tui_agent.engine import events as ev
 from tui_agent.storage.checkpoints import layout
 
+pytestmark = pytest.mark.slow
+
 GIT = "git -c user.name=t -c user.email=t@example.invalid"
 
 

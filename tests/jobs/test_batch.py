@@ -15,6 +15,8 @@ from tui_agent.jobs.batch import report
 from tui_agent.jobs.batch.items import read_items
 from tui_agent.jobs.batch.results import Results
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def batch(project, tmp_path):

@@ -32,6 +32,8 @@ from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Flags
 from tui_agent.system.paths import config_dir, state_dir
 
+pytestmark = pytest.mark.slow
+
 KEY = f"dummy-{secrets.token_hex(12)}"
 BYPASS = ("--permission-mode", "bypassPermissions")
 SAMPLES = Path(__file__).parents[1] / "samples/jobs"

@@ -9,6 +9,8 @@ from tests.support.launching import environment
 from tests.support.model import Model
 from tests.support.sessions import refusal
 
+pytestmark = pytest.mark.slow
+
 TWO_TURNS = """
 import asyncio, sys
 from pathlib import Path

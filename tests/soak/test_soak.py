@@ -6,6 +6,8 @@ import pytest
 
 from tests.soak.monkey import play
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds stray processes as their subreaper")
 def test_a_short_soak_finds_no_fault():

@@ -12,6 +12,8 @@ from tests.support.model import Reply, call, text
 from tests.support.terminal import Terminal, alive, until
 from tests.terminal.steps import BYPASS, DONE, held, pid_in, runs, says, write_config
 
+pytestmark = pytest.mark.slow
+
 TASK = f"echo $$ > task; {held('more')}; echo LATER-$((2+3)); {held('end')}; exit 7"
 BUSY = Reply(
     [

@@ -1,8 +1,12 @@
 import stat
 
+import pytest
+
 from tests.support.app import BACKSPACE, CTRL_D, CTRL_J, CTRL_U, EMPTY, ENTER, SHIFT_TAB, pasted
 from tests.support.terminal import until
 from tests.terminal.steps import DONE
+
+pytestmark = pytest.mark.slow
 
 NOTHING_SET = {"ANTHROPIC_BASE_URL": None, "ANTHROPIC_API_KEY": None, "MODEL_ID": None}
 

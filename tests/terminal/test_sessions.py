@@ -20,6 +20,8 @@ from tests.support.model import Reply, call, text
 from tests.support.terminal import Terminal, alive, until
 from tests.terminal.steps import BYPASS, DONE, held, pid_in, runs, says
 
+pytestmark = pytest.mark.slow
+
 CTRL_S = "\x13"
 SLOW = f"echo $$ > pid; {held('go')}; echo STEP-$((6*2))"
 

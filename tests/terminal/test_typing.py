@@ -10,6 +10,8 @@ from tests.support.model import Reply, call
 from tests.support.terminal import alive, until
 from tests.terminal.steps import BYPASS, DONE, held, pid_in, runs, says, write_config
 
+pytestmark = pytest.mark.slow
+
 
 def hesitate():
     time.sleep(0.6)  # the pause is the input here

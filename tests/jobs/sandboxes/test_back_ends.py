@@ -18,6 +18,8 @@ from tui_agent.jobs import E2BSandbox, LocalSandbox, SandboxError, SSHSandbox, e
 from tui_agent.jobs.sandboxes import scripts
 from tui_agent.jobs.sandboxes.retry import backoff_delays
 
+pytestmark = pytest.mark.slow
+
 
 async def run(sandbox, cmd, **options):
     return await exec_and_wait(sandbox, cmd=cmd, **{"time_budget_sec": 60, "tag": "t", "want_output": True, **options})

@@ -11,6 +11,8 @@ from tests.jobs.processes import alive, command_lines, files_holding, grown, not
 from tests.support.waiting import eventually
 from tui_agent.jobs import Sandbox, SandboxError, exec_and_wait
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = "-a b'c\"d $(echo e) `echo f` \\n %s *\n中"
 
 
