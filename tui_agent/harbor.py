@@ -55,7 +55,8 @@ mkdir -p "$config" "$state" {logs}/sessions && cp {home}/config.toml "$config" &
 ln -sfn {logs}/sessions "$state/sessions" || exit
 {home}/venv/bin/python -P -m tui_agent -p --output-format stream-json {flags} \\
     <{home}/prompt.txt >{logs}/tui-agent.jsonl 2>{logs}/tui-agent.stderr && exit
-status=$?; tail -n 5 {logs}/tui-agent.stderr >&2; exit $status"""
+status=$?; tail -n 5 {logs}/tui-agent.stderr >&2
+case $status in 3|124) ;; *) exit $status; esac # to stop at a limit is no error"""
 
 
 class Options(InstalledAgentOptions):  # type: ignore[misc]

@@ -32,6 +32,7 @@ def test_a_ray_of_its_own(repository, tmp_path):
     with Model(*[obey] * 20) as model:
         batch = Batch(repository, tmp_path, model, RAY_TMPDIR="/tmp")
         batch.write(*[{"prompt": bash("echo two >> cart.py"), "check": "grep two cart.py && ! ls .env && env"}] * 3)
+        write(repository, {"pyarrow.py": "raise SystemExit('Ray imports from the project')"})
         batch.run("--on", "ray")
     assert [each["passed"] for each in batch.results()] == [True] * 3 and batch.traces() == []
     assert not [

@@ -1,8 +1,13 @@
 """A session's worktree loses nothing that the user was not shown."""
 
+import subprocess
+
 import pytest
 
-from tests.jobs.repositories import git
+from tests.jobs.repositories import commit, git, write
+from tests.support.launching import PROGRAM, environment
+from tests.support.model import Model, Reply, call, text
+from tests.support.terminal import until
 from tui_agent.attach import worktrees
 from tui_agent.errors import UserError
 
@@ -56,3 +61,57 @@ def test_a_clash_leaves_both_sides_as_they_were(project, tree, committed):
 def test_a_bad_name_is_refused(project, tree, name):
     with pytest.raises(UserError, match="cannot name a branch"):
         worktrees.create(project, name)
+
+
+def refused(tree, merge, why):
+    with pytest.raises(UserError, match=why):
+        worktrees.finish(worktrees.describe(tree), merge)
+    assert tree.exists()
+
+
+def test_a_merge_spares_ignored_files_of_the_main_checkout(project, tree):
+    for folder in (project, tree):
+        write(folder, {"build/local.cfg": str(folder)})
+    (tree / ".gitignore").write_text("")
+    git(project, "commit", "-qm", "no fast-forward", "--allow-empty")
+    refused(tree, True, "write over your untracked build/local.cfg")
+    assert (project / "build/local.cfg").read_text() == str(project)
+
+
+@pytest.mark.parametrize("merge", [True, False])
+def test_a_nested_repository_keeps_it(tree, merge):
+    git(tree, "init", "-q", "lib")
+    commit(tree / "lib", {"code": "only here\n"})
+    refused(tree, merge, "lib (is a repository of its own|has commits)")
+
+
+def test_a_submodule_keeps_it_only_while_it_has_work_of_its_own(project, tree, tmp_path):
+    git(tmp_path, "init", "-q", "upstream")
+    commit(tmp_path / "upstream", {"code": "one\n"})
+    git(tree, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(tmp_path / "upstream"), "vendor")
+    write(tree, {"vendor/code": "two\n"})
+    refused(tree, True, "vendor has changes")
+    commit(tree / "vendor", {"code": "two\n"})
+    refused(tree, False, "vendor has commits")
+    git(tree / "vendor", "push", "-q", "origin", "HEAD:refs/heads/pushed")
+    assert "Merged" in worktrees.finish(worktrees.describe(tree), merge=True)
+
+
+@pytest.mark.parametrize("flag", ["--skip-worktree", "--assume-unchanged"])
+def test_an_edit_that_git_overlooks_keeps_it(tree, flag):
+    git(tree, "update-index", flag, "file")
+    (tree / "file").write_text("two\n")
+    refused(tree, False, "told to overlook")
+
+
+def test_a_headless_run_keeps_it(tree):
+    with Model(
+        Reply([call("bash", command="touch began; until [ -e go ]; do sleep 0.05; done")]), Reply([text("Done")])
+    ) as model:
+        argv = [*PROGRAM, "-p", "work", "--permission-mode", "bypassPermissions"]
+        with subprocess.Popen(argv, cwd=tree, env=environment(model.url), stdin=subprocess.DEVNULL):
+            try:
+                until((tree / "began").exists, "the command")
+                refused(tree, False, "has a headless run")
+            finally:
+                (tree / "go").touch()

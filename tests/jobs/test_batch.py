@@ -1,8 +1,10 @@
 """Batches, through the command line, with real agents on this machine."""
 
 import json
+import os
 import signal
 import subprocess
+import venv
 
 import pytest
 
@@ -46,7 +48,7 @@ def test_each_attempt_leaves_its_files_and_a_second_run_does_nothing(batch, proj
     }
     outcomes = {"good": ("passed", 0, True, 2), "2": ("failed", 0, False, 2), "7": ("broken", 5, None, 0)}
     assert rows == {(name, number): outcome for name, outcome in outcomes.items() for number in (1, 2)}
-    assert "pass@1 33.3%" in done.stdout and " left" in done.stderr
+    assert "pass@1 50.0%" in done.stdout and " left" in done.stderr
     assert (batch.out / "2/1/check.log").read_text() == "NOPE\n" and batch.traces() == []
     assert json.loads((batch.out / "good/2/trajectory.jsonl").read_text().splitlines()[-1])["type"] == "result"
     git(project, "apply", batch.out / "good/1/changes.diff")
@@ -60,6 +62,50 @@ def test_each_attempt_leaves_its_files_and_a_second_run_does_nothing(batch, proj
     batch.write({"id": 7, "prompt": bash("true")})
     batch.run("--retry-broken")
     assert [each["status"] for each in batch.results() if each["id"] == "7"] == ["broken", "passed"]
+    assert "has results of" in batch.run("--model", "another", status=2).stderr
+    assert "has results of" in batch.run("--model", "another", "--attempts", "3", status=2).stderr
+
+
+def test_a_redo_replaces_a_result_and_keeps_its_cost(batch):
+    batch.write({"prompt": bash("true"), "check": "grpe"})
+    assert "The check exited with 127" in batch.run(status=1).stdout
+    (first,) = batch.results()
+    batch.write({"prompt": bash("true"), "check": "true"})
+    assert "Its patch is empty" in batch.run("--redo", "1").stdout
+    assert [each["cost_usd"] for each in batch.results()] == [pytest.approx(2 * first["cost_usd"])]
+
+
+def test_an_outage_is_not_the_agents_failure_and_the_next_run_makes_up_for_it(batch):
+    batch.model.script[:0] = [Reply(status=529, error=("overloaded_error", "Busy"), headers={"retry-after": "60"})]
+    batch.write({"prompt": bash("true")})
+    batch.run("--time-budget", "5", status=1)
+    assert [each["status"] for each in batch.results()] == ["broken"]
+    batch.model.script[:] = [obey] * 2
+    batch.run()
+
+
+def test_ignored_files_have_a_patch_of_their_own(batch, project):
+    commit(project, {".gitignore": "*.log\n"})
+    write(project, {"a.log": "mine\n"})
+    batch.write({"prompt": bash("echo theirs > a.log; ln -sf a.log cart.py; echo new > z")})
+    batch.run()
+    git(project, "apply", batch.out / "1/1/changes.diff")
+    assert (project / "cart.py").is_symlink() and (project / "z").exists()
+    assert "+theirs" in (batch.out / "1/1/ignored.diff").read_text()
+    assert json.loads((batch.out / "1/1/trajectory.json").read_text())["steps"][-1]["message"] == "All done."
+
+
+def test_a_check_runs_the_copys_code_with_an_editable_install_active(batch, project):
+    commit(project, {".gitignore": ".venv\n", "src/shop.py": "fixed = False\n"})
+    venv.create(project / ".venv", symlinks=True)
+    (next(project.glob(".venv/lib/*/site-packages")) / "shop.pth").write_text(f"{project}/src\n")
+    batch.options["env"] |= {
+        "PATH": f"{project}/.venv/bin:{os.environ['PATH']}",
+        "OPENAI_API_KEY": "the-projects-own-key",
+    }
+    check = "python3 -c 'import shop; assert shop.fixed' && printenv OPENAI_API_KEY"
+    batch.write({"prompt": bash("echo 'fixed = True' > src/shop.py"), "check": check})
+    batch.run()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

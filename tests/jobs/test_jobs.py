@@ -22,7 +22,7 @@ from tests.support.terminal import Terminal
 from tests.support.waiting import eventually
 from tui_agent.cli.job import main
 from tui_agent.errors import UserError
-from tui_agent.jobs import LocalSandbox, SSHSandbox, hosts, records
+from tui_agent.jobs import LocalSandbox, SSHSandbox, hosts, lifecycle, records
 from tui_agent.jobs.manager import JobManager
 from tui_agent.jobs.sandboxes import scripts
 from tui_agent.jobs.sandboxes.client import SandboxClient
@@ -327,3 +327,13 @@ async def test_a_resumed_job_has_its_projects_settings_and_a_fresh_diff(jobs, mo
         app.press(CTRL_D)
         assert app.process.wait(30) == 0
     assert "+++ b/later" in await jobs().diff(job.id) and not (project / "later").exists()
+
+    await jobs().apply(job.id)
+    copy = records.load(job.id).workdir
+    write(copy, {"later": "2\n", ".tui-agent/config.toml": '[permissions]\ndeny = ["bash(make *)"]\n'})
+    await jobs().apply(job.id)
+    assert (project / "later").read_text() == "2\n" and (project / ".tui-agent/config.toml").exists()
+    (copy / "later").rename(copy / "renamed")
+    assert await lifecycle.unapplied(job.id) == ["later", "renamed"]
+    await jobs().apply(job.id)
+    assert (project / "renamed").exists() and not (project / "later").exists()

@@ -6,13 +6,15 @@ import os
 import time
 from pathlib import Path
 
+from tui_agent.attach.worktree_checks import in_the_way, unlisted_work
 from tui_agent.errors import UserError
 from tui_agent.protocol.screen_requests import Worktree
 from tui_agent.settings.files import repository_root
 from tui_agent.settings.projects import in_main_checkout
 from tui_agent.storage import hosts
+from tui_agent.storage.journal_files import journals
 from tui_agent.system.git import Git, GitError
-from tui_agent.system.paths import data_dir, make_private, project_key
+from tui_agent.system.paths import data_dir, make_private, worktrees_dir
 from tui_agent.system.text import counted, one_line
 
 
@@ -30,10 +32,6 @@ def main_folder(project: Path) -> Path:
     return in_main_checkout(project) or project
 
 
-def _home(main_root: Path) -> Path:
-    return Path(os.path.realpath(data_dir())) / "worktrees" / project_key(main_root)
-
-
 def create(project: Path, name: str) -> Path:
     """Returns the project's folder in it. One that has this name already is used again."""
     name = name or time.strftime("work-%m%d-%H%M%S")
@@ -42,7 +40,9 @@ def create(project: Path, name: str) -> Path:
     if name.startswith("-") or name == "HEAD" or not _succeeds(project, "check-ref-format", f"refs/heads/{name}"):
         raise UserError(f"{one_line(name, 60)!r} cannot name a branch. Use a word such as fix-cart.")
     root = repository_root(project)
-    path = _home(repository_root(main_folder(project))) / name.replace("/", "+")
+    if Path(_git(root, "rev-parse", "--git-common-dir")).name != ".git":
+        raise UserError(f"{root} keeps its history elsewhere, as a submodule does. Use `git worktree add` yourself.")
+    path = worktrees_dir(repository_root(main_folder(project))) / name.replace("/", "+")
     if not (path / ".git").exists():
         if _succeeds(project, "show-ref", "--verify", "-q", f"refs/heads/{name}"):
             raise UserError(f"There is a branch {name} already. Give the worktree another name.")
@@ -53,7 +53,7 @@ def create(project: Path, name: str) -> Path:
 
 
 def was_worktree_of(folder: str, main: Path) -> bool:
-    return Path(folder).is_relative_to(_home(repository_root(main)))
+    return Path(folder).is_relative_to(worktrees_dir(repository_root(main)))
 
 
 def may_be_ours(project: Path) -> bool:
@@ -62,7 +62,7 @@ def may_be_ours(project: Path) -> bool:
 
 def describe(project: Path) -> Worktree | None:
     root, main = repository_root(project), in_main_checkout(project)
-    if not main or root.parent != _home(repository_root(main)):
+    if not main or root.parent != worktrees_dir(repository_root(main)):
         return None
     top = repository_root(main)
     status = _git(root, "status", "--porcelain", "--ignored=matching", "-uall", "--ignore-submodules=none").splitlines()
@@ -85,6 +85,10 @@ def make_ready(seen: Worktree, merge: bool, own_session: str = "") -> Worktree:
     live = (host.session for host in hosts.running() if host.session.id != own_session)
     if any(Path(session.project).is_relative_to(path) for session in live):
         raise UserError(f"Another session is open there. {kept}")
+    if busy := _still_at_work(path, own_session):
+        raise UserError(f"Session {busy[:8]} has a headless run or tasks there. {kept}")
+    if work := next(unlisted_work(path, merge), ""):
+        raise UserError(f"{work}. {kept}")
     if describe(path) != seen._replace(main=str(repository_root(Path(seen.main)))):
         raise UserError(f"It has changed since you looked. {kept}")
     if not merge:
@@ -99,10 +103,22 @@ def make_ready(seen: Worktree, merge: bool, own_session: str = "") -> Worktree:
     return seen._replace(commits=(), changes=())
 
 
+def _still_at_work(path: Path, own_session: str) -> str:
+    """The id of a session that works there with no host."""
+    from tui_agent.storage import journal, sessions
+    from tui_agent.tasks.records import live_task_folders
+
+    for saved in journals(None):
+        is_busy = saved.stem != own_session and (journal.is_open(saved) or live_task_folders(saved.stem))
+        if is_busy and Path(sessions.project_of(saved)).is_relative_to(path):
+            return saved.stem
+    return ""
+
+
 def finish(seen: Worktree, merge: bool) -> str:
     path, seen = Path(seen.path), make_ready(seen, merge)
     _git(seen.main, "worktree", "remove", "--force", path)
-    if merge or not seen.commits:
+    if merge or not (seen.commits and seen.branch):
         if seen.branch == path.name.replace("+", "/"):  # any other is the user's own
             _git(seen.main, "branch", "-D", "--", seen.branch)
         return (
@@ -121,6 +137,8 @@ def _merge(seen: Worktree) -> None:
     if seen.changes:
         _git(seen.path, "add", "--all")
         _git(seen.path, "commit", "-q", "-m", f"Work on {seen.branch}")
+    if files := in_the_way(repository_root(Path(seen.main)), f"refs/heads/{seen.branch}"):
+        raise UserError(f"A merge would write over your untracked {one_line(', '.join(files))}. Move that away first.")
     try:
         _git(
             seen.main,
@@ -130,7 +148,6 @@ def _merge(seen: Worktree) -> None:
             "--no-squash",
             "--commit",
             "--no-autostash",
-            "--no-overwrite-ignore",
             f"refs/heads/{seen.branch}",
         )
     except GitError:

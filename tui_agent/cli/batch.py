@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,6 +45,7 @@ def _parser() -> Parser:
     add("--attempts", metavar="N", type=count, default=1, help="for each line (default: 1)")
     add("--total-budget-usd", metavar="X", type=amount, help="start no more attempts once this is spent")
     add("--retry-broken", action="store_true", help="run the broken attempts again")
+    add("--redo", metavar="ID", action="append", default=[], help="run this id again, in place of its results")
     add_agent_options(run)
     return parser
 
@@ -80,21 +81,36 @@ def _run(options: argparse.Namespace) -> int:
     from tui_agent.jobs.batch import report
     from tui_agent.jobs.batch.items import read_items
     from tui_agent.jobs.batch.results import Results
+    from tui_agent.jobs.workspace.archive import PATCHES
 
     items, out = read_items(options.file, current_project()), Path(os.path.realpath(options.out))
     if inside := next((item for item in items if item.project.is_relative_to(out)), None):
         raise UserError(f"--out must not hold a project, and it holds {inside.project}. Name a new folder.")
+    if unknown := set(options.redo) - {item.id for item in items}:
+        raise UserError(f"--redo names {min(unknown)!r}, which is no id in {options.file}.")
     results = Results(out)
     status = None
-    if missing := results.missing(items, options.attempts, options.retry_broken):
+    if missing := results.missing(items, options.attempts, options.retry_broken, options.redo):
         status = _run_missing(options, items, missing, results)
+    elif options.model:
+        _require_same_model(results, {item.id: options.model for item in items}, ())
     print(plain(report.summary(items, options.attempts, results.done)), flush=True)
     own = [[results.done.get((item.id, n + 1)) for n in range(options.attempts)] for item in items]
     if left := sum(result is None for attempts in own for result in attempts):
         _say(f"Not run yet: {counted(left, 'attempt')}. The same command goes on with what is missing.")
     if any(result and result.status == "broken" for attempts in own for result in attempts):
         _say("--retry-broken runs the broken attempts again.")
+    if patches := next(out.glob(f"*/*/{PATCHES}"), None):
+        _say(f"Commits on other branches or in a stash are not in changes.diff, but beside it, as in {patches}.")
     return status or int(not all(any(each and each.status == "passed" for each in attempts) for attempts in own))
+
+
+def _require_same_model(results: Results, models: Mapping[str, str], again: Container[tuple[str, int]]) -> None:
+    """`models` has a name for each id. That of a provider may stand before it."""
+    for key, result in results.done.items():
+        model = models.get(result.id)
+        if key not in again and result.model and model and not model.endswith(result.model):
+            raise UserError(f"{results.folder} has results of {result.model}, not of {model}. Give another --out.")
 
 
 def _run_missing(
@@ -118,13 +134,14 @@ def _run_missing(
                 paths, lambda path: spec.settings_from(loader.load(path)), scratch, results.folder, remote=remote
             )
         )
+        again = {(item.id, number) for item, number in missing}
+        _require_same_model(results, {item.id: loader.models.get(item.project, "") for item in items}, again)
         loader.finish(is_cluster=bool(address))
         trees = {item.id: projects[item.project].source.snapshot.tree for item in items if item.project in projects}
         if any(result.tree not in ("", trees.get(result.id, result.tree)) for result in results.done.values()):
             _say("A project has changed since the earlier attempts. The new ones start from it as it is now.")
         place = places.OnRay(address, options.parallel, loader.with_mcp) if remote else places.Here(options.parallel)
         at_end.callback(place.close)
-        again = {(item.id, number) for item, number in missing}
         wanted = ((item.id, number + 1) for item in items for number in range(options.attempts))
         progress = report.Progress([results.done[key] for key in wanted if key not in again], len(missing))
         at_end.callback(progress.end)
@@ -170,10 +187,11 @@ class _Loader:
 
     def __init__(self, options: argparse.Namespace) -> None:
         self.with_mcp = False
+        self.models: dict[Path, str] = {}
         self._options = options
         self._env = dict(os.environ)
         self._notices: dict[str, None] = {}
-        self._secrets: set[str] = set()
+        self._keys: set[str] = set()  # variables
         self._urls: set[str] = set()
 
     def load(self, project: Path) -> Settings:
@@ -189,7 +207,8 @@ class _Loader:
             if models.price(models.choose(settings.model, is_name=True).name, {}) is None:
                 raise UserError(f"The price of {settings.model} is unknown, so --total-budget-usd cannot hold.")
         self._notices |= dict.fromkeys(notices_of(settings))
-        self._secrets.update(settings.secrets)
+        self.models[project] = settings.model or ""
+        self._keys |= (self._env.keys() - settings.command_env.keys()) - {"VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT"}
         self._urls.add(settings.endpoint.base_url)
         self.with_mcp |= bool(settings.mcp_servers)
         return settings
@@ -202,6 +221,5 @@ class _Loader:
             _say(notice)
         for url in filter(is_loopback, self._urls if is_cluster else ()):
             _say(f"Each node will look for {url} on itself, not on this machine.")
-        for name, value in self._env.items():
-            if value.strip() in self._secrets and re.search("KEY|TOKEN", name):
-                del os.environ[name]
+        for name in self._keys:
+            del os.environ[name]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import contextlib
 import json
 import os
 import shutil
@@ -19,7 +20,7 @@ from tui_agent.errors import UserError
 from tui_agent.jobs import handover, lifecycle, logs, records
 from tui_agent.jobs.hosts import HostUnreachable
 from tui_agent.jobs.launch import start_job
-from tui_agent.jobs.records import DIFF, OPTIONS, PROMPT, TRAJECTORY, JobRecord
+from tui_agent.jobs.records import DIFF, OPTIONS, PROMPT, RESUMED, TRAJECTORY, JobRecord
 from tui_agent.jobs.spec import JobSpec
 from tui_agent.jobs.workspace.merge import MergeConflict
 from tui_agent.protocol.values import JobInfo
@@ -90,6 +91,7 @@ def _resume(options: argparse.Namespace) -> int:
     from tui_agent.frontends.tui.launch import Start
     from tui_agent.host.spec import HostSpec
     from tui_agent.protocol.values import RunOptions
+    from tui_agent.storage import sessions
     from tui_agent.storage.journal_files import journals
 
     record = asyncio.run(lifecycle.try_refresh(options.id))[0]
@@ -103,10 +105,17 @@ def _resume(options: argparse.Namespace) -> int:
         raise UserError(f"{record.id} ended before it had a session. `tui-agent job logs {record.id}` says why.")
     given = json.loads((record.folder / OPTIONS).read_bytes())
     prompts = {name: getattr(options, name) or given.get(name) for name in ("system_prompt", "append_system_prompt")}
-    spec = HostSpec(
-        str(record.workdir), str(current_project()), settings_flags(options), RunOptions(**prompts), saved[0].stem
-    )
-    return app.run(spec, Start("", spec.session_id, False))
+    flags, state = settings_flags(options), sessions.read(saved[0])
+    if (limits := state.limits) and not (flags.model or flags.provider or state.model):
+        flags = flags._replace(model=limits.model)
+    if not (flags.permission_mode or (limits and limits.mode)):
+        flags = flags._replace(permission_mode="acceptEdits")
+    (record.folder / RESUMED).touch()
+    spec = HostSpec(str(record.workdir), str(current_project()), flags, RunOptions(**prompts), saved[0].stem)
+    status = app.run(spec, Start("", spec.session_id, False))
+    with contextlib.suppress(OSError):  # the terminal may be gone
+        _print(f"Its work is in the copy. `tui-agent job apply {record.id}` brings it to your project.")
+    return status
 
 
 def run_agent(folder: Path, handed_over: str, keeps_state_there: bool) -> int:

@@ -134,7 +134,7 @@ def _run_headless(options: argparse.Namespace) -> int:
     if spec.session_id is not None and not spec.flags.fork:
         from tui_agent.cli.sessions import take_over
 
-        take_over(bootstrap.settings.project, spec.session_id)
+        options.keep_tasks |= take_over(bootstrap.settings.project, spec.session_id)
     return run(LocalClient(bootstrap), options)
 
 

@@ -99,20 +99,32 @@ def _send(prefix: str, prompt: rq.SendPrompt) -> None:
 
 def _stop(prefixes: list[str]) -> None:
     from tui_agent.attach import link
+    from tui_agent.cli.tasks import stop_task
+    from tui_agent.storage import journal
+    from tui_agent.tasks.records import live_task_folders
 
-    for session_id in dict.fromkeys([_find(prefix).stem for prefix in prefixes]):
-        if host := hosts.of_session(session_id):
+    for path in dict.fromkeys([_find(prefix) for prefix in prefixes]):
+        if host := hosts.of_session(path.stem):
             link.stop(host)
-        print(f"Stopped {session_id}" if host else f"{session_id} is not live.")
+        elif journal.is_open(path):
+            raise UserError(f"Session {path.stem[:8]} is open in a headless run or an editor. Stop it there.")
+        for folder in (kept := live_task_folders(path.stem)):
+            stop_task(folder)
+        print(f"Stopped {path.stem}" if host or kept else f"{path.stem} is not live.")
 
 
-def take_over(project: Path, prefix: str) -> None:
-    """Has an idle host with no screen close its session, so that a headless run can go on with it."""
-    if hosts.running() and (host := hosts.of_session(sessions.find(project, prefix).stem)):
-        from tui_agent.host.wire import Release
+def take_over(project: Path, prefix: str) -> bool:
+    """Has an idle host with no screen close its session, so that a headless run can go on with it.
 
-        with contextlib.suppress(Disconnected):
-            _ask(host, Release(), until_closed=True)
+    Returns whether it has tasks, which the user left running.
+    """
+    if not (hosts.running() and (host := hosts.of_session(sessions.find(project, prefix).stem))):
+        return False
+    from tui_agent.host.wire import Release
+
+    with contextlib.suppress(Disconnected):
+        _ask(host, Release(), until_closed=True)
+    return bool(host.session.tasks)
 
 
 def _export(path: Path) -> None:

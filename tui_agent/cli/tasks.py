@@ -62,7 +62,7 @@ def main(argv: list[str]) -> int:
         if arguments.action == "logs":
             _print_log(_find_task(arguments.id, arguments.session), arguments.follow)
         elif arguments.action == "stop":
-            _stop(_find_task(arguments.id, arguments.session, needs_it_alive=True))
+            stop_task(_find_task(arguments.id, arguments.session, needs_it_alive=True).folder)
         elif arguments.action == "attach":
             _attach(_find_task(arguments.id, arguments.session, needs_it_alive=True))
         else:
@@ -174,7 +174,8 @@ def _attach(task: _ListedTask) -> None:
     _print(f"{task.name}: {state_of(records.read_task(task.folder))}")
 
 
-def _stop(task: _ListedTask) -> None:
+def stop_task(folder: Path) -> None:
+    task = _read_task(folder)
     connection = records.connect(task.folder)
     if connection:
         with connection:

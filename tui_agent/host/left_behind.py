@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
+from tui_agent.settings.files import repository_root
 from tui_agent.storage.journal_files import journals
-from tui_agent.tasks.records import is_supervised, session_dir, task_folders
+from tui_agent.system.paths import worktrees_dir
+from tui_agent.tasks.records import live_task_folders
 
 _LATEST_SESSIONS = 50
 
@@ -25,9 +27,10 @@ def set_unseen(journal: Path, is_unseen: bool) -> None:
 
 def left_behind(project: Path) -> dict[str, str]:
     """An unseen turn is told of once."""
-    found = {}
-    for path in journals(project)[:_LATEST_SESSIONS]:
-        if tasks := [folder.name for folder in task_folders(session_dir(path.stem)) if is_supervised(folder)]:
+    found, root = {}, repository_root(project)
+    folders = [project, *(tree / project.relative_to(root) for tree in worktrees_dir(root).glob("*"))]
+    for path in (path for folder in folders for path in journals(folder)[:_LATEST_SESSIONS]):
+        if tasks := [folder.name for folder in live_task_folders(path.stem)]:
             found[path.stem] = f"has tasks still running: {', '.join(tasks)}"
         elif _mark(path).exists():
             found[path.stem] = "ended its turn while you were away."

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tui_agent.errors import UserError
+from tui_agent.jobs import search_paths
 from tui_agent.permissions.patterns import escape_command, escape_path
 from tui_agent.permissions.rules import parse_rule
 from tui_agent.protocol.values import Rule
@@ -75,7 +76,7 @@ def with_flags(settings: Settings, flags: Flags) -> Settings:
 def in_copy(settings: Settings, root: Path, copy: Path, project: Path) -> Settings:
     """For a session that the user opens in a job's copy. `project` is the project's place there."""
     there = unpack(pack(settings, root, copy, remote=False), project)
-    changed = ("project", "rules", "hooks", "sandbox_writable", "credential_files")
+    changed = ("project", "rules", "hooks", "sandbox_writable", "credential_files", "command_env")
     return dataclasses.replace(settings, **{name: getattr(there, name) for name in changed}, trust_requests=())
 
 
@@ -104,6 +105,7 @@ def pack(settings: Settings, root: Path, copy: Path, *, remote: bool) -> str:
             "credential_files": [] if remote else settings.credential_files,
             "claude_sources": settings.claude_sources,
             "origin": settings.project,
+            "moved": (root, copy),
         },
         default=str,
     )
@@ -115,6 +117,7 @@ def pack(settings: Settings, root: Path, copy: Path, *, remote: bool) -> str:
 def unpack(text: str, project: Path) -> Settings:
     fields = json.loads(text)
     endpoint = Endpoint(**fields["endpoint"])
+    env = command_env({**os.environ, **fields["added_env"]}, Path(fields["origin"]), endpoint)
     return Settings(
         project,
         endpoint,
@@ -126,7 +129,7 @@ def unpack(text: str, project: Path) -> Settings:
             dict.fromkeys((project / ".env", config_dir() / ".env", *map(Path, fields["credential_files"])))
         ),
         claude_sources=tuple(fields["claude_sources"]),
-        command_env=command_env({**os.environ, **fields["added_env"]}, Path(fields["origin"]), endpoint),
+        command_env=search_paths.for_copy(env, *map(Path, fields["moved"])),
         **{name: fields[name] for name in _COPIED_SETTINGS},
     )
 

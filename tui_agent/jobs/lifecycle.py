@@ -12,7 +12,7 @@ from pathlib import Path
 from tui_agent.errors import UserError
 from tui_agent.jobs import records
 from tui_agent.jobs.hosts import Host, as_user_errors, connect
-from tui_agent.jobs.records import DIFF, JobRecord
+from tui_agent.jobs.records import DIFF, RESUMED, JobRecord
 from tui_agent.jobs.sandboxes.client import RETRY_SECONDS, ScriptReply
 from tui_agent.jobs.sandboxes.detached import BUDGET_STOP
 from tui_agent.jobs.sandboxes.e2b import SandboxGone
@@ -167,11 +167,13 @@ async def _fetch_changes(job_id: str) -> JobRecord:
 
 
 def _was_resumed(record: JobRecord) -> bool:
-    """Since its changes were collected."""
+    """From then on its copy can change at any time, also by hand."""
     if record.remote or not record.host_folder:
         return False
-    collected = (record.folder / ARCHIVE).stat().st_mtime_ns
-    return any(path.stat().st_mtime_ns > collected for path in journals(record.workdir))
+    collected, mark = (record.folder / ARCHIVE).stat().st_mtime_ns, record.folder / RESUMED
+    if any(path.stat().st_mtime_ns > collected for path in journals(record.workdir)):
+        mark.touch()
+    return mark.exists()
 
 
 async def _sync(host: Host, *, stopping: bool = False) -> None:

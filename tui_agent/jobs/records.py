@@ -27,6 +27,7 @@ TRAJECTORY = "trajectory.jsonl"
 STDERR = "stderr.log"
 DIFF = "changes.diff"
 
+RESUMED = "resumed"
 _ID = re.compile(r"job_[0-9a-f]{6}")
 
 

@@ -82,6 +82,15 @@ def lock(path: Path, flags: int = 0) -> int:
     return descriptor
 
 
+def is_open(path: Path) -> bool:
+    """In any process."""
+    try:
+        os.close(lock(path))
+    except (SessionInUse, OSError) as error:
+        return isinstance(error, SessionInUse)
+    return False
+
+
 def hold(descriptor: int, path: Path) -> None:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

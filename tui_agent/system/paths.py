@@ -82,6 +82,10 @@ def project_key(project: Path) -> str:
     return f"{name}-{zlib.crc32(path):08x}{zlib.adler32(path):08x}"
 
 
+def worktrees_dir(main_root: Path) -> Path:
+    return Path(os.path.realpath(data_dir())) / "worktrees" / project_key(main_root)
+
+
 def project_name(folder: str) -> str:
     """A session's worktree goes by the project that it belongs to."""
     worktree = re.search(r"/worktrees/([^/]+)-[0-9a-f]{16}/[^/]+$", folder)

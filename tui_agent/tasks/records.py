@@ -269,3 +269,7 @@ def finalize(folder: Path) -> Ending:
     """Like `read_ending`, but first kills the command if it has outlived its supervisor."""
     kill_unsupervised(*process_identity(folder))
     return read_ending(folder)
+
+
+def live_task_folders(session_id: str) -> list[Path]:
+    return [folder for folder in task_folders(session_dir(session_id)) if is_supervised(folder)]

@@ -39,6 +39,7 @@ class OtherSessions:
         self.live: tuple[SessionInfo, ...] = ()
         self._offer = ("", "")  # while the first session is shown, a bare Enter goes to the second
         self._told: set[tuple[str, str]] | None = None  # the pairs that share a folder; None until the app has begun
+        self._shown = {self.client.status.session_id}  # their lists may still count this screen
         self.client.subscribe(self._on_event)
 
     @property
@@ -82,8 +83,9 @@ class OtherSessions:
 
     def _tell_of_shared_folder(self, told: set[tuple[str, str]]) -> None:
         own, project = self.client.status.session_id, self.client.preferences.project
+        self._shown.add(own)
         for each in self.live:
-            stays = each.status != "idle" or each.screens or each.tasks
+            stays = each.status != "idle" or each.screens > (each.id in self._shown) or each.tasks
             if (
                 each.project == project
                 and each.title

@@ -22,7 +22,7 @@ from tui_agent.system.spawn import spawn
 from tui_agent.system.text import one_line
 
 TRIES = 3  # of an attempt whose process dies
-MAX_UNANSWERED = 8  # attempts in a row that the model never answered
+MAX_BROKEN = 8  # attempts in a row, not counting those whose set-up failed
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -40,7 +40,7 @@ class Driver:
         self.limit = self.place.parallel  # lower while the provider is busy
         self.stopped_because = ""
         self._spent = sum(result.cost_usd or 0 for result in self.results.done.values())
-        self._unanswered = 0
+        self._broken = 0
         self._slowdowns = 0
 
     async def run(self, missing: Sequence[tuple[Item, int]]) -> None:
@@ -65,26 +65,28 @@ class Driver:
     def _must_stop(self) -> bool:
         if self.budget is not None and self._spent >= self.budget:
             self.stopped_because = f"The budget of ${self.budget:g} is spent. Raise --total-budget-usd to go on."
-        elif self._unanswered >= MAX_UNANSWERED:
-            self.stopped_because = f"{MAX_UNANSWERED} attempts in a row got no reply from the model. Fix the cause."
+        elif self._broken >= MAX_BROKEN:
+            self.stopped_because = f"{MAX_BROKEN} attempts in a row broke. Fix the cause."
         return bool(self.stopped_because)
 
     async def _attempt(self, item: Item, number: int) -> None:
         source, slowdowns = self.projects[item.project].source, self._slowdowns
-        order = to_json(self._order(item, number)).encode()
+        order = self._order(item, number)
         for _ in range(TRIES):
             try:
-                archive, is_lost = await self.place.run(order, source), False
+                archive = await self.place.run(to_json(order).encode(), source)
                 break
             except worker.Lost as error:
-                archive, is_lost = results.pack(_lost(item, number, str(error))), True
+                archive = results.pack(_lost(order, str(error)))
         result = self.results.add(archive)
         self._uses[source] -= 1
         if not self._uses[source]:
             self.place.forget(source)
-        self._spent += result.cost_usd or 0
-        is_unanswered = is_lost or (result.status == "broken" and not result.turns and "set-up" not in result.error)
-        self._unanswered = self._unanswered + 1 if is_unanswered else 0
+        self._spent += (result.cost_usd or 0) - order.spent
+        if result.status != "broken":
+            self._broken = 0
+        elif result.turns or not result.answered:
+            self._broken += 1
         if not result.retries:
             self.limit = min(self.place.parallel, self.limit + 1)
         elif slowdowns == self._slowdowns:  # once for all that ran side by side
@@ -93,10 +95,12 @@ class Driver:
 
     def _order(self, item: Item, number: int) -> Order:
         (folder, snapshot), settings = self.projects[item.project]
+        earlier = self.results.done.get((item.id, number))
         return Order(
             id=item.id,
             attempt=number,
             task=item.digest,
+            spent=(earlier and earlier.cost_usd) or 0.0,
             spec=self.spec._replace(prompt=item.prompt),
             setup=item.setup,
             check=item.check,
@@ -110,6 +114,7 @@ class Driver:
         )
 
 
-def _lost(item: Item, number: int, cause: str) -> Result:
+def _lost(order: Order, cause: str) -> Result:
     error = one_line(f"It died {TRIES} times: {cause[-400:]}", 500)
-    return Result(item.id, number, 1, False if item.check else None, None, 0, 0, "broken", error, task=item.digest)
+    passed, cost = False if order.check else None, order.spent or None
+    return Result(order.id, order.attempt, 1, passed, cost, 0, 0, "broken", error, task=order.task, answered=False)

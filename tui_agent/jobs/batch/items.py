@@ -17,6 +17,7 @@ MAX_BYTES = 1 << 30
 MAX_ID_BYTES = 200
 MAX_COMMAND_BYTES = 100_000
 RESULTS = "results.jsonl"
+_KEYS = ("id", "prompt", "project", "setup", "check")
 _MOST_NAMED = 20
 
 
@@ -26,11 +27,7 @@ class Item(NamedTuple):
     project: Path
     setup: str
     check: str
-
-    @property
-    def digest(self) -> str:
-        """Shows whether a result is for this very task. The project may move."""
-        return hashlib.sha256(json.dumps([self.prompt, self.setup, self.check]).encode()).hexdigest()[:12]
+    digest: str  # of the line, to show whether a result is for this very task
 
 
 def read_items(path: Path, here: Path) -> list[Item]:
@@ -72,11 +69,11 @@ def _item(line: str, number: int, here: Path) -> Item:
         raise ValueError("this is nested too deeply") from None
     if not isinstance(fields, dict):
         raise ValueError('this must be an object, such as {"prompt": "…"}')
-    if unknown := fields.keys() - Item._fields:
-        raise ValueError(f"{min(unknown)!r} is no key of a job. The keys are {', '.join(Item._fields)}")
+    if unknown := fields.keys() - _KEYS:
+        raise ValueError(f"{min(unknown)!r} is no key of a job. The keys are {', '.join(_KEYS)}")
     if type(fields.get("id")) is int:
         fields["id"] = str(fields["id"])
-    name, prompt, project, setup, check = (_text(fields, key) for key in Item._fields)
+    name, prompt, project, setup, check = (_text(fields, key) for key in _KEYS)
     if not prompt.strip() or len(prompt) > MAX_PROMPT_CHARACTERS:
         raise ValueError('"prompt" must say what to do, in at most 10 million characters')
     if name.startswith(".") or "/" in name or name.casefold() == RESULTS or not name.isprintable():
@@ -87,7 +84,8 @@ def _item(line: str, number: int, here: Path) -> Item:
         raise ValueError("a command is over 100 KB. Put it in a script")
     if not os.path.isdir(folder := here / os.path.expanduser(project)):
         raise ValueError(f"the project {project} is no folder. A relative path starts at {here}")
-    return Item(name or str(number), prompt, Path(os.path.realpath(folder)), setup.strip(), check.strip())
+    digest = hashlib.sha256(json.dumps([prompt, project, setup, check]).encode()).hexdigest()[:12]
+    return Item(name or str(number), prompt, Path(os.path.realpath(folder)), setup.strip(), check.strip(), digest)
 
 
 def _text(fields: dict[str, Any], key: str) -> str:

@@ -9,6 +9,7 @@ class Order(NamedTuple):
     id: str
     attempt: int
     task: str  # the item's digest
+    spent: float  # by the tries that this one replaces
     spec: JobSpec
     setup: str
     check: str

@@ -7,7 +7,9 @@ import contextlib
 import logging
 import os
 import secrets
+import shutil
 import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -77,12 +79,16 @@ class OnRay:
             "log_to_driver": False,
             "logging_level": logging.ERROR,
         }
+        self._own_folder = ""
         if not address:  # whoever can reach a Ray can run anything on it
             os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-            options |= {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
         self._ray = ray = import_ray()
+        if not address:
+            self._own_folder = tempfile.mkdtemp(prefix="ray", dir=os.environ.get("RAY_TMPDIR"))
+            options |= {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "_temp_dir": self._own_folder}
         try:
-            ray.init(**options)
+            with contextlib.chdir("/"):  # Ray's workers import from the folder that it starts in
+                ray.init(**options)
         except Exception as error:  # Ray raises many kinds
             raise UserError(
                 f"Cannot {f'join Ray at {address}' if address else 'start Ray'}: {one_line(str(error), 400)}"
@@ -118,6 +124,8 @@ class OnRay:
 
     def close(self) -> None:
         self._ray.shutdown()
+        if self._own_folder:
+            shutil.rmtree(self._own_folder, ignore_errors=True)
 
 
 def _bundle(with_mcp: bool) -> tuple[str, bytes, bytes]:

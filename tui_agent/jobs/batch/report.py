@@ -37,7 +37,7 @@ def _duration(seconds: float) -> str:
 
 
 def _remark(result: Result) -> str:
-    why = result.error or ("Its check failed." if result.passed is False else "")
+    why = result.error or ("" if result.files else "Its patch is empty.")
     return " ".join(filter(None, (why, f"{counted(result.denied, 'call')} denied." if result.denied else "")))
 
 
@@ -106,12 +106,15 @@ def summary(items: Sequence[Item], attempts: int, done: Mapping[tuple[str, int],
     rows.append(row("all", every, f"with {hidden:,} more ids, which are in results.jsonl" if hidden else ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows]
-    whole = [
-        sum(each.status == "passed" for each in results) for results in by_item.values() if len(results) == attempts
-    ]
+    verdicts = ([each.status for each in results if each.status != "broken"] for results in by_item.values())
+    whole = [statuses.count("passed") for statuses in verdicts if len(statuses) == attempts]
     if attempts > 1 and whole:
         sizes = sorted({attempts, *(k for k in (1, 2, 3, 5, 10, 100) if k < attempts)})
         scores = [f"pass@{k} {sum(pass_at(k, attempts, passed) for passed in whole) / len(whole):.1%}" for k in sizes]
-        scope = f" (of the {counted(len(whole), 'item')} with all attempts made)" if len(whole) < len(items) else ""
+        scope = (
+            f" (of the {counted(len(whole), 'item')} with no attempt missing or broken)"
+            if len(whole) < len(items)
+            else ""
+        )
         lines += ["", "  ".join(scores) + scope]
     return "\n".join(lines)

@@ -8,9 +8,10 @@ import io
 import itertools
 import json
 import os
+import shlex
 import shutil
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -41,6 +42,9 @@ class Result(NamedTuple):
     retries: int = 0  # of requests that the provider was too busy for
     task: str = ""  # the item's digest
     tree: str = ""  # the snapshot of the project
+    model: str = ""
+    files: int = 0  # that it changed
+    answered: bool = True  # False if the model gave no reply; the next run tries it again
 
     def to_line(self) -> bytes:
         return json.dumps({**self._asdict(), "version": VERSION}).encode() + b"\n"
@@ -60,7 +64,9 @@ class Results:
     """One process at a time has the folder."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / ".gitignore").write_text("*\n")  # else a later batch's copies would hold these solutions
         self.folder = folder
         self.done: dict[tuple[str, int], Result] = {}
         self._lock = os.open(folder, os.O_RDONLY)
@@ -83,20 +89,24 @@ class Results:
                     parse(line, f"Line {number} of {self._path}")
         shutil.rmtree(folder / _UNFINISHED, ignore_errors=True)
 
-    def missing(self, items: Sequence[Item], attempts: int, retry_broken: bool) -> list[tuple[Item, int]]:
+    def missing(
+        self, items: Sequence[Item], attempts: int, retry_broken: bool, redo: Collection[str]
+    ) -> list[tuple[Item, int]]:
+        """Every first attempt comes before any second, in case the budget runs out."""
         missing = []
-        for item, number in itertools.product(items, range(1, attempts + 1)):
+        for number, item in itertools.product(range(1, attempts + 1), items):
             if (item.id, number) not in self.done and os.path.lexists(place := self.folder / item.id / str(number)):
                 if not (place / RESULT).exists():
                     raise UserError(f"{place} is in the way, and no batch made it. Give another --out.")
                 self._append(parse((place / RESULT).read_bytes(), place / RESULT))
             result = self.done.get((item.id, number))
-            if not result or (retry_broken and result.status == "broken"):
+            is_retried = result and result.status == "broken" and (retry_broken or result.task != item.digest)
+            if not (result and result.answered) or item.id in redo or is_retried:
                 missing.append((item, number))
             elif result.task != item.digest:
                 raise UserError(
-                    f"{self.folder} has results for the id {item.id!r}, but for another prompt, set-up or check. "
-                    "Give another --out, or another id."
+                    f"{self.folder} has results for the id {item.id!r}, but for another prompt, project, set-up or "
+                    f"check. Give another --out, or replace them with --redo {shlex.quote(item.id)}."
                 )
         return missing
 
@@ -108,7 +118,7 @@ class Results:
         for path in unfinished.iterdir():
             _sync(path)
         (place := self.folder / result.id / str(result.attempt)).parent.mkdir(exist_ok=True)
-        if self.done.pop((result.id, result.attempt), None):  # a broken one, which was run again
+        if self.done.pop((result.id, result.attempt), None):  # it was run again
             atomic.write(self._path, b"".join(each.to_line() for each in self.done.values()), 0o666)
             shutil.rmtree(place, ignore_errors=True)
         unfinished.rename(place)

@@ -30,10 +30,11 @@ async def prepare(
 ) -> dict[Path, Project]:
     sources: dict[object, Source] = {}
     projects = {}
-    for path in dict.fromkeys(paths):
-        settings = settings_of(path)
-        root, left_out = await find_repository(path) or path, never_copied(settings)
-        key = (root, *left_out, _hiding_rules(settings) if remote else None)
+    loaded = {path: settings_of(path) for path in dict.fromkeys(paths)}
+    left_out = {file for settings in loaded.values() for file in never_copied(settings)}  # a sibling's key too
+    for path, settings in loaded.items():
+        root = await find_repository(path) or path
+        key = (root, _hiding_rules(settings) if remote else None)
         if key not in sources:
             (folder := scratch / str(len(sources))).mkdir()
             secrets = SecretFiles(settings) if remote else None

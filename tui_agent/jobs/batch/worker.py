@@ -68,5 +68,5 @@ def run_on_node(order: bytes, pack: bytes, bundle: tuple[str, bytes, bytes] | No
                 if (done := subprocess.run(argv, input=installer, capture_output=True)).returncode:
                     cause = done.stderr[-400:].decode(errors="replace")
                     raise Lost(f"tui-agent cannot be installed on {os.uname().nodename}: {cause}")
-    env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "PYTHONBREAKPOINT"))}
     return run(python, order, pack, env, lambda: False)

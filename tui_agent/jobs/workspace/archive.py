@@ -14,6 +14,7 @@ from tui_agent.errors import UserError
 from tui_agent.system import atomic
 
 ARCHIVE = "changes.zip"
+APPLIED = "applied.zip"  # the archive as it was at the last apply
 PATCHES = "branches.patch"
 FILE, EXECUTABLE, LINK = "100644", "100755", "120000"  # git's modes
 
@@ -34,6 +35,9 @@ class FileChange(NamedTuple):
     @property
     def is_deletion(self) -> bool:
         return not self.new_mode.strip("0")
+
+    def reverse(self) -> FileChange:
+        return FileChange(self.path, self.new_mode, self.old_mode, self.new_blob, self.old_blob)
 
 
 class FileVersion(NamedTuple):

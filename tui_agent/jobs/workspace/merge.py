@@ -4,15 +4,26 @@ from __future__ import annotations
 
 import hashlib
 import os
+import shutil
 import stat
 import tempfile
 from collections.abc import Container
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tui_agent.errors import UserError
-from tui_agent.jobs.workspace.archive import EXECUTABLE, FILE, LINK, PATCHES, Archive, FileVersion, open_archive
+from tui_agent.jobs.workspace.archive import (
+    APPLIED,
+    EXECUTABLE,
+    FILE,
+    LINK,
+    PATCHES,
+    Archive,
+    FileChange,
+    FileVersion,
+    open_archive,
+)
 from tui_agent.system import atomic
 from tui_agent.system.git import Git
 from tui_agent.system.gitignore import is_ignored
@@ -29,12 +40,16 @@ def apply_changes(archive_path: Path, root: Path, job_id: str, merged: dict[str,
     """Merges each file that the job changed into `root`, and returns a summary. Doing it again changes nothing.
 
     `merged` is kept from one call to the next. It maps each merged file to a digest of what it held before.
+    The archive is kept too, so that what a resumed job does next is merged on top of it.
     """
     if not root.is_dir():
         raise UserError(f"The project {root} no longer exists; use `git apply` on the job's diff where it is now.")
     merger, applied, conflicts = _Merger(root, job_id, merged), 0, []
-    with open_archive(archive_path) as archive:
+    with open_archive(archive_path) as archive, _last_applied(archive_path) as last:
+        revised = _revised(archive, last)
         changes, generated = archive.changes(), archive.extras().generated
+        undone = revised.keys() - {change.path for change in changes}
+        changes += [revised[name].reverse() for name in sorted(undone)]
         for name in (change.path for change in changes):  # the archive may come from another machine
             if any(part.lower() in ("", ".", "..", ".git") for part in name.split("/")):
                 raise UserError(f"{job_id} changes {name!r}, which is no file of the project. Nothing was applied.")
@@ -44,13 +59,20 @@ def apply_changes(archive_path: Path, root: Path, job_id: str, merged: dict[str,
         # Deletions go first, since a folder may replace a file, or a file a folder.
         for change in sorted(changes, key=lambda change: not change.is_deletion):
             try:
-                applied += merger.merge(change.path, *archive.versions(change), ignored=change.path in ignored)
+                base, theirs = (last if change.path in undone else archive).versions(change)
+                if earlier := revised.get(change.path):
+                    merged.pop(change.path, None)
+                    base = base if _read(root / change.path) == base else last.versions(earlier)[1]
+                is_foreign = change.path in ignored and not earlier
+                applied += merger.merge(change.path, base, theirs, ignored=is_foreign)
             except MergeConflict as conflict:
                 conflicts.append(f"{one_line(change.path)} ({conflict})")
             except OSError as error:
                 merged.pop(change.path, None)
                 conflicts.append(f"{one_line(change.path)} ({error.strerror}; fix that and apply again)")
         leftovers = _report_leftovers(archive, archive_path.with_name(PATCHES))
+    with atomic.replacing(archive_path.with_name(APPLIED)) as temporary:
+        shutil.copyfile(archive_path, temporary)
     summary = f"Applied {counted(applied, 'file')} from {job_id}"
     if conflicts:
         summary += f", with {counted(len(conflicts), 'conflict')}: {'; '.join(conflicts)}"
@@ -65,10 +87,21 @@ def apply_changes(archive_path: Path, root: Path, job_id: str, merged: dict[str,
     return f"{summary}."
 
 
+def _last_applied(archive_path: Path) -> AbstractContextManager[Archive]:
+    applied = archive_path.with_name(APPLIED)
+    return open_archive(applied if applied.exists() else archive_path)
+
+
+def _revised(archive: Archive, last: Archive) -> dict[str, FileChange]:
+    """The applied changes that the job has since replaced or undone."""
+    current = set(archive.changes())
+    return {change.path: change for change in last.changes() if change not in current}
+
+
 def unapplied_work(archive_path: Path, merged: Container[str]) -> list[str]:
     """For display: the files that were never merged, and the work that no merge brings."""
-    with open_archive(archive_path) as archive:
-        work = [change.path for change in archive.changes() if change.path not in merged]
+    with open_archive(archive_path) as archive, _last_applied(archive_path) as last:
+        work = [*_revised(archive, last), *(change.path for change in archive.changes() if change.path not in merged)]
         work += [f"commits on {branch}" for branch in archive.extras().branches]
         if archive.omitted_ignored_files()[0]:
             work.append("files that git ignores")
@@ -121,7 +154,7 @@ class _Merger:
         if changed_since_apply and not clean:
             raise MergeConflict("you have changed it since it was applied; yours stays")
         if result is None:
-            saved = self._save_beside(path, blocker or path, theirs, ignored=ignored)
+            saved = self._save_beside(path, blocker or path, base, theirs, ignored=ignored)
             raise MergeConflict(f"yours stays, and the job's is {one_line(str(saved.relative_to(self.root)))}")
         if result != ours:
             self._write(path, result)
@@ -149,12 +182,14 @@ class _Merger:
             return None, False
         return FileVersion(mode, result.stdout), result.returncode == 0
 
-    def _save_beside(self, path: Path, occupied: Path, theirs: FileVersion, *, ignored: bool) -> Path:
+    def _save_beside(
+        self, path: Path, occupied: Path, base: FileVersion | None, theirs: FileVersion, *, ignored: bool
+    ) -> Path:
         """`occupied` is `path`, or the parent that blocks it. The copy of an ignored file is ignored too."""
         target = occupied.with_name(f"{occupied.name}.{self.job_id}") / path.relative_to(occupied)
         if ignored:
             target /= path.name
-        if not self._blocking_parent(target) and not os.path.lexists(target):
+        if not self._blocking_parent(target) and _read(target) in (None, base):  # free, or the job's earlier version
             if ignored:
                 self._write(target.with_name(".gitignore"), FileVersion(FILE, b"*\n"))
             self._write(target, theirs)
