@@ -266,3 +266,18 @@ def test_what_is_typed_right_after_new_goes_to_the_new_session(start, model):
     app.see("SECOND")
     app.draft("half a draft")
     assert "FIRST" not in model.requests[-1].history()
+
+
+def test_a_task_that_was_left_in_a_worktree_is_told_of_and_can_be_stopped(start, project, home, command):
+    git(project, "init", "-q")
+    git(project, "commit", "-qm", "first", "--allow-empty")
+    serve = Reply([call("bash", command=f"echo $$ > {project}/pid; sleep 100", run_in_background=True)])
+    app = start(serve, DONE, flags=(*BYPASS, "--worktree", "cart"))
+    app.send("go")
+    app.see("ALL-DONE")
+    pid = pid_in(project / "pid")
+    app.hang_up()
+    until(lambda: not live_hosts(home), "its host to exit")
+    start(ready="has tasks still running")
+    (session,) = (each for each in json.loads(command("sessions", "--all", "--json")) if each["title"])
+    assert alive(pid) and "Stopped" in command("sessions", "stop", session["id"]) and not alive(pid)

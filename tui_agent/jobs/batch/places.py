@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -88,11 +89,10 @@ class OnRay:
             options |= {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "_temp_dir": self._own_folder}
         try:
             with contextlib.chdir("/"):  # Ray's workers import from the folder that it starts in
-                ray.init(**options)
+                _join(ray, options)
         except Exception as error:  # Ray raises many kinds
-            raise UserError(
-                f"Cannot {f'join Ray at {address}' if address else 'start Ray'}: {one_line(str(error), 400)}"
-            ) from None
+            cause = one_line(re.sub(r"(?s)Traceback.*\n(?=\S)", "", str(error)), 400)
+            raise UserError(f"Cannot {f'join Ray at {address}' if address else 'start Ray'}: {cause}") from None
         ray.cloudpickle.register_pickle_by_value(worker)
         cpus = ray.cluster_resources().get("CPU", 0)
         self.parallel = parallel or max(LOCAL_PARALLEL, int(cpus))
@@ -126,6 +126,16 @@ class OnRay:
         self._ray.shutdown()
         if self._own_folder:
             shutil.rmtree(self._own_folder, ignore_errors=True)
+
+
+def _join(ray: Any, options: dict[str, Any], tries: int = 4) -> None:
+    try:
+        ray.init(**options)
+    except ConnectionAbortedError:  # behind ray://, the process that the head forks for a client dies now and then
+        if tries == 1:
+            raise
+        ray.shutdown()
+        _join(ray, options, tries - 1)
 
 
 def _bundle(with_mcp: bool) -> tuple[str, bytes, bytes]:
