@@ -39,7 +39,8 @@ class OtherSessions:
         self.live: tuple[SessionInfo, ...] = ()
         self._offer = ("", "")  # while the first session is shown, a bare Enter goes to the second
         self._told: set[tuple[str, str]] | None = None  # the pairs that share a folder; None until the app has begun
-        self._shown = {self.client.status.session_id}  # their lists may still count this screen
+        self._in_view = self.client.status.session_id  # during a switch, the status runs ahead of the transcript
+        self._shown = {self._in_view}  # their lists may still count this screen
         self.client.subscribe(self._on_event)
 
     @property
@@ -63,8 +64,10 @@ class OtherSessions:
                 self._tell_of_changes(before)
                 self._tell_of_shared_folder(self._told)
             self.ui.draw_soon()
-        elif isinstance(event, ev.HistoryReplaced) and self._told is not None:
-            self._tell_of_shared_folder(self._told)
+        elif isinstance(event, ev.HistoryReplaced):
+            self._in_view = self.client.status.session_id
+            if self._told is not None:
+                self._tell_of_shared_folder(self._told)
 
     def _tell_of_changes(self, before: dict[str, SessionInfo]) -> None:
         now = {each.id: each for each in self.live}
@@ -83,6 +86,8 @@ class OtherSessions:
 
     def _tell_of_shared_folder(self, told: set[tuple[str, str]]) -> None:
         own, project = self.client.status.session_id, self.client.preferences.project
+        if own != self._in_view:
+            return
         self._shown.add(own)
         for each in self.live:
             stays = each.status != "idle" or each.screens > (each.id in self._shown) or each.tasks
