@@ -42,6 +42,14 @@ def test_a_ray_of_its_own(repository, tmp_path):
     ]
 
 
+def test_a_wrong_port_is_named_at_once(repository, tmp_path):
+    with Model() as model:
+        batch = Batch(repository, tmp_path, model, RAY_ADDRESS="127.0.0.1:6380")
+        batch.write({"prompt": bash("true")})
+        (line,) = [line for line in batch.run("--on", "ray", status=2).stderr.splitlines() if "6380" in line]
+    assert "Cannot join Ray at 127.0.0.1:6380" in line and "refused" in line
+
+
 def test_a_cluster_through_interruptions_and_the_loss_of_a_node(repository, tmp_path):
     with Cluster(tmp_path) as cluster, Model(*[obey] * 200, address=HEAD) as model:
         batch = Batch(repository, tmp_path, model, f"http://{HEAD}:{model.server_port}", **cluster.env)

@@ -9,12 +9,14 @@ import os
 import re
 import secrets
 import shutil
+import socket
 import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 from tui_agent.errors import UserError
 from tui_agent.jobs.batch import worker
@@ -24,6 +26,7 @@ from tui_agent.system.text import one_line
 
 LOCAL_PARALLEL = 4
 _CANCEL_SECONDS = 15
+_CONNECT_SECONDS = 10
 
 
 class Place(Protocol):
@@ -88,6 +91,7 @@ class OnRay:
             self._own_folder = tempfile.mkdtemp(prefix="ray", dir=os.environ.get("RAY_TMPDIR"))
             options |= {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "_temp_dir": self._own_folder}
         try:
+            _check_port(address)
             with contextlib.chdir("/"):  # Ray's workers import from the folder that it starts in
                 _join(ray, options)
         except Exception as error:  # Ray raises many kinds
@@ -126,6 +130,12 @@ class OnRay:
         self._ray.shutdown()
         if self._own_folder:
             shutil.rmtree(self._own_folder, ignore_errors=True)
+
+
+def _check_port(address: str) -> None:
+    """Ray itself would go on trying for minutes."""
+    if (parts := urlsplit(address if "://" in address else f"//{address}")).port:
+        socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
 
 
 def _join(ray: Any, options: dict[str, Any], tries: int = 4) -> None:
