@@ -25,7 +25,7 @@ def start(trial: Trial) -> Figures:
             "launch to typing (ms)": (typed - terminal.started) * 1e3,
             "idle CPU (%)": idle * 100,
             "memory after one turn (MB)": terminal.megabytes(),
-            "memory after one turn, shared pages split (MB)": terminal.megabytes(split_shared=True),
+            "the same, as a sum of resident sizes (MB)": terminal.resident_megabytes(),
             "first request (KB)": int(model.requests[0].headers["content-length"]) / 1e3,
         }
 

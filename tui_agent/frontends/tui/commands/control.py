@@ -134,6 +134,6 @@ async def plan(context: Context, task: str) -> None:
 
 async def add_folder(context: Context, name: str) -> None:
     if not name:
-        raise UserError("Name the folder, as in /add-dir ../shared.")
+        raise UserError("Name the folder, as in /add-dir ../library.")
     folder = await context.client.request(rq.AddFolder(name.strip("\"'")))
     context.session.notice(f"The agent now works in {folder} as in the project, for this session.")
