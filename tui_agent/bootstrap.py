@@ -58,6 +58,7 @@ class Bootstrap:
         self._own_deny_rules = flags.disallowed_tools
         self._kept_rules: list[str] = []
         self._kept_endpoint = ""
+        self.moved: tuple[str, str] | None = None  # from the server of the resumed session, to the one named now
         self._resume_notices: tuple[str, ...] = ()
         self.settings: Settings
         if tour:
@@ -98,6 +99,8 @@ class Bootstrap:
             raise UserError(
                 f"That session talks to {earlier[0]}, and {name} is now {url}. To go on there, add --provider {name}."
             )
+        now = self.settings.endpoints.get(limits.provider or ANTHROPIC) if limits and earlier[0] else None
+        self.moved = (earlier[0], now.base_url) if now and now.base_url != earlier[0] else None
         if limits and url == limits.endpoint:
             if url != usual_endpoint:
                 self._kept_endpoint = url
@@ -179,7 +182,10 @@ class Bootstrap:
         if self._kept_endpoint:
             other = "ANTHROPIC_BASE_URL" if settings.endpoint.provider == ANTHROPIC else "--provider"
             kept.append(f"the server {self._kept_endpoint} ({other} names another)")
-        return (f"This session keeps {'; '.join(kept)}.",) if kept else ()
+        notices = [f"This session keeps {'; '.join(kept)}."] if kept else []
+        if self.moved and self.moved[1] == settings.endpoint.base_url:
+            notices.append("This session talked to {}, and all of it now goes to {}.".format(*self.moved))
+        return tuple(notices)
 
     def _model(self, settings: Settings) -> Model:
         if self.touring:

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.support.model import call, thinking
-from tests.support.sessions import BYPASS, does, refusal, says
+from tests.support.sessions import BYPASS, does, refusal, says, until_file
+from tests.support.waiting import eventually
 from tui_agent.engine import events as ev
 from tui_agent.settings.values import Flags
 
@@ -110,3 +111,13 @@ async def test_a_bad_key_costs_no_history(rig):
     app = rig.open()
     await app.complete()
     assert (await app.turn("/compact")).outcome == "provider_error" and not app.of(ev.Compacted)
+
+
+async def test_an_overflow_in_a_turn_that_a_task_began(rig, tmp_path):
+    app = rig.open(BYPASS)
+    rig.script(does(call("bash", command=until_file(tmp_path / "go"), run_in_background=True)), says("Started."))
+    await app.complete()
+    rig.script(OVERFLOW, says("It has ended."))
+    (tmp_path / "go").touch()
+    await eventually(lambda: len(app.of(ev.TurnEnded)) == 2)
+    assert app.of(ev.TurnEnded)[-1].outcome == "completed" and "<task_notification>" in rig.last.history()

@@ -306,3 +306,19 @@ async def test_what_the_model_has_seen_goes_back_with_the_conversation(rig, repo
     rig.script(does(call("write_file", path="a", content="blind")), edit("a", new="again"))
     await app.complete()
     assert (repo / "a").read_text() == "again\n"
+
+
+@pytest.mark.parametrize("start", ["", "sub"])
+async def test_another_sessions_work_beside_a_command_is_spared(rig, project, tmp_path, start):
+    (project / "sub").mkdir()
+    rig.script(runs(f"{until_file(tmp_path / 'go')}; touch own"), runs(f"touch {project}/sub/theirs"), says("Done."))
+    first = rig.open(BYPASS)
+    first.session.queue.say("go")
+    await eventually(lambda: first.of(ev.ToolStarted))
+    rig.project = project / start
+    await rig.open(BYPASS).complete()
+    await asyncio.sleep(0.03)  # a tick of the files' clock
+    (tmp_path / "go").touch()
+    await first.ended()
+    assert await undo(first) == ["sub/theirs"]
+    assert (project / "sub/theirs").exists() and not (project / "own").exists()

@@ -1,6 +1,7 @@
 """A session's worktree loses nothing that the user was not shown."""
 
 import subprocess
+import venv
 
 import pytest
 
@@ -10,6 +11,10 @@ from tests.support.model import Model, Reply, call, text
 from tests.support.terminal import until
 from tui_agent.attach import worktrees
 from tui_agent.errors import UserError
+from tui_agent.protocol.values import Rule
+from tui_agent.settings.load import load_settings
+from tui_agent.settings.saving import save_rule
+from tui_agent.settings.values import Flags
 
 
 @pytest.fixture
@@ -115,3 +120,27 @@ def test_a_headless_run_keeps_it(tree):
                 refused(tree, False, "has a headless run")
             finally:
                 (tree / "go").touch()
+
+
+def test_an_ignored_repository_with_commits_of_its_own_keeps_the_worktree(tree):
+    commit(tree / "build/dependency", {"fix": "mine"})
+    with pytest.raises(UserError, match="on no remote"):
+        worktrees.finish(worktrees.describe(tree), merge=False)
+    assert (tree / "build/dependency/fix").exists()
+
+
+def test_a_rule_saved_there_does_not_hide_the_projects(project, tree):
+    write(project, {".tui-agent/config.toml": '[permissions]\ndeny = ["bash(make *)"]\n'})
+    save_rule(tree, Rule("allow", "bash(ls *)", "project"))
+    for folder in (tree, project):
+        assert {rule.text for rule in load_settings(folder, Flags()).rules} == {"bash(make *)", "bash(ls *)"}
+    assert worktrees.describe(tree).changes == ()
+
+
+def test_commands_there_import_its_own_code(project, tree):
+    for folder in (project, tree):
+        write(folder, {"src/shop.py": "print(__file__)"})
+    venv.create(project / ".venv", symlinks=True)
+    (next(project.glob(".venv/lib/*/site-packages")) / "shop.pth").write_text(f"{project}/src\n")
+    env = load_settings(tree, Flags(), {"PATH": f"{project}/.venv/bin"}).command_env
+    assert subprocess.check_output(["python3", "-c", "import shop"], env=env, text=True) == f"{tree}/src/shop.py\n"

@@ -75,6 +75,14 @@ def test_a_redo_replaces_a_result_and_keeps_its_cost(batch):
     assert [each["cost_usd"] for each in batch.results()] == [pytest.approx(2 * first["cost_usd"])]
 
 
+def test_a_redo_leaves_no_attempt_at_the_old_line(batch):
+    batch.write({"prompt": bash("true")})
+    batch.run("--attempts", "2")
+    batch.write({"prompt": bash("touch new")})
+    batch.run("--redo", "1")
+    assert [each["files"] for each in batch.results()] == [1, 1]
+
+
 def test_an_outage_is_not_the_agents_failure_and_the_next_run_makes_up_for_it(batch):
     batch.model.script[:0] = [Reply(status=529, error=("overloaded_error", "Busy"), headers={"retry-after": "60"})]
     batch.write({"prompt": bash("true")})

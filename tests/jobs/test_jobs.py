@@ -329,7 +329,9 @@ async def test_a_resumed_job_has_its_projects_settings_and_a_fresh_diff(jobs, mo
     assert "+++ b/later" in await jobs().diff(job.id) and not (project / "later").exists()
 
     await jobs().apply(job.id)
-    copy = records.load(job.id).workdir
+    copy = (record := records.load(job.id)).workdir
+    assert lifecycle.is_applied(record)
+    (record.folder / "applied.zip").unlink()  # as after an apply by the first release
     write(copy, {"later": "2\n", ".tui-agent/config.toml": '[permissions]\ndeny = ["bash(make *)"]\n'})
     await jobs().apply(job.id)
     assert (project / "later").read_text() == "2\n" and (project / ".tui-agent/config.toml").exists()

@@ -9,7 +9,8 @@ _NOTIFICATION = re.compile(r"<task_notification>\s*<task_id>(\w+)")
 _ENDING = re.compile(r"<task_id>(\w+).*?<status>(\w+).*?<exit_code>(\d*).*?<command>.*?(w\d{4})", re.S)
 _STARTED = re.compile(r"\[Background task (\w+) started\]")
 _NOT_RUN = re.compile(r"^Permission denied|^Not run|before (it|this call) ran")
-_FAILED = re.compile(r"^Cancelled|interrupted|was cut off", re.I)  # OpenAI's formats have no mark for an error
+# OpenAI's formats have no mark for an error.
+_FAILED = re.compile(r"^Cancelled|interrupted|was cut off|may have had effects", re.I)
 
 
 def _said(messages):

@@ -16,7 +16,7 @@ from tests.jobs.sshd import SSH, SSHD, Sshd
 from tests.support.app import CTRL_C, CTRL_D, EMPTY, ENTER, ESCAPE, PAGE_UP, TAB
 from tests.support.hosts import live_hosts
 from tests.support.launching import PROGRAM, environment
-from tests.support.model import Reply, call, text
+from tests.support.model import Model, Reply, call, text
 from tests.support.terminal import Terminal, alive, until
 from tests.terminal.steps import BYPASS, DONE, held, pid_in, runs, says
 
@@ -278,6 +278,61 @@ def test_a_task_that_was_left_in_a_worktree_is_told_of_and_can_be_stopped(start,
     pid = pid_in(project / "pid")
     app.hang_up()
     until(lambda: not live_hosts(home), "its host to exit")
-    start(ready="has tasks still running")
-    (session,) = (each for each in json.loads(command("sessions", "--all", "--json")) if each["title"])
+    start(ready="“go” has tasks still running")
+    (session,) = (each for each in listed(command) if each["title"])
     assert alive(pid) and "Stopped" in command("sessions", "stop", session["id"]) and not alive(pid)
+
+
+def test_a_task_that_came_along_on_clear_is_found_again(start, project, home):
+    app = start(runs("echo $$ > pid; sleep 100", run_in_background=True), DONE, flags=BYPASS)
+    app.send("go")
+    app.see("ALL-DONE")
+    app.idle()
+    pid = pid_in(project / "pid")
+    app.send("/clear")
+    app.wait("ALL-DONE", gone=True)
+    app.hang_up()
+    until(lambda: not live_hosts(home), "its host to exit")
+    app = start(ready="has tasks still running")
+    app.press(ENTER)
+    app.see("ctrl-t tasks")
+    app.process.terminate()
+    until(lambda: not alive(pid), "the task to stop with its session")
+
+
+def test_a_password_is_never_a_reply_nor_follows_into_another_session(start, model, home):
+    app = start(says("FIRST"), runs("read -s -p Password:", tty=True), DONE, flags=BYPASS)
+    app.send("one")
+    app.see("FIRST")
+    app.send("/new")
+    app.send("two")
+    app.see("ALL-DONE", "asks for a password")
+    app.send("Tr0ub4dor")
+    app.see("Not sent")
+    app.press(CTRL_S)
+    app.wait(r"❯ (closed|idle) +one")
+    app.press(ENTER)
+    app.see("❯ one", EMPTY)
+    app.press(CTRL_S)
+    app.wait(r"❯ waiting +two")
+    app.press(TAB)
+    app.see("❯ two")
+    app.draft("Tr0ub4dor")
+    app.press(ENTER)
+    app.see("Not sent")
+    assert len(model.requests) == 3
+    assert not [path for path in home.rglob("*") if path.is_file() and b"Tr0ub" in path.read_bytes()]
+
+
+def test_a_screen_with_another_server_does_not_take_a_dead_hosts_session_there(start, home):
+    first = start(DONE)
+    first.send("private")
+    first.see("ALL-DONE")
+    with Model() as other:
+        second = start(flags=("--continue",), ready="ALL-DONE", ANTHROPIC_BASE_URL=other.url)
+        first.hang_up()
+        first.process.wait(30)
+        os.kill(live_hosts(home)[0]["pid"], signal.SIGKILL)
+        second.see("cannot be recovered", other.url)
+        start(flags=("--continue",), ready="now goes to", ANTHROPIC_BASE_URL=other.url)
+        assert other.requests == []

@@ -15,12 +15,14 @@ def _entries(folder: Path, *arguments: str) -> list[str]:
     return [os.fsdecode(entry) for entry in Git(folder).run(*arguments).stdout.split(b"\0") if entry]
 
 
+def _nested_repositories(root: Path, *options: str) -> list[Path]:
+    return [root / name for name in _entries(root, "ls-files", "-z", "--others", *options) if name[-1] == "/"]
+
+
 def unlisted_work(root: Path, merge: bool) -> Iterator[str]:
     """Describes the work that neither `git status` shows nor a merge carries."""
-    new = [
-        root / name for name in _entries(root, "ls-files", "-z", "--others", "--exclude-standard") if name[-1] == "/"
-    ]
     if merge:
+        new = _nested_repositories(root, "--exclude-standard")
         yield from (f"{folder} is a repository of its own, which a merge cannot carry" for folder in new)
     submodules = []
     for entry in _entries(root, "ls-files", "-z", "-v", "--stage"):
@@ -32,7 +34,7 @@ def unlisted_work(root: Path, merge: bool) -> Iterator[str]:
         is_overlooked = tag not in "HM" and path.is_file() and not path.is_symlink()
         if is_overlooked and _entries(root, "hash-object", "--", name)[0].strip() != blob:
             yield f"{path} has changes that git was told to overlook"
-    for folder in (*new, *submodules):
+    for folder in (*_nested_repositories(root), *submodules):
         own = ("rev-list", "-n1", "--ignore-missing", "HEAD", "refs/stash", "--branches", "--not", "--remotes")
         if _entries(folder, *own):
             yield f"{folder} has commits that are on no remote"

@@ -298,7 +298,7 @@ async def _list(as_json: bool) -> None:
 
 def _print_job(record: JobRecord, job: JobInfo) -> None:
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(job.started))
-    status = f"{_status_text(job)}, applied" if record.merged else _status_text(job)
+    status = f"{_status_text(job)}, applied" if lifecycle.is_applied(record) else _status_text(job)
     _print(f"{job.id}  {status:<18}  {started}  {one_line(job.where)}  {one_line(record.project)}")
     for line in filter(None, (job.prompt, job.step)):
         _print(f"    {one_line(line, 100)}")
@@ -307,4 +307,4 @@ def _print_job(record: JobRecord, job: JobInfo) -> None:
 def _as_json(record: JobRecord, job: JobInfo) -> dict[str, object]:
     files = {"trajectory": record.folder / TRAJECTORY, "diff": record.folder / DIFF}
     paths = {name: str(path) for name, path in files.items()}
-    return {**job._asdict(), "project": record.project, "applied": bool(record.merged), **paths}
+    return {**job._asdict(), "project": record.project, "applied": lifecycle.is_applied(record), **paths}

@@ -59,7 +59,7 @@ class Checkpointer:
             self._cover(paths)
         self._written.update(paths)
         try:
-            with _timed(self._agent):
+            with _timed(self._agent), self._checkpoints.working():
                 yield
         finally:
             self._stop_timer()

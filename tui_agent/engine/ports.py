@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
@@ -172,7 +173,7 @@ class WorkTimes(NamedTuple):
     opened: int
     agent: Sequence[Interval]  # its foreground calls
     tasks: Sequence[Interval] = ()
-    user: Sequence[Interval] = ()  # their own commands
+    user: Sequence[Interval] = ()  # their own commands, and the calls of other sessions
     written: frozenset[str] = frozenset()  # by the file tools
 
 
@@ -183,6 +184,9 @@ class Checkpoints(Protocol):
 
     async def close(self, before: str, times: WorkTimes) -> Span:
         """Takes a snapshot, and tells whose each change since `before` is."""
+
+    def working(self) -> AbstractContextManager[None]:
+        """Held around each call that may change files, for the other sessions in the folder to see."""
 
     def cover(self, path: str) -> None:
         """Has every later snapshot hold this file, wherever it is."""

@@ -26,6 +26,9 @@ class Journal(Protocol):
     def exists(self) -> bool:
         """False until something worth resuming has happened."""
 
+    def keep(self) -> None:
+        """Makes it exist from the next record on."""
+
     def append(self, event: ev.Event) -> Loader | None:
         """Returns what reads a large event again. The record is kept until `flush` writes it."""
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
-from tui_agent.settings.files import repository_root
-from tui_agent.storage.journal_files import journals
-from tui_agent.system.paths import worktrees_dir
+from tui_agent.storage.journal_files import journals, with_worktrees
 from tui_agent.tasks.records import live_task_folders
 
 _LATEST_SESSIONS = 50
@@ -25,14 +23,19 @@ def set_unseen(journal: Path, is_unseen: bool) -> None:
             _mark(journal).unlink()
 
 
-def left_behind(project: Path) -> dict[str, str]:
+def left_behind(project: Path) -> dict[str, tuple[str, str]]:
     """An unseen turn is told of once."""
-    found, root = {}, repository_root(project)
-    folders = [project, *(tree / project.relative_to(root) for tree in worktrees_dir(root).glob("*"))]
-    for path in (path for folder in folders for path in journals(folder)[:_LATEST_SESSIONS]):
+    found = {}
+    for path in (path for folder in with_worktrees(project) for path in journals(folder)[:_LATEST_SESSIONS]):
         if tasks := [folder.name for folder in live_task_folders(path.stem)]:
-            found[path.stem] = f"has tasks still running: {', '.join(tasks)}"
+            found[path.stem] = _label(path), f"has tasks still running: {', '.join(tasks)}"
         elif _mark(path).exists():
-            found[path.stem] = "ended its turn while you were away."
+            found[path.stem] = _label(path), "ended its turn while you were away."
         set_unseen(path, False)
     return found
+
+
+def _label(journal: Path) -> str:
+    from tui_agent.storage.summaries import describe
+
+    return describe(journal).label

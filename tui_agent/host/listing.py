@@ -12,7 +12,7 @@ from pathlib import Path
 from tui_agent.engine.session.session import Session
 from tui_agent.protocol import events as shown
 from tui_agent.protocol.status import Card, Status
-from tui_agent.protocol.values import SessionInfo, SessionStatus
+from tui_agent.protocol.values import SessionInfo
 from tui_agent.storage import hosts
 from tui_agent.system.sockets import socket_address
 from tui_agent.system.text import clip, one_line
@@ -52,7 +52,7 @@ class Listing:
             preview=_summary(card) if card else "",
             path=session.dependencies.journal.path,
             name=status.name,
-            status=_state_of(status),
+            status=status.state,
             branch=((state.prepared.facts if state.prepared else {}) | state.conversation.known.facts).get(
                 "Git branch", ""
             ),
@@ -100,10 +100,6 @@ class Listing:
 
 def _outline(info: SessionInfo) -> tuple[object, ...]:
     return info.id, info.status, info.card_id, info.screens, info.name, info.title
-
-
-def _state_of(status: Status) -> SessionStatus:
-    return "waiting" if status.card or _asking(status) else "working" if status.is_at_work else "idle"
 
 
 def _asking(status: Status) -> str:

@@ -205,7 +205,7 @@ async def _check_set_up(settings: Settings) -> list[Check]:
     return [*await doctor.check_set_up(settings), *await asyncio.to_thread(doctor.check_machine)]
 
 
-def _left_behind(project: Path) -> dict[str, str]:
+def _left_behind(project: Path) -> dict[str, tuple[str, str]]:
     from tui_agent.host.left_behind import left_behind
 
     return left_behind(project)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tui_agent.bootstrap import Bootstrap
+from tui_agent.errors import UserError
 from tui_agent.host import wire
 from tui_agent.host.local import LocalClient
 from tui_agent.host.server import Host
@@ -46,6 +47,12 @@ def _bootstrap(spec: HostSpec) -> Bootstrap:
     bootstrap = Bootstrap(Path(spec.project), spec.flags, spec.options, dropped=spec.dropped)
     if spec.opens:
         bootstrap.require_model(spec.session_id)
+    if spec.choices and bootstrap.moved:  # it is being recovered, by a screen with another environment
+        earlier, now = bootstrap.moved
+        raise UserError(
+            f"It talks to {earlier}, and this terminal's variables name {now}. "
+            f"To choose, run `tui-agent --resume {spec.session_id}` where the right ones are set."
+        )
     return bootstrap
 
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from tui_agent.errors import UserError
-from tui_agent.jobs import search_paths
 from tui_agent.permissions.patterns import escape_command, escape_path
 from tui_agent.permissions.rules import parse_rule
 from tui_agent.protocol.values import Rule
+from tui_agent.settings import search_paths
 from tui_agent.settings.command_env import command_env
 from tui_agent.settings.endpoint import missing_key
 from tui_agent.settings.load import load_settings

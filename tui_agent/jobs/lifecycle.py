@@ -16,9 +16,9 @@ from tui_agent.jobs.records import DIFF, RESUMED, JobRecord
 from tui_agent.jobs.sandboxes.client import RETRY_SECONDS, ScriptReply
 from tui_agent.jobs.sandboxes.detached import BUDGET_STOP
 from tui_agent.jobs.sandboxes.e2b import SandboxGone
-from tui_agent.jobs.workspace.archive import ARCHIVE, extract_diff
+from tui_agent.jobs.workspace.archive import APPLIED, ARCHIVE, extract_diff
 from tui_agent.jobs.workspace.files import delete_tree
-from tui_agent.jobs.workspace.merge import apply_changes, unapplied_work
+from tui_agent.jobs.workspace.merge import apply_changes, keep_as_applied, unapplied_work
 from tui_agent.storage.journal_files import journals
 from tui_agent.system.paths import project_key, state_dir
 from tui_agent.system.text import one_line
@@ -96,6 +96,16 @@ async def unapplied(job_id: str) -> list[str]:
     return unapplied_work(record.folder / ARCHIVE, record.merged)
 
 
+def is_applied(record: JobRecord) -> bool:
+    """Not if its session has gone on since."""
+    applied = record.folder / APPLIED
+    with suppress(OSError):
+        when = (applied if applied.exists() else record.folder / ARCHIVE).stat().st_mtime_ns
+        if record.merged and not record.remote and any(p.stat().st_mtime_ns > when for p in journals(record.workdir)):
+            return False
+    return bool(record.merged)
+
+
 async def remove(job_id: str, force: bool = False) -> None:
     """Stops the job and deletes all of it. With `force`, what cannot be read or reached is abandoned."""
     async with records.locked(job_id):
@@ -161,6 +171,8 @@ async def _fetch_changes(job_id: str) -> JobRecord:
             if not record.collected:
                 await _collect(host)
     elif _was_resumed(record):
+        if record.merged and not (record.folder / APPLIED).exists():  # the first release kept none
+            keep_as_applied(record.folder / ARCHIVE)
         async with _connect(record, COMMAND_RETRY_SECONDS) as host:
             await _collect(host)
     return record

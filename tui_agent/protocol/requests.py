@@ -374,8 +374,8 @@ class Ping(ProjectRequest[None]):
     """Once it is answered, the status shows what every earlier request began."""
 
 
-class ListLeftBehind(ProjectRequest[dict[str, str]]):
-    """By session of the project, the end of a sentence on its kept tasks, or on a turn whose end nobody saw."""
+class ListLeftBehind(ProjectRequest[dict[str, tuple[str, str]]]):
+    """By session of the project: its label, and the end of a sentence on its kept tasks or on an unseen turn."""
 
 
 class ListFiles(ProjectRequest[list[str]]):

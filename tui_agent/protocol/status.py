@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from msgspec import field
 
 from tui_agent.protocol.message import Message
-from tui_agent.protocol.values import Mode, TaskInfo
+from tui_agent.protocol.values import Mode, SessionStatus, TaskInfo
 
 INPUT_FIELDS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 USAGE_FIELDS = (*INPUT_FIELDS, "output_tokens")
@@ -94,6 +94,11 @@ class Status(Message):
     schedules: tuple[Schedule, ...] = ()
     dismissed: frozenset[str] = frozenset()  # tasks and jobs whose panels are hidden
     folded: frozenset[str] = frozenset()  # ended tasks that need no more attention
+
+    @property
+    def state(self) -> SessionStatus:
+        is_waiting = self.card or any(task.waiting == "password" for task in self.tasks)
+        return "waiting" if is_waiting else "working" if self.is_at_work else "idle"
 
     @property
     def is_at_work(self) -> bool:

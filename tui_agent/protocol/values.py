@@ -213,6 +213,10 @@ class SessionInfo(NamedTuple):
     def label(self) -> str:
         return self.name or self.title
 
+    @property
+    def asks_for_password(self) -> bool:
+        return self.status == "waiting" and not self.card_id
+
 
 class Verbs(NamedTuple):
     """How a call reads on the screen, in front of its subject."""

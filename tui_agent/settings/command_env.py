@@ -7,8 +7,10 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from tui_agent.settings import search_paths
 from tui_agent.settings.endpoint import HEADERS, KEY, TOKEN
 from tui_agent.settings.files import repository_root
+from tui_agent.settings.projects import in_main_checkout
 from tui_agent.settings.values import Endpoint
 
 _CREDENTIALS = (KEY, TOKEN, HEADERS, "E2B_API_KEY")
@@ -26,7 +28,8 @@ def command_env(environ: Mapping[str, str], project: Path, endpoint: Endpoint) -
     }
     if sys.prefix != sys.base_prefix:
         _leave_virtualenv(env, Path(sys.prefix).resolve(), project)
-    return env
+    main_root = in_main_checkout(root := repository_root(project))
+    return search_paths.for_copy(env, main_root, root) if main_root else env
 
 
 def variables_with_key(environ: Mapping[str, str], endpoint: Endpoint) -> list[str]:
@@ -41,7 +44,7 @@ def variables_with_key(environ: Mapping[str, str], endpoint: Endpoint) -> list[s
 
 def _leave_virtualenv(env: dict[str, str], own: Path, project: Path) -> None:
     if env.get("VIRTUAL_ENV") and os.path.realpath(env["VIRTUAL_ENV"]) == str(own):
-        if own.parent in (project, repository_root(project)):
+        if own.parent in (project, root := repository_root(project), in_main_checkout(project), in_main_checkout(root)):
             return  # the project's own, which happens to hold the agent too
         del env["VIRTUAL_ENV"]
         env.pop("VIRTUAL_ENV_PROMPT", None)

@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import HookEvent, Rule
 from tui_agent.settings.files import read_text, short
+from tui_agent.settings.projects import in_main_checkout
 from tui_agent.settings.schema import (
     COUNT,
     HOOK,
@@ -49,7 +50,7 @@ class Config:
 
 def local_config(project: Path) -> Path:
     """The user's own MCP servers for one project. They may hold tokens, so they are kept outside it."""
-    return config_dir() / "projects" / f"{project_key(project)}.toml"
+    return config_dir() / "projects" / f"{project_key(in_main_checkout(project) or project)}.toml"
 
 
 def parse_toml(text: str, where: str) -> Json:

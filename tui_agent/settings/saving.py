@@ -31,6 +31,7 @@ from tui_agent.settings.endpoint import (
 )
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.known_providers import KNOWN_PROVIDERS
+from tui_agent.settings.projects import in_main_checkout
 from tui_agent.settings.providers import SAVED_KEY
 from tui_agent.settings.saved_keys import keys_path, with_keys
 from tui_agent.settings.values import ANTHROPIC_URL, Endpoint, TrustRequest
@@ -155,17 +156,22 @@ def _quoted(value: str) -> str:
 def save_rule(project: Path, rule: Rule) -> None:
     _edit_rules(project, checked_rule(rule, "Cannot save the rule"), present=True)
     if rule.source == "project" and rule.decision == "allow":
-        trust.accept(project, [trust.rule_request(rule.text)])
+        trust.accept(_config_folder(project), [trust.rule_request(rule.text)])
 
 
 def remove_rule(project: Path, rule: Rule) -> None:
     _edit_rules(project, rule, present=False)
     if rule.source == "project" and rule.decision == "allow":
-        trust.withdraw(project, trust.rule_request(rule.text))
+        trust.withdraw(_config_folder(project), trust.rule_request(rule.text))
+
+
+def _config_folder(project: Path) -> Path:
+    """A new file in a worktree would hide the main checkout's."""
+    return project if os.path.lexists(project / PROJECT_CONFIG) else in_main_checkout(project) or project
 
 
 def _edit_rules(project: Path, rule: Rule, present: bool) -> None:
-    project = Path(rule.base or project)
+    project = _config_folder(Path(rule.base or project))
     path = {"project": project / PROJECT_CONFIG, "user": config_dir() / "config.toml"}[rule.source]
     if rule.source == "project":
         _refuse_link(path, project)

@@ -175,6 +175,9 @@ class FileJournal:
                     yield event, self._loader(offset, len(line))
                 offset += len(line)
 
+    def keep(self) -> None:
+        self.exists = True
+
     def append(self, event: ev.Event) -> Loader | None:
         if self._closed:
             return None

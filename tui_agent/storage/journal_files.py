@@ -5,7 +5,14 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
-from tui_agent.system.paths import project_key, state_dirs
+from tui_agent.settings.files import repository_root
+from tui_agent.system.paths import project_key, state_dirs, worktrees_dir
+
+
+def with_worktrees(project: Path) -> list[Path]:
+    """The project, and the same folder in each worktree that a session has made of it."""
+    root = repository_root(project)
+    return [project, *(tree / project.relative_to(root) for tree in worktrees_dir(root).glob("*"))]
 
 
 def journals(project: Path | None) -> list[Path]:

@@ -12,6 +12,7 @@ from tui_agent.engine.history.messages import text_of
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import SessionInfo
 from tui_agent.storage import hosts, journal, sessions
+from tui_agent.storage.journal_files import with_worktrees
 from tui_agent.system.text import clip, one_line, plain
 
 MAX_SEARCHED = 2_000_000  # characters of a session, half from each end
@@ -24,10 +25,12 @@ _NEEDED = re.compile(
 
 
 def listed(project: Path | None) -> list[SessionInfo]:
-    """The project's sessions, or every project's, latest first."""
+    """The sessions of the project and its worktrees, or of every project, latest first."""
     live = {host.session.id: host.session for host in hosts.running()}
-    saved = [with_live(describe(path), live.pop(path.stem, None)) for path in sessions.journals(project)]
-    unsaved = [each for each in live.values() if project is None or each.project == str(project)]
+    folders = with_worktrees(project) if project else [None]
+    paths = (path for folder in folders for path in sessions.journals(folder))
+    saved = [with_live(describe(path), live.pop(path.stem, None)) for path in paths]
+    unsaved = [each for each in live.values() if project is None or Path(each.project) in folders]
     return sorted([*saved, *unsaved], key=lambda each: -each.updated)
 
 

@@ -302,3 +302,40 @@ async def test_a_repository_that_git_refuses_gets_no_invented_history(project, c
     os.chown(project, 12345, 12345)
     with pytest.raises(UserError, match=r"safe\.directory"):
         await copy.make(project)
+
+
+async def test_a_second_apply_spares_an_ignored_file_too(project, copy):
+    commit(project, {".gitignore": "*.cfg\n"})
+    write(project, {"local.cfg": f"{LINES}mine\n"})
+    await copy.make(project)
+    for first_line in ("one", "two"):
+        write(copy.path, {"local.cfg": f"{first_line}\n{LINES}", "own.cfg": first_line})
+        with pytest.raises(MergeConflict, match="yours stays"):
+            await copy.apply()
+    assert (project / "local.cfg").read_text() == f"{LINES}mine\n" and (project / "own.cfg").read_text() == "two"
+    assert (project / f"local.cfg.{JOB}/local.cfg").read_text().startswith("two")
+
+
+async def test_a_second_apply_brings_all_if_the_first_was_taken_back(project, copy):
+    commit(project, {"a": LINES})
+    await copy.make(project)
+    write(copy.path, {"a": (first := LINES.replace("line 2\n", "first\n"))})
+    await copy.apply()
+    write(project, {"a": LINES.replace("line 9\n", "mine\n")})
+    write(copy.path, {"a": (second := first.replace("line 17\n", "second\n"))})
+    await copy.apply()
+    assert (project / "a").read_text() == second.replace("line 9\n", "mine\n")
+
+
+async def test_later_work_waits_for_the_conflicts_of_the_first_apply(project, copy):
+    commit(project, {"a": f"base\n{LINES}"})
+    await copy.make(project)
+    write(project, {"a": f"mine\n{LINES}"})
+    for last_line, problem in (("", "both versions"), ("later\n", "Resolve")):
+        write(copy.path, {"a": f"theirs\n{LINES}{last_line}"})
+        with pytest.raises(MergeConflict, match=problem):
+            await copy.apply()
+    assert unapplied_work(copy.folder / "changes.zip", copy.merged) == ["a"]
+    write(project, {"a": f"both\n{LINES}"})
+    await copy.apply()
+    assert (project / "a").read_text() == f"both\n{LINES}later\n"

@@ -170,7 +170,7 @@ class Compaction:
 
     def _fitted(self, blocks: list[Json], room: int) -> list[Json]:
         """Whole if they fit. If not, the long ones give way to their two ends and a file, which leaves room to work."""
-        if sum(map(size_of, blocks)) <= room:
+        if sum(map(size_of, blocks)) <= max(0, room):
             return blocks
         share = max(400, min(room, self.window * CHARACTERS_PER_TOKEN // 4) // len(blocks))
 

@@ -173,6 +173,7 @@ class Session:
         self.tasks.attach()
         for task in self.tasks.background():
             if task.id in carried:
+                self.dependencies.journal.keep()  # or nothing would lead back to the task
                 self.emit(
                     ev.Note(prompts.carried_task(task), f"{'task' if task.left_running else 'carried'}:{task.id}")
                 )

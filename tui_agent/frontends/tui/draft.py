@@ -51,11 +51,13 @@ class Draft:
         self._ui.draw_soon()
 
     def put_aside(self, session_id: str) -> None:
-        """Until that session is shown again. It goes to the input history too, in case it never is."""
-        if self.text.strip() and not self.may_be_password(self.text):
+        """Until that session is shown again. Unless it may be a password, it goes to the input history too."""
+        if self.text.strip():
+            is_secret, self.held_back = self.may_be_password(self.text), ""
             with self._ui.app_context():
                 self._put_aside[session_id] = text = self.prompt.take()
-            self.remember(text)
+            if not is_secret:
+                self.remember(text)
 
     def bring_back(self, session_id: str) -> None:
         if text := self._put_aside.pop(session_id, ""):

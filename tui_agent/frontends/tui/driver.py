@@ -99,6 +99,8 @@ class Driver(BaseDriver):
 
     def _take_terminal_back(self) -> None:
         """For SIGCONT after a SIGSTOP, since when a shell may have had it. Stopping first would drop typed keys."""
+        if not self._raw_modes:  # the terminal was gone from the start
+            return
         with contextlib.suppress(termios.error):
             termios.tcsetattr(self.fileno, termios.TCSANOW, self._raw_modes)
         self.write(f"{ENTER_SCREEN}\x1b[?25l\x1b[?1004h\x1b[?2004h\x1b[?7l")  # cursor, focus, pastes, wrapping

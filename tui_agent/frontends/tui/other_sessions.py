@@ -24,7 +24,11 @@ _MOST_NAMED = 5
 
 
 def _quoted(session: SessionInfo) -> str:
-    return f"“{one_line(session.label, 40)}”" if session.label else f"Session {session.id[:8]}"
+    return _name(session.id, session.label)
+
+
+def _name(session_id: str, label: str) -> str:
+    return f"“{one_line(label, 40)}”" if label else f"Session {session_id[:8]}"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -119,9 +123,9 @@ class OtherSessions:
         }
         shown = {own, *(each.id for each in self.live if each.screens)}
         with contextlib.suppress(UserError):
-            for session_id, left in (await self.client.request(ListLeftBehind())).items():
+            for session_id, (label, left) in (await self.client.request(ListLeftBehind())).items():
                 if session_id not in shown:
-                    opening = f"{news[session_id]}, and" if session_id in news else f"Session {session_id[:8]}"
+                    opening = f"{news[session_id]}, and" if session_id in news else _name(session_id, label)
                     news[session_id] = f"{opening} {one_line(left)}"
         if news and own == self.client.status.session_id:
             self._offer = own, next(iter(news))

@@ -108,7 +108,8 @@ class Results:
                     f"{self.folder} has results for the id {item.id!r}, but for another prompt, project, set-up or "
                     f"check. Give another --out, or replace them with --redo {shlex.quote(item.id)}."
                 )
-        return missing
+        beyond = [key for key in self.done if key[0] in redo and key[1] > attempts]
+        return missing + [(item, number) for name, number in beyond for item in items if item.id == name]
 
     def add(self, archive: bytes) -> Result:
         """The files come first, so that a line always has them."""

@@ -53,26 +53,28 @@ def apply_changes(archive_path: Path, root: Path, job_id: str, merged: dict[str,
         for name in (change.path for change in changes):  # the archive may come from another machine
             if any(part.lower() in ("", ".", "..", ".git") for part in name.split("/")):
                 raise UserError(f"{job_id} changes {name!r}, which is no file of the project. Nothing was applied.")
+        if unresolved := [name for name in revised if merger.has_markers(_read_if_possible(root / name))]:
+            names = one_line(", ".join(unresolved), 300)
+            raise MergeConflict(f"Resolve the conflict markers in {names} first. Nothing was applied.")
         # Checked before the job's own .gitignore arrives. The job never saw these files, so it must not change them.
         added = [change.path for change in changes if change.is_addition]
         ignored = {name for name in added if os.path.lexists(root / name) and is_ignored(root, name)}
         # Deletions go first, since a folder may replace a file, or a file a folder.
         for change in sorted(changes, key=lambda change: not change.is_deletion):
+            name = change.path
             try:
-                base, theirs = (last if change.path in undone else archive).versions(change)
-                if earlier := revised.get(change.path):
-                    merged.pop(change.path, None)
-                    base = base if _read(root / change.path) == base else last.versions(earlier)[1]
-                is_foreign = change.path in ignored and not earlier
-                applied += merger.merge(change.path, base, theirs, ignored=is_foreign)
+                base, theirs = (last if name in undone else archive).versions(change)
+                if earlier := revised.get(name):
+                    applied += merger.revise(name, base, last.versions(earlier)[1], theirs, ignored=name in ignored)
+                else:
+                    applied += merger.merge(name, base, theirs, ignored=name in ignored)
             except MergeConflict as conflict:
                 conflicts.append(f"{one_line(change.path)} ({conflict})")
             except OSError as error:
                 merged.pop(change.path, None)
                 conflicts.append(f"{one_line(change.path)} ({error.strerror}; fix that and apply again)")
         leftovers = _report_leftovers(archive, archive_path.with_name(PATCHES))
-    with atomic.replacing(archive_path.with_name(APPLIED)) as temporary:
-        shutil.copyfile(archive_path, temporary)
+    keep_as_applied(archive_path)
     summary = f"Applied {counted(applied, 'file')} from {job_id}"
     if conflicts:
         summary += f", with {counted(len(conflicts), 'conflict')}: {'; '.join(conflicts)}"
@@ -85,6 +87,11 @@ def apply_changes(archive_path: Path, root: Path, job_id: str, merged: dict[str,
     if generated:
         return f"{summary}. Left out, as build output or caches: {one_line(', '.join(generated), 300)}"
     return f"{summary}."
+
+
+def keep_as_applied(archive_path: Path) -> None:
+    with atomic.replacing(archive_path.with_name(APPLIED)) as temporary:
+        shutil.copyfile(archive_path, temporary)
 
 
 def _last_applied(archive_path: Path) -> AbstractContextManager[Archive]:
@@ -146,7 +153,7 @@ class _Merger:
             if ours and ours.mode == _NOT_A_FILE:  # the file is gone from here as well
                 return False
             raise MergeConflict("the job deleted it and you changed it; yours stays")
-        if ours and f"\n>>>>>>> {self.job_id}".encode() in ours.content:
+        if self.has_markers(ours):
             raise MergeConflict("it still has conflict markers")
         result, clean = None, False
         if ours and not ignored:
@@ -161,6 +168,31 @@ class _Merger:
         if not clean:
             raise MergeConflict("both versions are in it, between conflict markers")
         return result != ours
+
+    def revise(
+        self,
+        name: str,
+        base: FileVersion | None,
+        last: FileVersion | None,
+        theirs: FileVersion | None,
+        *,
+        ignored: bool,
+    ) -> bool:
+        """Like `merge`, for a file that the job has changed again since its version `last` was applied."""
+        path = self.root / name
+        ours = _read(path)
+        is_the_jobs_own = self.merged.pop(name, None) == "" or ours == last
+        ignored = ignored and not is_the_jobs_own
+        has_changed = self.merge(name, base if ours == base else last, theirs, ignored=ignored)
+        if base and theirs and not ignored and (now := _read(path)):  # the user may have taken the first apply back
+            whole, clean = self._merge_content(base, now, theirs)
+            if clean and whole != now:
+                self._write(path, whole)
+                return True
+        return has_changed
+
+    def has_markers(self, version: FileVersion | None) -> bool:
+        return version is not None and f"\n>>>>>>> {self.job_id}".encode() in version.content
 
     def _merge_content(
         self, base: FileVersion, ours: FileVersion, theirs: FileVersion
@@ -227,6 +259,12 @@ def _with_executable_bit(permissions: int, executable: bool) -> int:
     if bool(permissions & stat.S_IXUSR) == executable:
         return permissions
     return permissions | (permissions & 0o444) >> 2 if executable else permissions & ~0o111
+
+
+def _read_if_possible(path: Path) -> FileVersion | None:
+    with suppress(OSError):
+        return _read(path)
+    return None
 
 
 def _read(path: Path) -> FileVersion | None:

@@ -15,6 +15,7 @@ from tui_agent.engine.ports import WorkTimes
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import FileDiff, FileStat, Hunk, RevertPlan, Review, Span
 from tui_agent.storage.checkpoints import pruning
+from tui_agent.storage.checkpoints.activity import Activity
 from tui_agent.storage.checkpoints.blame import blame, during
 from tui_agent.storage.checkpoints.changes import Changes, changed_paths, describe_unrestorable, trace
 from tui_agent.storage.checkpoints.snapshots import Snapshots
@@ -30,6 +31,7 @@ class GitCheckpoints:
         self._project = Path(os.path.realpath(project))
         self._folder = state_dir() / "checkpoints" / project_key(self._project)
         self._snapshots = Snapshots(self._project)
+        self._activity = Activity(self._project, self._folder)
         self._lock = asyncio.Lock()
         self._leftovers_removed = False
 
@@ -41,9 +43,13 @@ class GitCheckpoints:
         def work(store: Store) -> Span:
             if (after := self._snapshots.take(store)) == before:
                 return Span(before, after)
-            return Span(before, after, *blame(self._project, *changed_paths(store, before, after), times))
+            shared = times._replace(user=[*times.user, *self._activity.of_others(times.opened)])
+            return Span(before, after, *blame(self._project, *changed_paths(store, before, after), shared))
 
         return await self._with_store(work)
+
+    def working(self) -> contextlib.AbstractContextManager[None]:
+        return self._activity.working()
 
     def cover(self, path: str) -> None:
         self._snapshots.pinned |= {self._name(path)}

@@ -59,7 +59,7 @@ class SessionList(Picker):
         self._own, live = own.session_id, {each.id: each for each in others}
         if own.saved and own.screens:
             shown = SessionInfo(own.session_id, self._project, time.time(), "", "", "", own.name, dollars=own.dollars)
-            live[self._own] = shown._replace(status="waiting" if own.card else "working" if own.is_at_work else "idle")
+            live[self._own] = shown._replace(status=own.state, card_id=own.card.id if own.card else "")
         for gone in self._live.keys() - live.keys():  # its journal was read while it ran
             if last := self._sessions.get(gone):
                 self._saved[gone] = last._replace(status="closed", step="", preview=self._saved.get(gone, last).preview)
@@ -114,7 +114,9 @@ class SessionList(Picker):
         ]
 
     def action_peek(self) -> None:
-        if self.chosen:
+        if self.chosen and self._sessions[self.chosen].asks_for_password:
+            self.close(self.chosen)  # a reply from here would go to the model
+        elif self.chosen:
             self._peek(self._sessions[self.chosen])
 
     def intro(self, width: int) -> list[Line]:

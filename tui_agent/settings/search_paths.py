@@ -1,4 +1,4 @@
-"""Points a job's commands at its copy. With the user's environment as it is, tests would run the original's code."""
+"""Points commands at a worktree or a job's copy. With the environment as it is, tests would run the original's code."""
 
 from __future__ import annotations
 
