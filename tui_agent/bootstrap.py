@@ -99,8 +99,7 @@ class Bootstrap:
             raise UserError(
                 f"That session talks to {earlier[0]}, and {name} is now {url}. To go on there, add --provider {name}."
             )
-        now = self.settings.endpoints.get(limits.provider or ANTHROPIC) if limits and earlier[0] else None
-        self.moved = (earlier[0], now.base_url) if now and now.base_url != earlier[0] else None
+        self.moved = None if earlier[0] in ("", url) else (earlier[0], url)
         if limits and url == limits.endpoint:
             if url != usual_endpoint:
                 self._kept_endpoint = url
@@ -183,7 +182,7 @@ class Bootstrap:
             other = "ANTHROPIC_BASE_URL" if settings.endpoint.provider == ANTHROPIC else "--provider"
             kept.append(f"the server {self._kept_endpoint} ({other} names another)")
         notices = [f"This session keeps {'; '.join(kept)}."] if kept else []
-        if self.moved and self.moved[1] == settings.endpoint.base_url:
+        if self.moved:
             notices.append("This session talked to {}, and all of it now goes to {}.".format(*self.moved))
         return tuple(notices)
 

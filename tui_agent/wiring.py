@@ -106,6 +106,7 @@ def _assemble(
         scripts=scripts,
         new_rules=new_rules,
         temp_folder=lambda: sandbox.temp_folder,
+        originals=settings.originals,
     )
     secrets = ProjectSecrets(policy, settings.command_env, settings.secrets)
 

@@ -265,3 +265,12 @@ async def test_a_local_server_that_wants_a_key_says_which_was_held_back(rig, hom
     monkeypatch.delenv("ANTHROPIC_BASE_URL")
     rig.script(refusal(401, "no key", "authentication_error"))
     assert "ANTHROPIC_API_KEY in the environment was not sent" in str(await rig.open().turn())
+
+
+async def test_a_rule_for_a_path_holds_in_a_worktree_and_its_main_checkout(rig, project):
+    fill(project, dict.fromkeys(["full/x", "relative/x", "open"], "x"))
+    sh(project, f"git init -q && git add . && {GIT} commit -qm first && git worktree add -q ../worktree")
+    rig.project = project.parent / "worktree"
+    denied = (f"read_file({project}/full/**)", "read_file(relative/**)", f"write_file({project}/**)")
+    calls = bash("cat full/x"), read(f"{project}/relative/x"), read("open"), call("write_file", path="new", content="")
+    assert await outcomes(rig, BYPASS._replace(disallowed_tools=denied), *calls) == ["denied", "denied", "ok", "ok"]

@@ -202,6 +202,18 @@ async def test_a_confined_script_cannot_read_secrets_above_the_start_folder(rig,
     assert "plain" in rig.last.last_result() and MARK not in rig.last.history()
 
 
+async def test_a_confined_script_in_a_worktree_cannot_read_the_main_checkouts_secrets(rig, project):
+    fill(project, {".env": MARK, "customers/a": MARK, "open": "plain"})
+    sh(project, "git init -q && git -c user.name=t -c user.email=t@x commit -qm first --allow-empty")
+    sh(project, "git worktree add -q ../worktree")
+    rig.project = project.parent / "worktree"
+    rig.configure(f'[sandbox]\nwritable = ["{project}"]')  # or the sandbox's own /tmp would hide it
+    fill(rig.project, {"show.sh": f"cd {project}; cat .env */a open"})
+    rig.script(runs("sh show.sh"))
+    await rig.open(Flags(sandbox=True, disallowed_tools=("read_file(customers/**)",)), attended=False).complete()
+    assert "plain" in rig.last.last_result() and MARK not in rig.last.history()
+
+
 @pytest.mark.parametrize("rule", ["read_file(./data/**)", "read_file(*.js)"])
 async def test_thousands_of_denied_files_are_hidden_and_mask_no_source(rig, project, rule):
     source = "const apiKey = process.env.API_KEY;"

@@ -79,6 +79,8 @@ def test_a_redo_leaves_no_attempt_at_the_old_line(batch):
     batch.write({"prompt": bash("true")})
     batch.run("--attempts", "2")
     batch.write({"prompt": bash("touch new")})
+    batch.run("--redo", "1", "--parallel", "1", "--total-budget-usd", "0.015")
+    assert "another prompt" in batch.run(status=2).stderr
     batch.run("--redo", "1")
     assert [each["files"] for each in batch.results()] == [1, 1]
 

@@ -83,6 +83,7 @@ def test_every_setting_is_carried_or_left_on_purpose():
         "server_sources",
         "added_env",
         "own_proxy",
+        "originals",
         *for_the_app,
     }
 

@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 from tui_agent.engine import events as ev
 from tui_agent.errors import UserError
 from tui_agent.host.local import connect
-from tui_agent.protocol.requests import Login
+from tui_agent.protocol.requests import ChangeSettings, CloseSession, Login, ReopenSession
 from tui_agent.protocol.values import RunOptions
 from tui_agent.settings.load import load_settings
 from tui_agent.settings.values import Flags
@@ -333,3 +333,12 @@ async def test_login_adds_a_server_beside_anthropics_and_its_new_key_is_used(rig
     settings = load_settings(rig.project, Flags())
     assert (settings.endpoint.base_url, settings.endpoint.api) == (f"{rig.server.url}/local", "anthropic")
     assert (settings.endpoints["anthropic"].base_url, settings.endpoints["lab"].api_key) == (rig.server.url, "fresh")
+
+
+async def test_a_login_before_the_first_prompt_keeps_the_sandbox(rig):
+    client = connect(rig.project, Flags(), RunOptions())
+    await client.request(ChangeSettings(sandbox=True))
+    await client.request(Login(f"{rig.server.url}/local", None, "small"))
+    await client.request(ReopenSession())
+    assert (client.status.model, client.status.sandbox) == ("small", True)
+    await client.request(CloseSession())

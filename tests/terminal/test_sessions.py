@@ -336,3 +336,37 @@ def test_a_screen_with_another_server_does_not_take_a_dead_hosts_session_there(s
         second.see("cannot be recovered", other.url)
         start(flags=("--continue",), ready="now goes to", ANTHROPIC_BASE_URL=other.url)
         assert other.requests == []
+
+
+def test_a_picked_session_keeps_its_provider_and_gets_no_mode_that_was_left(start, model, home, command):
+    with Model(says("AT-THE-LAB"), says("STILL-THERE")) as lab:
+        (config := home / ".config/tui-agent").mkdir(parents=True, exist_ok=True)
+        (config / "config.toml").write_text(f'[providers.lab]\nbase_url = "{lab.url}"\napi = "anthropic"\nmodel = "m"')
+        command("-p", "private", "--provider", "lab")
+        app = start(DONE, flags=(*BYPASS, "--provider", "anthropic"))
+        app.send("go")
+        app.see("ALL-DONE")
+        app.send("/plan")
+        app.see(" plan ·")
+        app.press(CTRL_S)
+        app.wait(r"❯ closed +private")
+        app.press(ENTER)
+        app.see("AT-THE-LAB", " default ·")
+        app.send("more")
+        app.see("STILL-THERE")
+    assert len(model.requests) == 1
+
+
+def test_a_revoked_rule_stays_so_in_a_new_session(start):
+    app = start(DONE, runs("touch made"), flags=("--allowedTools", "bash(touch *)"))
+    app.send("one")
+    app.see("ALL-DONE")
+    app.send("/permissions")
+    app.see("bash(touch *)")
+    app.press(ENTER)
+    app.see("Revoke")
+    app.press(ENTER)
+    app.see("There are no grants")
+    app.send("/new")
+    app.send("two")
+    app.see("│ touch made")

@@ -23,7 +23,8 @@ from tui_agent.protocol import screen_requests as sq
 from tui_agent.protocol.client import Listeners, as_future
 from tui_agent.protocol.status import Card, Status
 from tui_agent.protocol.values import Preferences, SessionInfo
-from tui_agent.settings.values import Flags
+from tui_agent.settings.known_providers import provider_name
+from tui_agent.settings.values import ANTHROPIC, Flags
 from tui_agent.storage import hosts
 from tui_agent.system.paths import project_key
 from tui_agent.system.spawn import spawn
@@ -131,7 +132,7 @@ class Switchboard(Listeners):
                 self._put_away(previous)
 
     def _put_away(self, remote: RemoteClient) -> None:
-        self._specs[remote.status.session_id] = _spec_to_go_on(remote)
+        self._specs[remote.status.session_id] = _spec_to_reopen(remote)
         self._away = [*(each for each in self._away if not each.has_ended), remote]
         remote.request(wire.SetRole("away"))
         remote.on_end = functools.partial(self._on_away_host_gone, remote)
@@ -174,6 +175,9 @@ class Switchboard(Listeners):
         if main_folder(Path(project)) != main_folder(Path(own.project)):
             flags = Flags(disallowed_tools=flags.disallowed_tools, sandbox=flags.sandbox, debug=flags.debug)
             own = own._replace(options=own.options._replace(system_prompt=None, append_system_prompt=None))
+        elif self.status.saved:  # else they were given for the session that is being picked
+            limits = sessions.limits_of(path) if path.exists() else None
+            flags = _still_meant(flags, self.status, limits.provider or ANTHROPIC if limits else "")
         return own._replace(project=project, flags=flags, session_id=path.stem)
 
     # When its host goes
@@ -206,7 +210,7 @@ class Switchboard(Listeners):
             if self.preferences.touring:
                 raise UserError("The tour has ended. Quit, and start it again.")
             if self._current.has_ended:
-                await self._show(await self._reach(_spec_to_go_on(self._current)))
+                await self._show(await self._reach(_spec_to_reopen(self._current)))
 
     async def _after_reopening(self, request: rq.Request[rq.R]) -> rq.R:
         await self._reopen()
@@ -312,6 +316,21 @@ def _spec_to_go_on(remote: RemoteClient) -> HostSpec:
     status = remote.status
     session_id = status.session_id if status.saved else None
     return remote.spec._replace(session_id=session_id, choices=Choices.of(status) if status.session_id else None)
+
+
+def _spec_to_reopen(remote: RemoteClient) -> HostSpec:
+    spec, status = _spec_to_go_on(remote), remote.status
+    return spec._replace(flags=_still_meant(spec.flags, status, status.provider)) if status.saved else spec
+
+
+def _still_meant(flags: Flags, shown: Status, provider: str) -> Flags:
+    """For a saved session that talks to `provider`: without the flags that would move it, or that the user has left."""
+    if flags.provider and provider not in ("", flags.provider, provider_name(flags.provider)):
+        flags = flags._replace(provider=None, model=None)
+    return flags._replace(
+        permission_mode=flags.permission_mode if flags.permission_mode == shown.mode else None,
+        no_sandbox=flags.no_sandbox and not shown.sandbox,
+    )
 
 
 async def _close(remote: RemoteClient, keep_tasks: bool) -> None:

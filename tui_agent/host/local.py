@@ -146,9 +146,7 @@ class LocalClient(Listeners):
         await previous.session.close(keep_tasks=True)  # it holds the old endpoint, and the lock on its journal
         current = self._load(status.session_id if status.saved else None)
         current.open()
-        current.requests.handle(
-            rq.ChangeSettings(mode=status.mode, model=self.preferences.model, provider=self.status.provider)
-        )
+        current.restore(Choices.of(status)._replace(model=self.preferences.model, provider=self.status.provider))
 
     async def _log_in(self, request: rq.Login) -> None:
         bootstrap = self._bootstrap

@@ -148,6 +148,12 @@ class Host:
                 raise UserError("Another screen has looked at an undo since. Try again.")
             case rq.OpenSession():
                 return self._replace_session(peer, self._client.request(request))
+            case rq.ChangeRule():
+                changed = self._client.request(request)
+                for each in self._peers:  # a screen starts the next host from the spec in it
+                    if not each.is_behind:
+                        each.send(self._welcome())
+                return changed
             case rq.CloseSession(keep_tasks):
                 return asyncio.shield(self.close("It was closed in another terminal.", keep_tasks))
             case rq.HoldWakeUps() | rq.TerminalRequest() | wire.HostRequest():

@@ -76,7 +76,7 @@ def with_flags(settings: Settings, flags: Flags) -> Settings:
 def in_copy(settings: Settings, root: Path, copy: Path, project: Path) -> Settings:
     """For a session that the user opens in a job's copy. `project` is the project's place there."""
     there = unpack(pack(settings, root, copy, remote=False), project)
-    changed = ("project", "rules", "hooks", "sandbox_writable", "credential_files", "command_env")
+    changed = ("project", "rules", "hooks", "sandbox_writable", "credential_files", "command_env", "originals")
     return dataclasses.replace(settings, **{name: getattr(there, name) for name in changed}, trust_requests=())
 
 
@@ -104,6 +104,7 @@ def pack(settings: Settings, root: Path, copy: Path, *, remote: bool) -> str:
             "sandbox_writable": writable,
             "credential_files": [] if remote else settings.credential_files,
             "claude_sources": settings.claude_sources,
+            "originals": [] if remote else [root, *settings.originals],
             "origin": settings.project,
             "moved": (root, copy),
         },
@@ -129,6 +130,7 @@ def unpack(text: str, project: Path) -> Settings:
             dict.fromkeys((project / ".env", config_dir() / ".env", *map(Path, fields["credential_files"])))
         ),
         claude_sources=tuple(fields["claude_sources"]),
+        originals=tuple(fields["originals"]),
         command_env=search_paths.for_copy(env, *map(Path, fields["moved"])),
         **{name: fields[name] for name in _COPIED_SETTINGS},
     )

@@ -104,9 +104,12 @@ def repository(folder: str) -> str | None:
 class ProjectPaths:
     """Judges real paths. Names are compared in lower case, as macOS's usual file system does."""
 
-    def __init__(self, project: Path, readable: Sequence[Path], scripts: Sequence[Path] = ()) -> None:
-        """`scripts` are those that hooks run."""
+    def __init__(
+        self, project: Path, readable: Sequence[Path], scripts: Sequence[Path] = (), originals: Sequence[str] = ()
+    ) -> None:
+        """`scripts` are those that hooks run. `originals` are the checkouts that it is a worktree or a copy of."""
         self._scripts = scripts
+        self.originals = [resolve(folder) for folder in originals]
         self.project = resolve(str(project))
         self.home = resolve(str(Path.home()))
         self.extra_folders: list[str] = []  # where the agent works as in the project
@@ -131,6 +134,12 @@ class ProjectPaths:
 
     def inside(self, path: str) -> bool:
         return within(path, self.project)
+
+    def twins(self, path: str) -> Iterator[tuple[str, str]]:
+        """The other checkouts of the project, each with the same file there."""
+        roots = [self.root, *self.originals] if self.originals else []
+        if own := max((root for root in roots if within(path, root)), key=len, default=""):
+            yield from ((root, root + path.removeprefix(own)) for root in roots if root != own)
 
     def workable(self, path: str) -> bool:
         return self.inside(path) or any(within(path, folder) for folder in self.extra_folders)

@@ -109,11 +109,15 @@ class RulePath:
             stems = {stem} if allows and start == project else {stem, resolve(stem)}
             choices += [re.escape(each.rstrip("/")) + _regex(wild) for each in stems]
             self._stems += [each.rstrip("/") + wild.replace("/**", "").replace("*", "") for each in stems]
-        self._places = places
+        self._places, self._allows = places, allows
         self._regex = re.compile(f"(?:{'|'.join(choices)})(?:/|\\Z)", re.DOTALL | (0 if allows else re.IGNORECASE))
 
     def matches(self, path: str) -> bool:
-        return bool(self._regex.match(path))
+        """A restriction holds for the same file in each checkout, unless it shuts out one checkout as a whole."""
+        if self._regex.match(path):
+            return True
+        twins = () if self._allows else self._places.twins(path)
+        return any(self._regex.match(twin) and not self._regex.match(f"{root}/\0") for root, twin in twins)
 
     def names_secrets(self) -> bool:
         return any(self._places.secret(stem) for stem in self._stems)

@@ -59,11 +59,12 @@ class RulePolicy:
         scripts: Sequence[Path] = (),
         new_rules: Callable[[], list[Rule]] = list,
         temp_folder: Callable[[], Path | None] = lambda: None,
+        originals: Sequence[str] = (),
     ) -> None:
         self.rules = list(rules)
         self._new_rules = new_rules
         self._temp_folder = temp_folder
-        self.places = ProjectPaths(project, readable, scripts)
+        self.places = ProjectPaths(project, readable, scripts, originals)
         self._cached_rulebook = Rulebook(self.rules, self.places)
 
     def hidden(self, path: Path) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tui_agent.permissions import credentials
-from tui_agent.permissions.files import CREDENTIAL_STORES, secret_name
+from tui_agent.permissions.files import CREDENTIAL_STORES, ProjectPaths, secret_name, within
 from tui_agent.permissions.hidden_files import HiddenFiles
 from tui_agent.permissions.policy import RulePolicy
 from tui_agent.permissions.programs.git_output import query_git
@@ -29,6 +29,7 @@ class ProjectSecrets:
         self._fixed: set[str] = set()
         self.add(environ, keys)
         self._files: HiddenFiles | None = None
+        self._in_originals: list[HiddenFiles] = []
         self._values: list[str] = []
         self._stale_at = 0.0
 
@@ -42,12 +43,14 @@ class ProjectSecrets:
         began = time.monotonic()
         if self._files is None or began >= self._stale_at:
             self._files = HiddenFiles(self._policy.places, self._policy.hidden)
+            originals = (ProjectPaths(Path(root), ()) for root in self._policy.places.originals)
+            self._in_originals = [HiddenFiles(places, self._policy.hidden) for places in originals]
             self._stale_at = began + (time.monotonic() - began) * _CACHE_FACTOR
         stores = [Path.home() / name for name in (*CREDENTIAL_STORES, ".aws/credentials") if "history" not in name]
-        for folder in {self._root, self._policy.places.project, str(Path.home())}:
+        for folder in {self._root, self._policy.places.project, *self._policy.places.originals, str(Path.home())}:
             stores += [Path(folder, ".claude", name) for name in ("settings.json", "settings.local.json")]
         values = set(self._fixed)
-        for path in self._files.secret_files:
+        for path in (path for files in (self._files, *self._in_originals) for path in files.secret_files):
             values |= credentials.values_in_file(path, any_name=secret_name(os.path.basename(path)))
         for store in (Path(self._root, ".git/config"), *stores):
             values |= credentials.values_in_file(str(store))
@@ -60,7 +63,10 @@ class ProjectSecrets:
         """
         if not self._files:
             return []
-        paths = self._policy.not_allowed(self._files.to_hide(), grants)
+        root = self._root  # a worktree may lie inside its main checkout
+        outside = (path for files in self._in_originals for path in files.to_hide())
+        found = [*self._files.to_hide(), *(path for path in outside if not (within(path, root) or within(root, path)))]
+        paths = self._policy.not_allowed(found, grants)
         if paths and "git" in command:
             from tui_agent.permissions.analysis import analyse
 

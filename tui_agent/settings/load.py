@@ -165,6 +165,7 @@ class _Loader:
             keys=keys,
             command_env=command_env(environ, self._project, endpoint),
             credential_files=tuple(filter(os.path.isfile, filter(None, (env_file, *project_envs, user_env, *keyed)))),
+            originals=tuple(map(str, filter(None, [in_main_checkout(self._folders[0])]))),
             env_file=str(env_file or ""),
             # There can be pages of allow rules, and what runs by itself must not hide behind them.
             trust_requests=tuple(sorted(self._trust.pending, key=lambda request: request.kind == "allow_rule")),

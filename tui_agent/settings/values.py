@@ -154,6 +154,7 @@ class Settings:
     command_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # the whole environment of commands
     added_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # the part of it that settings give
     own_proxy: Mapping[str, str] = field(default_factory=dict, repr=False)  # for the agent's own requests too
+    originals: tuple[str, ...] = ()  # the roots of the checkouts that it is a worktree or a copy of
     credential_files: tuple[Path, ...] = ()  # .env files that were consulted, which the sandbox hides
     env_file: str = ""  # that named the endpoint
     trust_requests: tuple[TrustRequest, ...] = ()  # what the project asks for and has not been granted

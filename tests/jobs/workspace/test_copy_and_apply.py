@@ -316,15 +316,17 @@ async def test_a_second_apply_spares_an_ignored_file_too(project, copy):
     assert (project / f"local.cfg.{JOB}/local.cfg").read_text().startswith("two")
 
 
-async def test_a_second_apply_brings_all_if_the_first_was_taken_back(project, copy):
+async def test_a_second_apply_says_that_the_first_was_taken_back(project, copy):
     commit(project, {"a": LINES})
     await copy.make(project)
     write(copy.path, {"a": (first := LINES.replace("line 2\n", "first\n"))})
     await copy.apply()
     write(project, {"a": LINES.replace("line 9\n", "mine\n")})
     write(copy.path, {"a": (second := first.replace("line 17\n", "second\n"))})
-    await copy.apply()
-    assert (project / "a").read_text() == second.replace("line 9\n", "mine\n")
+    with pytest.raises(MergeConflict, match="not the earlier ones"):
+        await copy.apply()
+    assert (project / "a").read_text() == LINES.replace("line 9\n", "mine\n").replace("line 17\n", "second\n")
+    assert (project / f"a.{JOB}").read_text() == second
 
 
 async def test_later_work_waits_for_the_conflicts_of_the_first_apply(project, copy):
@@ -336,6 +338,6 @@ async def test_later_work_waits_for_the_conflicts_of_the_first_apply(project, co
         with pytest.raises(MergeConflict, match=problem):
             await copy.apply()
     assert unapplied_work(copy.folder / "changes.zip", copy.merged) == ["a"]
-    write(project, {"a": f"both\n{LINES}"})
+    write(project, {"a": f"theirs\n{LINES}"})
     await copy.apply()
-    assert (project / "a").read_text() == f"both\n{LINES}later\n"
+    assert (project / "a").read_text() == f"theirs\n{LINES}later\n"

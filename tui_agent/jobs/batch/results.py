@@ -93,8 +93,14 @@ class Results:
         self, items: Sequence[Item], attempts: int, retry_broken: bool, redo: Collection[str]
     ) -> list[tuple[Item, int]]:
         """Every first attempt comes before any second, in case the budget runs out."""
-        missing = []
-        for number, item in itertools.product(range(1, attempts + 1), items):
+        missing, by_id = [], {item.id: item for item in items}
+        stale = [  # beyond `attempts`, where they would pass for results of today's line
+            (number, item)
+            for (name, number), result in self.done.items()
+            if number > attempts and (item := by_id.get(name))
+            if name in redo or (result.task != item.digest and result.status != "broken")
+        ]
+        for number, item in (*itertools.product(range(1, attempts + 1), items), *stale):
             if (item.id, number) not in self.done and os.path.lexists(place := self.folder / item.id / str(number)):
                 if not (place / RESULT).exists():
                     raise UserError(f"{place} is in the way, and no batch made it. Give another --out.")
@@ -108,8 +114,7 @@ class Results:
                     f"{self.folder} has results for the id {item.id!r}, but for another prompt, project, set-up or "
                     f"check. Give another --out, or replace them with --redo {shlex.quote(item.id)}."
                 )
-        beyond = [key for key in self.done if key[0] in redo and key[1] > attempts]
-        return missing + [(item, number) for name, number in beyond for item in items if item.id == name]
+        return missing
 
     def add(self, archive: bytes) -> Result:
         """The files come first, so that a line always has them."""

@@ -184,11 +184,16 @@ class _Merger:
         is_the_jobs_own = self.merged.pop(name, None) == "" or ours == last
         ignored = ignored and not is_the_jobs_own
         has_changed = self.merge(name, base if ours == base else last, theirs, ignored=ignored)
-        if base and theirs and not ignored and (now := _read(path)):  # the user may have taken the first apply back
-            whole, clean = self._merge_content(base, now, theirs)
-            if clean and whole != now:
-                self._write(path, whole)
-                return True
+        if (
+            base
+            and theirs
+            and not ignored
+            and (now := _read(path))
+            and self._merge_content(base, now, theirs) != (now, True)
+        ):
+            saved = self._save_beside(path, path, last, theirs, ignored=False).relative_to(self.root)
+            problem = "it has the job's later changes, but not the earlier ones as they were"
+            raise MergeConflict(f"{problem}; the job's is {one_line(str(saved))}")
         return has_changed
 
     def has_markers(self, version: FileVersion | None) -> bool:

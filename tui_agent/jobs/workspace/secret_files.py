@@ -19,7 +19,7 @@ class SecretFiles:
     """Secret files, and those that a rule keeps from being read."""
 
     def __init__(self, settings: Settings) -> None:
-        self._policy = RulePolicy(settings.project, settings.rules)
+        self._policy = RulePolicy(settings.project, settings.rules, originals=settings.originals)
         self._root = repository_root(settings.project)
         self._key_files = set(key_files(settings))
 
