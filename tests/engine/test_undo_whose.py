@@ -308,17 +308,25 @@ async def test_what_the_model_has_seen_goes_back_with_the_conversation(rig, repo
     assert (repo / "a").read_text() == "again\n"
 
 
-@pytest.mark.parametrize("start", ["", "sub"])
-async def test_another_sessions_work_beside_a_command_is_spared(rig, project, tmp_path, start):
-    (project / "sub").mkdir()
+@pytest.mark.parametrize(("start", "prompt"), [("", "go"), ("sub", "go"), ("", "!touch sub/theirs")])
+async def test_another_sessions_work_beside_a_command_is_spared(rig, project, tmp_path, start, prompt):
+    sh(project, "git init -q; mkdir sub")
     rig.script(runs(f"{until_file(tmp_path / 'go')}; touch own"), runs(f"touch {project}/sub/theirs"), says("Done."))
     first = rig.open(BYPASS)
     first.session.queue.say("go")
     await eventually(lambda: first.of(ev.ToolStarted))
     rig.project = project / start
-    await rig.open(BYPASS).complete()
+    if prompt == "go":
+        await rig.open(BYPASS).complete()
+    else:
+        rig.server.script.clear()
+        (second := rig.open(BYPASS)).session.queue.submit(prompt, "shell")
+        await second.ended()
     await asyncio.sleep(0.03)  # a tick of the files' clock
     (tmp_path / "go").touch()
     await first.ended()
+    await first.session.checkpointer.wait_for_snapshots()
+    stats = await first.session.undo.stats(first.session.undo.turns()[-1].id)
+    assert [(each.path, each.certain) for each in stats] == [("own", True), ("sub/theirs", False)]
     assert await undo(first) == ["sub/theirs"]
     assert (project / "sub/theirs").exists() and not (project / "own").exists()

@@ -85,7 +85,7 @@ async def test_whole_files_of_every_kind_go_back(project, checkpoints):
         ("script", "changed", 0, 0, "Its mode went from 644 to 755."),
         ("two\nlines", "changed", 1, 1, ""),
     ]
-    assert await checkpoints.stats(spans) == [(file.path, file.added, file.removed) for file in files]
+    assert await checkpoints.stats(spans) == [(file.path, file.added, file.removed, True) for file in files]
     for file in files:
         await revert(checkpoints, file, file.hunks[0] if file.hunks else None)
     assert contents(project) == before
@@ -151,7 +151,7 @@ async def test_a_moved_file_counts_no_lines(project, checkpoints):
     fill(project, {"old": "1\n2\n"})
     async with turn(checkpoints) as spans:
         (project / "old").rename(project / "new")
-    assert await checkpoints.stats(spans) == [("new", 0, 0), ("old", 0, 0)]
+    assert await checkpoints.stats(spans) == [("new", 0, 0, True), ("old", 0, 0, True)]
     assert (
         text_of(await checkpoints.review(spans)) == "new Moved from old, unchanged.\n\nold Moved to new, unchanged.\n"
     )

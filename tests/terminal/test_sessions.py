@@ -370,3 +370,21 @@ def test_a_revoked_rule_stays_so_in_a_new_session(start):
     app.send("/new")
     app.send("two")
     app.see("│ touch made")
+
+
+def test_clear_says_that_it_stopped_a_schedule(start):
+    app = start()
+    app.send("/every 1h !true")
+    app.see("ctrl-t tasks")
+    app.idle()
+    app.send("/clear")
+    app.see("That stopped 1 schedule")
+
+
+def test_a_turns_last_line_counts_what_another_session_may_have_changed(start, project):
+    other = start(runs(SLOW), runs("touch made"), DONE, flags=BYPASS)
+    other.send("a long one")
+    pid_in(project / "pid")
+    app = start(flags=BYPASS, size=(80, 24))
+    app.send("go")
+    app.see("ALL-DONE", "1 uncertain change in /diff")

@@ -65,8 +65,10 @@ class Checkpointer:
             self._stop_timer()
             self._timer = asyncio.get_running_loop().call_later(_PAUSE, self.pause)
 
-    def user_command(self) -> contextlib.AbstractContextManager[None]:
-        return _timed(self._user)
+    @contextlib.contextmanager
+    def user_command(self) -> Iterator[None]:
+        with _timed(self._user), self._checkpoints.working():
+            yield
 
     def pause(self, watch: bool = True) -> None:
         """Ends the span. With `watch`, another follows if background tasks run."""

@@ -77,8 +77,11 @@ async def apply(job_id: str) -> str:
             raise UserError(f"{job_id} is still running; wait for it, or stop it, before you apply its changes.")
 
         def merge() -> str:
+            from tui_agent.storage.checkpoints.activity import Activity
+
             try:
-                return apply_changes(record.folder / ARCHIVE, Path(record.root), job_id, record.merged)
+                with Activity(Path(record.project)).working():
+                    return apply_changes(record.folder / ARCHIVE, Path(record.root), job_id, record.merged)
             finally:
                 record.save()
 

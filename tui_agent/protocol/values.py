@@ -83,6 +83,7 @@ class FileStat(NamedTuple):
     path: str
     added: int  # lines
     removed: int
+    certain: bool = True  # if not, someone else may have changed it, and no lines are counted
 
 
 class Hunk(NamedTuple):

@@ -177,6 +177,8 @@ class SessionView:
         if session_id != self._session_id:
             self.context_window = None
             self.lookups.forget()
+            if self._session_id and self.usable.is_set():  # another screen's doing, so no warm-up follows
+                self._ui.spawn(self.update_context_window())
         self._holds, self._held_back = "", []
         self.lookups.get(rq.ListCommands(), [])  # so that the first slash offers them
         self._reading = self._ui.spawn(self._read_history(session_id, self._client.request(rq.ReadHistory())))

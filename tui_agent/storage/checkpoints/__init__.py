@@ -31,7 +31,7 @@ class GitCheckpoints:
         self._project = Path(os.path.realpath(project))
         self._folder = state_dir() / "checkpoints" / project_key(self._project)
         self._snapshots = Snapshots(self._project)
-        self._activity = Activity(self._project, self._folder)
+        self._activity = Activity(self._project)
         self._lock = asyncio.Lock()
         self._leftovers_removed = False
 
@@ -113,7 +113,8 @@ class GitCheckpoints:
 
         def work(store: Store) -> list[str]:
             store.forbid_cancel()
-            return reverting.restore(store, self._project, span, unstage=unstage)
+            with self.working():
+                return reverting.restore(store, self._project, span, unstage=unstage)
 
         return await self._with_store(work)
 

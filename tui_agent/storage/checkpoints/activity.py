@@ -15,20 +15,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tui_agent.engine.ports import Interval
+from tui_agent.settings.files import repository_root
+from tui_agent.system.paths import project_key, state_dir
 
 _KEEP_SECONDS = 2 * 86400  # longer than any call
 
 
 class Activity:
-    def __init__(self, project: Path, store_folder: Path) -> None:
-        self._project = project
-        self._stores = store_folder.parent
-        self._own = store_folder / "activity" / os.urandom(8).hex()
+    def __init__(self, project: Path) -> None:
+        self._project = Path(os.path.realpath(project))
+        self._stores = state_dir() / "checkpoints"
+        self._own = self._stores / project_key(self._project) / "activity" / os.urandom(8).hex()
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
         began, file = time.time_ns(), None
-        with contextlib.suppress(OSError):  # as on a full disk, where no checkpoint is taken either
+        with contextlib.suppress(OSError):  # as with no store or a full disk, when there are no checkpoints either
             if not self._own.exists():
                 self._own.parent.mkdir(exist_ok=True)
                 self._own.write_text(f"{os.fsencode(self._project).hex()}\n")
@@ -59,12 +61,14 @@ class Activity:
                 return []
             header, *lines, _unfinished = file.read().split(b"\n")
         theirs = Path(os.fsdecode(bytes.fromhex(header.decode())))
-        if not (theirs.is_relative_to(self._project) or self._project.is_relative_to(theirs)):
+        is_nested = theirs.is_relative_to(self._project) or self._project.is_relative_to(theirs)
+        if not (is_nested and repository_root(theirs) == repository_root(self._project)):
             return []
         ends: dict[float, float] = {}
         for line in lines:
             start, *end = map(int, line.split())
-            ends[start] = end[0] if end else math.inf
+            # When a process died is not known, so its last call counts only in the span in which it began.
+            ends[start] = end[0] if end else math.inf if is_working or start >= since else start
         return [(start, end) for start, end in ends.items() if end >= since]
 
 

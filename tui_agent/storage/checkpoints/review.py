@@ -147,13 +147,14 @@ def _moves(files: Sequence[tuple[str, PathState | None, PathState]]) -> dict[str
 
 
 def stats(store: Store, changes: Changes) -> list[FileStat]:
-    """Of what is surely the agent's."""
-    steps = [
+    """The lines that are surely the agent's, then the files that may be."""
+    every = [
         (path, change)
         for path, history in sorted(changes.by_path.items())
         for change in history
-        if change.certain and change.before != change.after and (change.before.has_content or change.after.has_content)
+        if change.before != change.after and (change.before.has_content or change.after.has_content)
     ]
+    steps = [(path, change) for path, change in every if change.certain]
     counts = _line_counts(store, _trees(store, [change[:2] for _, change in steps])) if steps else {}
     moves = _moves([(path, change.before, change.after) for path, change in steps])
     totals: dict[str, FileStat] = {}
@@ -161,7 +162,8 @@ def stats(store: Store, changes: Changes) -> list[FileStat]:
         added, removed = (0, 0) if path in moves else counts.get(place) or (0, 0)
         earlier = totals.get(path, FileStat(path, 0, 0))
         totals[path] = FileStat(path, earlier.added + added, earlier.removed + removed)
-    return list(totals.values())
+    doubtful = {path: FileStat(path, 0, 0, certain=False) for path, _ in every if path not in totals}
+    return [*totals.values(), *doubtful.values()]
 
 
 def build(store: Store, comparisons: Mapping[str, Comparison], notes: list[str]) -> Review:

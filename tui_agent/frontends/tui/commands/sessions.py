@@ -10,6 +10,7 @@ from tui_agent.frontends.tui.views.session_list import SessionList
 from tui_agent.protocol import events as ev
 from tui_agent.protocol.requests import Cancel, OpenSession, Rename
 from tui_agent.protocol.screen_requests import ListSessions, SwitchSession
+from tui_agent.protocol.status import Status
 from tui_agent.protocol.values import SessionInfo
 from tui_agent.system.text import counted
 
@@ -28,16 +29,29 @@ async def clear(context: Context, _: str) -> None:
     if not context.client.status.screens:  # its host is gone
         await new(context, "")
     elif await _may_close(context, "Clear"):
+        before = context.client.status
         async with context.session.switching():
             if context.client.status.queue and context.client.status.busy:
                 await context.client.request(Cancel())  # which returns the queued messages to the input
             await context.client.request(OpenSession(keep_settings=True, takes_tasks=True))
+        _tell_of_what_stayed(context, before, is_closed=True)
 
 
 async def new(context: Context, _: str) -> None:
     if context.client.preferences.touring:
         raise UserError("The tour has one session. /clear starts it anew.")
+    before = context.client.status
     await switch(context, SwitchSession())
+    _tell_of_what_stayed(context, before, is_closed=False)
+
+
+def _tell_of_what_stayed(context: Context, before: Status, is_closed: bool) -> None:
+    back = f"/resume {before.session_id[:8]}"
+    if is_closed and before.schedules:
+        stopped = counted(len(before.schedules), "schedule")
+        context.session.notice(f"That stopped {stopped}, which {back} starts again.", "warning")
+    if jobs := [job for job in before.jobs if job not in {*before.dismissed, *context.client.status.jobs}]:
+        context.session.notice(f"{back} shows {', '.join(jobs)}, and so does `tui-agent job list`.")
 
 
 async def fork(context: Context, _: str) -> None:
@@ -52,6 +66,7 @@ async def fork(context: Context, _: str) -> None:
                 OpenSession(status.session_id, keep_settings=True, takes_tasks=True, fork=True)
             )
         context.session.notice(f"This is now a copy, with the same files. /resume {status.session_id[:8]} goes back.")
+        _tell_of_what_stayed(context, status, is_closed=True)
 
 
 async def rename(context: Context, name: str) -> None:

@@ -77,9 +77,11 @@ class TurnSummary(Block):
         self._ending = ending
         self._ask_for_changes: Callable[[Callable[[list[FileStat]], None]], None] | None = ask_for_changes
         self._files: list[FileStat] = []
+        self._uncertain = 0  # files
 
     def _set_files(self, files: list[FileStat]) -> None:
-        self._files = files
+        self._files = [file for file in files if file.certain]
+        self._uncertain = len(files) - len(self._files)
         self.version += 1
 
     def lines(self, width: int) -> list[Line]:
@@ -109,4 +111,6 @@ class TurnSummary(Block):
         elif self._files:
             counts = line_counts(sum(file.added for file in self._files), sum(file.removed for file in self._files))
             segments += [dot, Segment(f"{counted(len(self._files), 'file')} ", palette.muted), *counts]
+        if self._uncertain:
+            segments += [dot, Segment(f"{counted(self._uncertain, 'uncertain change')} in /diff", palette.muted)]
         return [*segments, dot, Segment(dollars(ending.dollars), palette.muted)] if ending.dollars else segments
