@@ -161,7 +161,7 @@ def busy_tasks(trial: Trial) -> Figures:
     with trial.afresh() as trial:
         (trial.project / "printer.py").write_text(_PRINTER)
         command = f"{shlex.quote(sys.executable)} -S printer.py"
-        tasks = Reply([call("bash", command=command, run_in_background=True) for _ in range(20)])
+        tasks = Reply([call("bash", command=f"{command} {n}", run_in_background=True) for n in range(20)])
         with trial.screen(Model(tasks, trial.slow_command(), END)) as terminal:
             time.sleep(3)
             terminal.say("start them all")

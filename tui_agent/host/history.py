@@ -12,7 +12,7 @@ from tui_agent.host.presenter import present
 from tui_agent.protocol import events as shown
 from tui_agent.protocol.replies import HistoryPage
 
-PAGE_EVENTS = 500
+PAGE_EVENTS = 100  # each may hold a whole result, and both processes keep the memory that a page took
 
 
 def history_page(log: EventLog, start: int, tools: Mapping[str, Tool]) -> HistoryPage:
