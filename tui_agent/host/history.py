@@ -12,13 +12,19 @@ from tui_agent.host.presenter import present
 from tui_agent.protocol import events as shown
 from tui_agent.protocol.replies import HistoryPage
 
-PAGE_EVENTS = 100  # each may hold a whole result, and both processes keep the memory that a page took
+PAGE_EVENTS = 500
+_PAGE_CHARACTERS = 1_000_000  # of results; both processes keep the memory that the largest page took
 
 
 def history_page(log: EventLog, start: int, tools: Mapping[str, Tool]) -> HistoryPage:
-    end = start + PAGE_EVENTS
-    events = (present(event, tools) for event in log.part(start, end))
-    return HistoryPage(tuple(filter(None, events)), end if end < len(log) else None)
+    events, size, end = [], 0, start
+    for entry in log.part(start, start + PAGE_EVENTS):
+        end += 1
+        if event := present(entry, tools):
+            events.append(event)
+        if (size := size + len(getattr(event, "text", ""))) > _PAGE_CHARACTERS:
+            break
+    return HistoryPage(tuple(events), end if end < len(log) else None)
 
 
 class UnderWay:
