@@ -212,6 +212,10 @@ async def test_a_confined_script_in_a_worktree_cannot_read_the_main_checkouts_se
     rig.script(runs("sh show.sh"))
     await rig.open(Flags(sandbox=True, disallowed_tools=("read_file(customers/**)",)), attended=False).complete()
     assert "plain" in rig.last.last_result() and MARK not in rig.last.history()
+    fill(rig.project, {"show.sh": f"wc -c < {project}/.env"})
+    rig.script(runs("sh show.sh"))
+    await rig.open(Flags(sandbox=True, allowed_tools=("read_file(.env)",)), attended=False).complete()
+    assert rig.last.last_result().split()[0] == str(len(MARK))
 
 
 @pytest.mark.parametrize("rule", ["read_file(./data/**)", "read_file(*.js)"])

@@ -330,3 +330,9 @@ async def test_another_sessions_work_beside_a_command_is_spared(rig, project, tm
     assert [(each.path, each.certain) for each in stats] == [("own", True), ("sub/theirs", False)]
     assert await undo(first) == ["sub/theirs"]
     assert (project / "sub/theirs").exists() and not (project / "own").exists()
+
+
+async def test_a_users_command_before_any_checkpoint_is_known_to_other_sessions(rig, project, tmp_path):
+    (other := rig.open(BYPASS)).session.queue.submit(f"!{until_file(tmp_path / 'go')}; touch mine", "shell")
+    await eventually(lambda: other.of(ev.ToolStarted))
+    assert await undo(await after(rig, runs(f"touch {tmp_path}/go; {until_file(project / 'mine')}"))) == ["mine"]

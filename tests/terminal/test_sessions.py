@@ -343,9 +343,7 @@ def test_a_picked_session_keeps_its_provider_and_gets_no_mode_that_was_left(star
         (config := home / ".config/tui-agent").mkdir(parents=True, exist_ok=True)
         (config / "config.toml").write_text(f'[providers.lab]\nbase_url = "{lab.url}"\napi = "anthropic"\nmodel = "m"')
         command("-p", "private", "--provider", "lab")
-        app = start(DONE, flags=(*BYPASS, "--provider", "anthropic"))
-        app.send("go")
-        app.see("ALL-DONE")
+        app = start(flags=(*BYPASS, "--provider", "anthropic", "--model", "claude-opus-4-1"))
         app.send("/plan")
         app.see(" plan ·")
         app.press(CTRL_S)
@@ -354,7 +352,12 @@ def test_a_picked_session_keeps_its_provider_and_gets_no_mode_that_was_left(star
         app.see("AT-THE-LAB", " default ·")
         app.send("more")
         app.see("STILL-THERE")
-    assert len(model.requests) == 1
+        assert lab.requests[-1].body["model"] == "m" and model.requests == []
+        app.press(CTRL_D)
+        app.process.wait(30)
+        app = start(flags=("--provider", "anthropic", "--resume"), ready="private")
+        app.press(ENTER)
+        app.see("STILL-THERE", "now goes to")
 
 
 def test_a_revoked_rule_stays_so_in_a_new_session(start):

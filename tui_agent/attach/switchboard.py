@@ -115,7 +115,7 @@ class Switchboard(Listeners):
         async with self._switching:
             previous = self._current
             if request.session_id is not None:
-                spec = await asyncio.to_thread(self._spec_to_resume, request.session_id)
+                spec = await asyncio.to_thread(self._spec_to_resume, request.session_id, request.with_flags)
             else:
                 spec = await asyncio.to_thread(self._spec_of_new, request)
             if spec.session_id == previous.status.session_id and not previous.has_ended:
@@ -152,7 +152,7 @@ class Switchboard(Listeners):
             return spec._replace(project=folder, session_id=next(live, None))
         return spec._replace(project=request.folder or spec.project)
 
-    def _spec_to_resume(self, prefix: str) -> HostSpec:
+    def _spec_to_resume(self, prefix: str, with_flags: bool = False) -> HostSpec:
         """Flags that widen what the agent may do stay with the project that they were given for."""
         from tui_agent.attach.worktrees import main_folder, was_worktree_of
         from tui_agent.storage import sessions
@@ -175,9 +175,10 @@ class Switchboard(Listeners):
         if main_folder(Path(project)) != main_folder(Path(own.project)):
             flags = Flags(disallowed_tools=flags.disallowed_tools, sandbox=flags.sandbox, debug=flags.debug)
             own = own._replace(options=own.options._replace(system_prompt=None, append_system_prompt=None))
-        elif self.status.saved:  # else they were given for the session that is being picked
+        elif not with_flags:
             limits = sessions.limits_of(path) if path.exists() else None
-            flags = _still_meant(flags, self.status, limits.provider or ANTHROPIC if limits else "")
+            talks_to = (limits.provider or ANTHROPIC, limits.model) if limits else (ANTHROPIC, "")
+            flags = _still_meant(flags, self.status, *talks_to)
         return own._replace(project=project, flags=flags, session_id=path.stem)
 
     # When its host goes
@@ -320,13 +321,18 @@ def _spec_to_go_on(remote: RemoteClient) -> HostSpec:
 
 def _spec_to_reopen(remote: RemoteClient) -> HostSpec:
     spec, status = _spec_to_go_on(remote), remote.status
-    return spec._replace(flags=_still_meant(spec.flags, status, status.provider)) if status.saved else spec
+    return (
+        spec._replace(flags=_still_meant(spec.flags, status, status.provider, status.model)) if status.saved else spec
+    )
 
 
-def _still_meant(flags: Flags, shown: Status, provider: str) -> Flags:
+def _still_meant(flags: Flags, shown: Status, provider: str, model: str) -> Flags:
     """For a saved session that talks to `provider`: without the flags that would move it, or that the user has left."""
-    if flags.provider and provider not in ("", flags.provider, provider_name(flags.provider)):
-        flags = flags._replace(provider=None, model=None)
+    named = flags.provider or ANTHROPIC
+    if (flags.provider or flags.model) and (
+        provider != shown.provider or provider not in (named, provider_name(named))
+    ):
+        flags = flags._replace(provider=None, model=model or None)
     return flags._replace(
         permission_mode=flags.permission_mode if flags.permission_mode == shown.mode else None,
         no_sandbox=flags.no_sandbox and not shown.sandbox,

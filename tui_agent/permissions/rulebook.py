@@ -68,7 +68,8 @@ class Rulebook:
     def lets_read(self, path: str) -> bool:
         """Whether an allow rule opens a secret file, and no other rule closes it."""
         closed = any(self.for_path(decision, "read_file", path) for decision in ("deny", "ask"))
-        return not closed and self.allows_path("read_file", path, secret=True)
+        same = (path, *(twin for _, twin in self._places.twins(path)))  # a worktree's is often a link to the original
+        return not closed and any(self.allows_path("read_file", each, secret=True) for each in same)
 
     def _entry(self, rule: Rule, tool: str) -> CompiledRule | None:
         if rule.unclear_for:

@@ -38,6 +38,7 @@ class SwitchSession(ScreenRequest[None]):
     worktree: str | None = None  # the new one is on the worktree of this name; "" makes a name up
     folder: str = ""  # or in this folder
     close: bool = False  # the session that was shown is closed, with its tasks
+    with_flags: bool = False  # the command line's were given for this very session
 
 
 class Leave(ScreenRequest[list[Status]]):

@@ -341,3 +341,14 @@ async def test_later_work_waits_for_the_conflicts_of_the_first_apply(project, co
     write(project, {"a": f"theirs\n{LINES}"})
     await copy.apply()
     assert (project / "a").read_text() == f"theirs\n{LINES}later\n"
+
+
+async def test_an_edit_next_to_applied_work_is_no_conflict_for_the_next_apply(project, copy):
+    commit(project, {"a": LINES})
+    await copy.make(project)
+    write(copy.path, {"a": (first := LINES.replace("line 2\n", "first\n"))})
+    await copy.apply()
+    write(project, {"a": first.replace("line 3\n", "mine\n")})
+    write(copy.path, {"a": (second := first.replace("line 17\n", "second\n"))})
+    await copy.apply()
+    assert (project / "a").read_text() == second.replace("line 3\n", "mine\n")

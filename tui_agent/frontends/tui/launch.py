@@ -97,9 +97,9 @@ async def _start(start: Start, context: Context) -> str:
     else:
         context.ui.spawn(session.warm_up())
     if start.pick_session:
-        from tui_agent.frontends.tui.commands.sessions import resume
+        from tui_agent.frontends.tui.commands.sessions import pick_first
 
-        await resume(context, "")
+        await pick_first(context)
     elif not client.preferences.touring:
         context.ui.spawn(context.others.tell_of_what_was_left())
     return TOUR_PROMPT if client.preferences.touring else start.prompt.strip()

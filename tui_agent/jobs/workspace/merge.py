@@ -7,6 +7,7 @@ import os
 import shutil
 import stat
 import tempfile
+from collections import Counter
 from collections.abc import Container
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -184,13 +185,7 @@ class _Merger:
         is_the_jobs_own = self.merged.pop(name, None) == "" or ours == last
         ignored = ignored and not is_the_jobs_own
         has_changed = self.merge(name, base if ours == base else last, theirs, ignored=ignored)
-        if (
-            base
-            and theirs
-            and not ignored
-            and (now := _read(path))
-            and self._merge_content(base, now, theirs) != (now, True)
-        ):
+        if base and theirs and not ignored and (now := _read(path)) and not _has_changes(now, base, theirs):
             saved = self._save_beside(path, path, last, theirs, ignored=False).relative_to(self.root)
             problem = "it has the job's later changes, but not the earlier ones as they were"
             raise MergeConflict(f"{problem}; the job's is {one_line(str(saved))}")
@@ -258,6 +253,12 @@ class _Merger:
                 temporary.write_bytes(version.content)
                 permissions = stat.S_IMODE((path if path.is_file() else temporary).stat().st_mode)
                 temporary.chmod(_with_executable_bit(permissions, version.mode == EXECUTABLE))
+
+
+def _has_changes(ours: FileVersion, base: FileVersion, theirs: FileVersion) -> bool:
+    """Whether it has gained and lost the lines that `theirs` has, wherever they stand."""
+    now, before, wanted = (Counter(each.content.splitlines()) for each in (ours, base, theirs))
+    return wanted - before <= now - before and before - wanted <= before - now
 
 
 def _with_executable_bit(permissions: int, executable: bool) -> int:

@@ -21,7 +21,7 @@ from tui_agent.storage.checkpoints.changes import Changes, changed_paths, descri
 from tui_agent.storage.checkpoints.snapshots import Snapshots
 from tui_agent.storage.checkpoints.store import Store
 from tui_agent.system.gitignore import HISTORY_FOLDERS
-from tui_agent.system.paths import project_key, state_dir
+from tui_agent.system.paths import make_private, project_key, state_dir
 
 T = TypeVar("T")
 
@@ -49,6 +49,9 @@ class GitCheckpoints:
         return await self._with_store(work)
 
     def working(self) -> contextlib.AbstractContextManager[None]:
+        with contextlib.suppress(OSError):  # the user's command may come before any checkpoint
+            if not self._folder.is_dir():
+                make_private(self._folder)
         return self._activity.working()
 
     def cover(self, path: str) -> None:

@@ -96,13 +96,19 @@ async def resume(context: Context, session_id: str) -> None:
     await (switch(context, SwitchSession(session_id)) if session_id else _choose(context, only_here=True))
 
 
+async def pick_first(context: Context) -> None:
+    """For `--resume` with no id."""
+    if not context.client.preferences.touring:
+        await _choose(context, only_here=True, with_flags=True)
+
+
 async def show_all(context: Context, _: str) -> None:
     if context.client.preferences.touring:
         raise UserError("Quit the tour first.")
     await _choose(context, only_here=False)
 
 
-async def _choose(context: Context, only_here: bool) -> None:
+async def _choose(context: Context, only_here: bool, with_flags: bool = False) -> None:
     client, ui = context.client, context.ui
 
     def peek(session: SessionInfo) -> None:
@@ -141,4 +147,4 @@ async def _choose(context: Context, only_here: bool) -> None:
     if chosen and chosen != client.status.session_id:
         if client.status.saved:  # one in which nothing was said is not kept, so its draft comes along
             context.draft.put_aside(client.status.session_id)
-        await switch(context, SwitchSession(chosen))
+        await switch(context, SwitchSession(chosen, with_flags=with_flags))
