@@ -14,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from tests.support import app as keys
+from tests.support.hosts import kill_hosts
 from tests.support.launching import environment
 from tests.support.model import Model, Reply, call, text
 
@@ -129,6 +130,7 @@ def play(seed, actions):
                 app.process.send_signal(signal.SIGCONT)
             if (status := app.process.wait()) not in (0, 143):
                 faults.append(f"exit status {status}\n{app.raw[-12000:].decode(errors='replace')}")
+        kill_hosts(home)  # it may have chosen /detach, or left a turn running
         logs = "".join(log.read_text() for log in home.glob("**/tui-agent.log"))
         faults += re.findall(r"Traceback.{0,6000}", logs, re.S)[:1]
         faults += re.findall(rb"Traceback.{0,3000}", app.raw, re.S)[:1]
