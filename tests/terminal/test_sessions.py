@@ -343,6 +343,8 @@ def test_a_picked_session_keeps_its_provider_and_gets_no_mode_that_was_left(star
         (config := home / ".config/tui-agent").mkdir(parents=True, exist_ok=True)
         (config / "config.toml").write_text(f'[providers.lab]\nbase_url = "{lab.url}"\napi = "anthropic"\nmodel = "m"')
         command("-p", "private", "--provider", "lab")
+        with next(home.glob(".local/state/tui-agent/sessions/*/*.jsonl")).open("a") as journal:
+            journal.write('{"type":"chosen","model":"later"}\n')  # as /model does
         app = start(flags=(*BYPASS, "--provider", "anthropic", "--model", "claude-opus-4-1"))
         app.send("/plan")
         app.see(" plan ·")
@@ -352,7 +354,7 @@ def test_a_picked_session_keeps_its_provider_and_gets_no_mode_that_was_left(star
         app.see("AT-THE-LAB", " default ·")
         app.send("more")
         app.see("STILL-THERE")
-        assert lab.requests[-1].body["model"] == "m" and model.requests == []
+        assert lab.requests[-1].body["model"] == "later" and model.requests == []
         app.press(CTRL_D)
         app.process.wait(30)
         app = start(flags=("--provider", "anthropic", "--resume"), ready="private")

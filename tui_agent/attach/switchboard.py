@@ -177,8 +177,7 @@ class Switchboard(Listeners):
             own = own._replace(options=own.options._replace(system_prompt=None, append_system_prompt=None))
         elif not with_flags:
             limits = sessions.limits_of(path) if path.exists() else None
-            talks_to = (limits.provider or ANTHROPIC, limits.model) if limits else (ANTHROPIC, "")
-            flags = _still_meant(flags, self.status, *talks_to)
+            flags = _still_meant(flags, self.status, (limits and limits.provider) or ANTHROPIC)
         return own._replace(project=project, flags=flags, session_id=path.stem)
 
     # When its host goes
@@ -326,13 +325,13 @@ def _spec_to_reopen(remote: RemoteClient) -> HostSpec:
     )
 
 
-def _still_meant(flags: Flags, shown: Status, provider: str, model: str) -> Flags:
+def _still_meant(flags: Flags, shown: Status, provider: str, model: str | None = None) -> Flags:
     """For a saved session that talks to `provider`: without the flags that would move it, or that the user has left."""
     named = flags.provider or ANTHROPIC
     if (flags.provider or flags.model) and (
         provider != shown.provider or provider not in (named, provider_name(named))
     ):
-        flags = flags._replace(provider=None, model=model or None)
+        flags = flags._replace(provider=None, model=model)
     return flags._replace(
         permission_mode=flags.permission_mode if flags.permission_mode == shown.mode else None,
         no_sandbox=flags.no_sandbox and not shown.sandbox,
