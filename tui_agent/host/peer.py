@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -21,6 +22,18 @@ from tui_agent.system.spawn import spawn
 
 MAX_BACKLOG = 1_000_000  # bytes of events; beyond it they are dropped, and a snapshot follows
 _FLUSH_SECONDS = 0.5
+# Waking a screen costs more than what it is told, so a turn's progress goes out about once a frame.
+_BATCH_SECONDS, _LONGEST_WAIT = 0.08, 0.1
+_PROGRESS = (
+    shown.ReplyDelta,
+    shown.CallStreaming,
+    shown.Activity,
+    shown.UsageAdded,
+    shown.Reply,
+    shown.CallStarted,
+    shown.CallFinished,
+    shown.SubagentEvent,
+)
 
 
 def _kinds(base: type[Any]) -> dict[str, type[Any]]:
@@ -31,6 +44,21 @@ def _kinds(base: type[Any]) -> dict[str, type[Any]]:
 
 
 _REQUESTS = _kinds(Request)
+
+
+def _can_wait(event: shown.Event) -> bool:
+    if isinstance(event, shown.StatusChanged):
+        return event.status.busy and not event.status.card
+    return isinstance(event, _PROGRESS)
+
+
+def _joined(events: list[shown.Event]) -> Iterator[shown.Event]:
+    """With one delta for each run of them."""
+    for kind, run in itertools.groupby(events, lambda e: isinstance(e, shown.ReplyDelta) and not e.tool and e.kind):
+        if kind:
+            yield shown.ReplyDelta(kind, "".join([each.text for each in run if isinstance(each, shown.ReplyDelta)]))
+        else:
+            yield from run
 
 
 class Peer:
@@ -44,6 +72,8 @@ class Peer:
         self._writer = writer
         self._catch_up = catch_up
         self._unsent: list[shown.Event] = []
+        self._next_flush: asyncio.TimerHandle | None = None
+        self._flushed_at = 0.0
         self._backlog = 0
         self._behind: asyncio.Task[None] | None = None
         self._frames: dict[str, shown.TerminalFrame] = {}  # the latest of each that it has missed
@@ -78,11 +108,18 @@ class Peer:
 
     def publish(self, event: shown.Event) -> None:
         if not self._behind:
-            if not self._unsent:
-                asyncio.get_running_loop().call_soon(self._flush)
             self._unsent.append(event)
+            waits = _can_wait(event) and asyncio.get_running_loop().time() < self._flushed_at + _BATCH_SECONDS
+            self._flush_by(self._flushed_at + (_LONGEST_WAIT if waits else 0))
         elif isinstance(event, shown.TerminalFrame):
             self._frames[event.task_id] = event
+
+    def _flush_by(self, moment: float) -> None:
+        if self._next_flush and self._next_flush.when() <= moment:
+            return
+        if self._next_flush:
+            self._next_flush.cancel()
+        self._next_flush = asyncio.get_running_loop().call_at(moment, self._flush)
 
     @property
     def is_behind(self) -> bool:
@@ -98,16 +135,18 @@ class Peer:
             self._writer.write(data)
 
     def _flush(self) -> None:
-        events, self._unsent = self._unsent, []
-        if not events:
+        if not self._next_flush:
             return
+        self._next_flush.cancel()
+        events, self._unsent = self._unsent, []
+        self._next_flush, self._flushed_at = None, asyncio.get_running_loop().time()
         self._backlog = min(self._backlog, self._writer.transport.get_write_buffer_size())
         if self._backlog > MAX_BACKLOG:
             self._behind = spawn(self._wait_for_it())
             for event in events:
                 self.publish(event)
         else:
-            self._write(line := wire.line(wire.Events(tuple(events))))
+            self._write(line := wire.line(wire.Events(tuple(_joined(events)))))
             self._backlog += len(line)
 
     async def _wait_for_it(self) -> None:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 import httpx2
 
+from tui_agent.protocol.message import from_json
 from tui_agent.providers import faults
 from tui_agent.settings.endpoint import is_loopback
 from tui_agent.settings.network import check_network_environment
 from tui_agent.settings.values import Endpoint
+from tui_agent.system.spawn import spawn
 from tui_agent.system.text import Json
 
 # Seconds
@@ -24,7 +26,7 @@ LOCAL_FIRST_BYTE_TIMEOUT = 3600  # a laptop can take that long to read a long pr
 DRAIN_TIMEOUT = 0.25  # after a whole reply, for the end of the body, which lets the connection be reused
 TIMEOUT_GRACE = 0.5  # if this process was suspended, what arrived meanwhile has yet to be read
 # Waking for every token costs more than handling it, so a long reply is read in small batches.
-BATCH_INTERVAL = 0.03
+BATCH_INTERVAL = 0.04
 BATCH_AFTER = 0.5
 
 MAX_EVENT_BYTES = 64_000_000
@@ -61,6 +63,8 @@ class ReplyReader:
         self._timeout: float = LOCAL_FIRST_BYTE_TIMEOUT if is_loopback(endpoint.base_url) else FIRST_BYTE_TIMEOUT
         self._loop = asyncio.get_running_loop()
         self._last_read = self._loop.time()
+        self._received: list[bytes] = []
+        self._has_news = asyncio.Event()
         self._deadline = asyncio.timeout(None)
         self._timer = self._loop.call_later(self._timeout, self._check_silence)
 
@@ -87,31 +91,49 @@ class ReplyReader:
 
     async def read_events(self, response: httpx2.Response, on_event: Callable[[Json], None]) -> None:
         """Passes on the JSON object of each event, until the reply has finished."""
-        body = httpx2.Response(
-            200, headers={"content-type": "text/event-stream"}, content=self._chunks(response), request=response.request
-        )
+        receiving = spawn(self._receive(response))
+        receiving.add_done_callback(lambda _: self._has_news.set())
+        labelled = {"content-type": "text/event-stream"}
+        body = httpx2.Response(200, headers=labelled, content=self._batches(receiving), request=response.request)
         try:
             async for sse in httpx2.EventSource(body, max_event_size=MAX_EVENT_BYTES):
                 if not self.finished and (event := _parse(sse.data)):
                     on_event(event)
         except httpx2.SSEError as error:
             raise faults.not_the_api(self._endpoint) from error
+        finally:
+            if not receiving.done():
+                receiving.cancel()
+                await asyncio.wait([receiving])
+            _ = receiving.cancelled() or receiving.exception()  # or asyncio reports one that came after another fault
         if not self.finished:
             on_event({"type": END})
 
-    async def _chunks(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+    async def _receive(self, response: httpx2.Response) -> None:
         """Any bytes count as activity, also a keep-alive comment or a part of an event."""
         next_pause = self._loop.time() + BATCH_AFTER
-        chunk = b""
         async for chunk in response.aiter_bytes():
-            yield chunk
+            self._received.append(chunk)
+            self._has_news.set()
             if self.finished:
                 continue
             self._last_read = self._loop.time()
             if self._last_read > next_pause:
-                await asyncio.sleep(BATCH_INTERVAL)
+                await asyncio.sleep(0)  # this may have been the reply's end
+                await asyncio.sleep(0 if self.finished else BATCH_INTERVAL)
                 next_pause = self._loop.time() + BATCH_INTERVAL / 10
-        if chunk.rstrip().endswith(b"}") or chunk.isspace():
+
+    async def _batches(self, receiving: asyncio.Task[None]) -> AsyncIterator[bytes]:
+        """All that has come since the last one: a server sends a chunk for each token."""
+        batch = b""
+        while self._received or not receiving.done():
+            await self._has_news.wait()
+            self._has_news.clear()
+            if self._received:
+                batch, self._received = b"".join(self._received), []
+                yield batch
+        receiving.result()
+        if batch.rstrip().endswith(b"}") or batch.isspace():
             yield b"\n\n"  # some servers leave out the blank line after their last event
 
     def _set_timeout(self, seconds: float) -> None:
@@ -132,7 +154,7 @@ class ReplyReader:
 
 def _parse(data: str) -> Json | None:
     try:
-        event = json.loads(data)
+        event = from_json(data, Any)
     except (ValueError, RecursionError) as error:
         if data.strip() in ("", DONE):
             return {"type": DONE} if data.strip() else None

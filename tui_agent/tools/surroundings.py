@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import math
 import os
 import shutil
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from tui_agent.system.text import one_line
 
 _LIST_CHARACTERS = 350
 _STATUS_SECONDS = 1.0  # the first request waits for it
+_COUNT_EVERY = 0.1  # seconds; quick steps would read every host's record again and again
 _PROGRAMS = (
     *("python", "python3", "uv", "poetry", "pytest", "node", "npm", "pnpm", "yarn", "bun", "cargo", "go", "java"),
     *("mvn", "gradle", "ruby", "php", "dotnet", "gcc", "make", "cmake", "docker", "gh"),
@@ -35,13 +38,17 @@ class ProjectSurroundings:
         self._head_files: list[Path] = []
         self._head_times: list[int] | None = None
         self._branch = ""
+        self._others, self._counted_at = 0, -math.inf
 
     def extra_folders(self) -> list[str]:
         return self._policy.places.extra_folders
 
     def other_sessions(self) -> int:
-        here = (host.session for host in hosts.running() if host.session.project == str(self._project))
-        return sum(session.id != self._session_id and bool(session.title) for session in here)
+        if time.monotonic() > self._counted_at + _COUNT_EVERY:
+            here = (host.session for host in hosts.running() if host.session.project == str(self._project))
+            self._others = sum(session.id != self._session_id and bool(session.title) for session in here)
+            self._counted_at = time.monotonic()
+        return self._others
 
     async def branch(self) -> str:
         """Asked before every request, so git runs only once one of the files that name the branch has changed."""

@@ -74,6 +74,7 @@ class Layout:
         self._card = Clickable("card", click_card)
         self._status = Canvas("status")
         self._side_width = 0
+        self._last_status: tuple[object, Line] = None, Line()  # with what it was made from
 
     def compose(self) -> ComposeResult:
         yield _Row(self._page, self._side, id="main")
@@ -206,7 +207,10 @@ class Layout:
         actions = self._actions(shown) if now.session_id else [("quit", "quit")]
         keys = [(self._label(action), meaning) for action, meaning in actions]
         urgent = bool(actions) and actions[0][0] not in ("details", "mode")
-        return status.status_line(now, location, session.context_window, keys, width, urgent=urgent)
+        if (facts := (now, location, session.context_window, keys, width, palette.generation)) != self._last_status[0]:
+            line = status.status_line(now, location, session.context_window, keys, width, urgent=urgent)
+            self._last_status = facts, line
+        return self._last_status[1]
 
     def _actions(self, shown: list[Panel]) -> list[tuple[str, str]]:
         now, transcript = self._client.status, self._session.transcript

@@ -110,6 +110,12 @@ class BaseTextArea(TextArea):
             self._theme.apply_css(self)
         return bool(self._theme)
 
+    def take_refresh(self) -> bool:
+        """Whether it has asked to be drawn since the last call."""
+        asked = bool(self._dirty_regions)
+        self._dirty_regions.clear()
+        return asked
+
     def watch_virtual_size(self) -> None:
         self._layout_updates += 1  # Textual would keep a height that it measured between two quick edits
 

@@ -42,6 +42,8 @@ class PromptInput(LineEditor):
         self._keep_draft = keep_draft
         self._keeping: asyncio.TimerHandle | None = None
         self._styled = False
+        self._drawn: list[Strip] = []
+        self._drawn_for: object = None
         self.aside = ""  # says what has the keyboard instead
 
     @property
@@ -85,6 +87,13 @@ class PromptInput(LineEditor):
         super().notify_style_update()
 
     def render_lines(self, crop: Region) -> list[Strip]:
+        """Textual asks for them whenever any part of the screen has changed."""
+        drawn_for = crop, self.outer_size, palette.generation
+        if self.take_refresh() or not self._styled or drawn_for != self._drawn_for:
+            self._drawn, self._drawn_for = self._draw(crop), drawn_for
+        return self._drawn
+
+    def _draw(self, crop: Region) -> list[Strip]:
         """Draws its own frame in its padding. Textual's border and restyling are most of the cost of a keystroke."""
         self._styled = self._styled or self.apply_theme()
         (width, height), frame = self.outer_size, palette.rule if self.aside else palette.accent
