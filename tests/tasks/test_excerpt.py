@@ -49,3 +49,9 @@ def test_an_error_that_repeats_does_not_crowd_out_another(tmp_path):
 def test_one_huge_line_keeps_its_ends(tmp_path):
     text = cut(tmp_path, ["head" + "." * 300_000 + "tail"])
     assert text.startswith("head.") and text.endswith(".tail\n")
+
+
+def test_lines_are_numbered_across_megabytes_that_hold_no_error(tmp_path):
+    quiet = ["compiled one more file\0"] * 60_000
+    text = cut(tmp_path, [*quiet, "fatal: the first", *quiet, "panic: the second", *quiet])
+    assert "\n60001: fatal: the first\n" in text and "\n120002: panic: the second\n" in text

@@ -74,8 +74,11 @@ class Surroundings(Protocol):
     async def branch(self) -> str:
         """Empty outside a repository. Cheap while it stays the same."""
 
-    def overview(self) -> list[str]:
-        """A line each on the files, git and the toolchain. Blocks, so call it in a thread."""
+    def look_ahead(self) -> None:
+        """Begins the slow part of `overview`, which will be asked for soon."""
+
+    async def overview(self) -> list[str]:
+        """A line each on the files, git and the toolchain."""
 
 
 class CommandOutput(NamedTuple):

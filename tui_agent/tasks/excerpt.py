@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS
 from tui_agent.system.text import counted, plain
@@ -77,19 +78,37 @@ def _errors(log: Log, start: int, end: int) -> str:
 
 def _error_lines(log: Log, start: int, end: int) -> Iterator[tuple[int, list[str]]]:
     """The number of each, with its text and that of the next few lines."""
-    number, position, error = 1, 0, re.compile(_ERROR)
-    end = min(end, log.head_size())  # beyond it, lines are lost and cannot be numbered
-    while position < end:
-        chunk = log.read(position, min(position + _CHUNK_BYTES, start if position < start else end))
-        chunk = chunk[: chunk.rfind(b"\n") + 1] or chunk
-        if not chunk:
-            return
-        if position >= start and any(word in chunk for word in _WORDS):
-            lines = chunk.split(b"\n")
-            for index, line in enumerate(lines):
-                found = any(word in line for word in _WORDS) and error.search(text := to_text(line[:10_000]))
-                if found and "warning" not in text[: found.start()].lower():
-                    after = lines[index + 1 : index + 1 + _LINES_AFTER_ERROR]
-                    own = text[max(0, found.start() - _LONGEST_LINE // 2) :][:_LONGEST_LINE]
-                    yield number + index, [own, *(to_text(each[:_LONGEST_LINE]) for each in after)]
-        number, position = number + chunk.count(b"\n"), position + len(chunk)
+    number, counted_to, error = 1, 0, re.compile(_ERROR)
+    for position, chunk in _chunks(log, start, min(end, log.head_size())):  # beyond it, lines cannot be numbered
+        if not (words := _words_in(chunk)):
+            continue
+        number += sum(earlier.count(b"\n") for _, earlier in _chunks(log, counted_to, position))
+        lines, counted_to = chunk.split(b"\n"), position
+        for index in sorted({index for word in words for index, line in enumerate(lines) if word in line}):
+            found = error.search(text := to_text(lines[index][:10_000]))
+            if found and "warning" not in text[: found.start()].lower():
+                after = lines[index + 1 : index + 1 + _LINES_AFTER_ERROR]
+                own = text[max(0, found.start() - _LONGEST_LINE // 2) :][:_LONGEST_LINE]
+                yield number + index, [own, *(to_text(each[:_LONGEST_LINE]) for each in after)]
+
+
+def _chunks(log: Log, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """Of whole lines where they fit, each with its position."""
+    while start < end and (chunk := log.read(start, min(start + _CHUNK_BYTES, end))):
+        yield start, (chunk := chunk[: chunk.rfind(b"\n") + 1] or chunk)
+        start += len(chunk)
+
+
+def _words_in(chunk: bytes) -> list[bytes]:
+    find, text = _strstr(), chunk.replace(b"\0", b" ")
+    return [word for word in _WORDS if find(text, word)]
+
+
+@functools.cache
+def _strstr() -> Callable[[bytes, bytes], object]:
+    """The C library's search is over twenty times as fast as Python's, on a log of many megabytes."""
+    try:
+        import ctypes
+    except ImportError:  # Python can be built without it
+        return bytes.__contains__
+    return ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)(("strstr", ctypes.CDLL(None)))

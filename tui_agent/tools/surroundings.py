@@ -10,6 +10,7 @@ import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tui_agent.permissions.files import repository
 from tui_agent.permissions.policy import RulePolicy
@@ -19,12 +20,19 @@ from tui_agent.system.gitignore import HISTORY_FOLDERS
 from tui_agent.system.text import one_line
 
 _LIST_CHARACTERS = 350
-_STATUS_SECONDS = 1.0  # the first request waits for it
+_STATUS_SECONDS = 1.0  # the first request may have to wait for it
+_FRESH_SECONDS, _STALE_SECONDS = 5, 30  # the age from which a status is read again as typing begins, and as it is sent
 _COUNT_EVERY = 0.1  # seconds; quick steps would read every host's record again and again
 _PROGRAMS = (
     *("python", "python3", "uv", "poetry", "pytest", "node", "npm", "pnpm", "yarn", "bun", "cargo", "go", "java"),
     *("mvn", "gradle", "ruby", "php", "dotnet", "gcc", "make", "cmake", "docker", "gh"),
 )
+
+
+class _Findings(NamedTuple):
+    programs: list[str]
+    top: str | None  # of the repository
+    status: bytes | None
 
 
 class ProjectSurroundings:
@@ -39,6 +47,7 @@ class ProjectSurroundings:
         self._head_times: list[int] | None = None
         self._branch = ""
         self._others, self._counted_at = 0, -math.inf
+        self._latest: tuple[float, asyncio.Future[_Findings]] | None = None  # with when it was begun
 
     def extra_folders(self) -> list[str]:
         return self._policy.places.extra_folders
@@ -67,15 +76,30 @@ class ProjectSurroundings:
                 times += [status.st_ino, status.st_ctime_ns]
         return times
 
-    def overview(self) -> list[str]:
+    def look_ahead(self) -> None:
+        self._look(_FRESH_SECONDS)
+
+    def _look(self, oldest: float) -> asyncio.Future[_Findings]:
+        if not self._latest or time.monotonic() > self._latest[0] + oldest:
+            self._latest = time.monotonic(), asyncio.get_running_loop().run_in_executor(None, self._find)
+        return self._latest[1]
+
+    def _find(self) -> _Findings:
         path = self._env.get("PATH", os.defpath)
         programs = [name for name in _PROGRAMS if shutil.which(name, path=path)]
-        lines = (
+        return _Findings(programs, top := repository(str(self._project)), _status(self._project, top) if top else None)
+
+    async def overview(self) -> list[str]:
+        return await asyncio.to_thread(self._describe, await asyncio.shield(self._look(_STALE_SECONDS)))
+
+    def _describe(self, found: _Findings) -> list[str]:
+        """Under the rules that hold now."""
+        files = (
             []
             if self._policy.forbids("glob")
-            else [f"Top folder at the start: {self._top_folder()}", self._git_state()]
+            else [f"Top folder at the start: {self._top_folder()}", self._git_state(found)]
         )
-        return [*filter(None, lines), f"On PATH: {', '.join(programs) or 'no usual toolchain'}"]
+        return [*filter(None, files), f"On PATH: {', '.join(found.programs) or 'no usual toolchain'}"]
 
     def _top_folder(self) -> str:
         names = []
@@ -88,25 +112,27 @@ class ProjectSurroundings:
         shown = [name + mark for name, mark in names[:100] if not self._policy.hidden(self._project / name)]
         return _listed(shown, len(names[100:])) or "empty"
 
-    def _git_state(self) -> str:
-        from tui_agent.permissions.programs.git_settings import reason_to_ask
-
-        if not (top := repository(str(self._project))):
+    def _git_state(self, found: _Findings) -> str:
+        if not found.top:
             return "Git: not a repository"
-        if reason_to_ask(top, ""):  # `git status` could run a program that came with the project
+        if found.status is None:
             return ""
-        try:
-            git = Git(self._project, timeout=_STATUS_SECONDS)
-            rows = git.run("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules", ".").stdout
-        except GitError:
-            return ""
-        changes = [(row[:2].strip(), Path(top, row[3:])) for row in os.fsdecode(rows).split("\0") if row]
-        shown = [
-            f"{code} {os.path.relpath(path, self._project)}"
-            for code, path in changes[:100]
-            if not self._policy.hidden(path)
-        ]
-        return f"Uncommitted at the start: {_listed(shown, len(changes[100:])) or 'nothing'}"
+        *rows, rest = found.status.split(b"\0", 100)
+        changes = [(row[:2].strip(), Path(found.top, row[3:])) for row in map(os.fsdecode, rows)]
+        shown = (
+            f"{code} {os.path.relpath(path, self._project)}" for code, path in changes if not self._policy.hidden(path)
+        )
+        return f"Uncommitted at the start: {_listed(list(shown), rest.count(0)) or 'nothing'}"
+
+
+def _status(project: Path, top: str) -> bytes | None:
+    from tui_agent.permissions.programs.git_settings import reason_to_ask
+
+    if not reason_to_ask(top, ""):  # else `git status` could run a program that came with the project
+        with contextlib.suppress(GitError):
+            git = Git(project, timeout=_STATUS_SECONDS)
+            return git.run("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules", ".").stdout
+    return None
 
 
 def _head_files(project: Path) -> list[Path]:

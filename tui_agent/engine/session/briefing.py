@@ -35,9 +35,13 @@ class Briefing:
     options: RunOptions
     surroundings: Surroundings
 
+    def look_ahead(self) -> None:
+        if not self.state.prepared and self.options.system_prompt is None:
+            self.surroundings.look_ahead()
+
     async def opening(self) -> tuple[str, dict[str, str]]:
         """The text for the system prompt, and the facts in it."""
-        facts, overview = await asyncio.gather(self._facts(), asyncio.to_thread(self.surroundings.overview))
+        facts, overview = await asyncio.gather(self._facts(), self.surroundings.overview())
         return "\n".join([*_lines(facts), *overview]), facts
 
     async def update(self, conversation: Conversation, emit: ev.Emit) -> None:

@@ -190,6 +190,8 @@ class Session:
 
     def hold_wake_ups(self, held: bool) -> None:
         self._wake_ups.held = held
+        if held:  # the user may be typing the first prompt
+            self._briefing.look_ahead()
         self._wake()
 
     @property
@@ -200,6 +202,7 @@ class Session:
     def warm_up(self) -> None:
         """Begins what the first turn would otherwise wait for."""
         self.tasks.warm_up()
+        self._briefing.look_ahead()
         self.dependencies.model.warm_up()
         if self.dependencies.servers:
             self.dependencies.servers.start()
