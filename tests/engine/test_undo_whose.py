@@ -157,6 +157,16 @@ async def test_an_ignored_file_that_is_held_open_is_in_doubt(rig, repo):
     assert [(repo / name).read_text() for name in ("a", "db.sqlite3")] == ["old\n", "new\n"]
 
 
+async def test_the_file_that_a_task_is_writing_during_a_command_is_in_doubt(rig, project, tmp_path):
+    loop = f"exec >results; {until_file(tmp_path / 'go')}; echo measured; {until_file(tmp_path / 'never')}"
+    app = await after(rig, runs(loop, run_in_background=True))
+    await eventually((project / "results").exists)
+    rig.script(runs(f"touch {tmp_path / 'go'} own; until [ -s results ]; do sleep 0.01; done"))
+    await app.turn("and now this")
+    assert await undo(app) == ["results"]
+    assert os.listdir(project) == ["results"] and (project / "results").read_text() == "measured\n"
+
+
 async def test_the_users_command_beside_the_agents_is_spared(rig, project, tmp_path):
     rig.script(runs(until_file(tmp_path / "go")))
     app = rig.open(BYPASS)

@@ -36,7 +36,7 @@ def blame(
         for path, moment in moments.items()
         if moment and not during(moment, times.agent) and during(moment, span)
     }
-    yours, doubtful = [], []
+    yours, doubtful, beside_tasks = [], [], set()
     for path, own in moments.items():
         # What was deleted, or came with a renamed folder, is dated by a parent folder.
         around = (changed_at(folder) for folder in (project / path).parents if folder.is_relative_to(project))
@@ -49,6 +49,8 @@ def blame(
             shared = during(moment, times.user) or (path in arrived and _predates(project / path, times))
             if shared and not written:
                 doubtful.append(path)
+            elif during(moment, times.tasks) and not written:
+                beside_tasks.add(path)
         elif own is None and times.agent and _nearest_folder(project, path) in busy_folders:
             continue
         elif during(moment, times.user) and not written:
@@ -58,7 +60,8 @@ def blame(
         else:
             yours.append(path)
     classified = {*yours, *doubtful}
-    return yours, [*doubtful, *open_ignored_files(project, [path for path in paths if path not in classified])]
+    rest = [path for path in paths if path not in classified]
+    return yours, [*doubtful, *files_in_use(project, rest, beside_tasks)]
 
 
 def _predates(path: Path, times: WorkTimes) -> bool:
@@ -74,12 +77,13 @@ def _nearest_folder(project: Path, path: str) -> str:
     return path
 
 
-def open_ignored_files(project: Path, paths: Iterable[str]) -> list[str]:
-    """The paths that git ignores and a process holds open, such as a dev server's database."""
+def files_in_use(project: Path, paths: Iterable[str], beside_tasks: Collection[str] = ()) -> list[str]:
+    """Those that a process holds open, and that git ignores or a task may have written: a database, say, or a log."""
     wanted = {str(project / path): path for path in paths}
     if not wanted:
         return []
-    return [wanted[name] for name in _open_files() & wanted.keys() if is_ignored(project, wanted[name])]
+    held = (wanted[name] for name in _open_files() & wanted.keys())
+    return [path for path in held if path in beside_tasks or is_ignored(project, path)]
 
 
 def _open_files() -> set[str]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from tui_agent.protocol.values import Span
 from tui_agent.storage.checkpoints import layout
@@ -34,8 +35,7 @@ class PathChange(NamedTuple):
     certain: bool  # false if part of it may be someone else's
 
 
-@dataclass
-class Changes:
+class Changes(Struct):
     by_path: dict[str, list[PathChange]] = field(default_factory=dict)  # oldest first
     left_out: dict[str, str] = field(default_factory=dict)  # path -> why, for those that changed and are not covered
     yours: set[str] = field(default_factory=set)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tui_agent.protocol.values import FileChange, RevertPlan, Span
 from tui_agent.storage.checkpoints import worktree
-from tui_agent.storage.checkpoints.blame import open_ignored_files
+from tui_agent.storage.checkpoints.blame import files_in_use
 from tui_agent.storage.checkpoints.changes import (
     Changes,
     describe_left_out,
@@ -52,7 +52,7 @@ def _plan_steps(store: Store, project: Path, changes: Changes) -> dict[str, _Ste
                     yield TreeEdit(tree_path(current.kind, path), content)
 
     store.write_tree(edits())
-    for path in open_ignored_files(project, steps):
+    for path in files_in_use(project, steps):
         steps[path] = steps[path]._replace(changed_since=True)
     return steps
 

@@ -17,12 +17,13 @@ from tui_agent.storage.checkpoints.repository import Repository
 from tui_agent.storage.checkpoints.reverting import partial_tree
 from tui_agent.storage.checkpoints.store import Store, TreeEdit, blob_id
 from tui_agent.system.line_diff import merge
+from tui_agent.system.regex import regex
 from tui_agent.system.text import visible_name
 
 MAX_UNCOMMITTED_FILES = 2000
 MAX_FILE_DIFF_BYTES = 1_000_000
 MAX_REVIEW_BYTES = 16_000_000
-_HUNK_HEADER = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@.*\n", re.M)
+_HUNK_HEADER = regex(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@.*\n", re.M)
 _PERHAPS_YOURS = "Perhaps not the agent's change."
 _MIXED = "You changed the same places since, so check that a hunk holds nothing of yours before you revert it."
 

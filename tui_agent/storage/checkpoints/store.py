@@ -19,6 +19,7 @@ from typing import IO, NamedTuple
 from tui_agent.errors import UserError
 from tui_agent.system import git
 from tui_agent.system.paths import make_private, write_private
+from tui_agent.system.regex import regex
 
 VERSION = "1"
 RESERVE_BYTES = 5_000_000  # disk space that a snapshot leaves free for the journal
@@ -30,7 +31,7 @@ bare = true
 compression = 1
 quotePath = false
 """
-_RAW_DIFF = re.compile(rb"[0-9a-f]{40} [0-9a-f]{40}\n|:\d+ \d+ (\w+) (\w+) \w\0([^\0]+)\0")
+_RAW_DIFF = regex(rb"[0-9a-f]{40} [0-9a-f]{40}\n|:\d+ \d+ (\w+) (\w+) \w\0([^\0]+)\0")
 
 
 class OperationCancelled(Exception):
