@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import atexit
-import dataclasses
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tui_agent.engine.ports import Jobs
 from tui_agent.errors import MissingCredential, UserError
 from tui_agent.extensions.prompt_trust import with_prompt_rules
 from tui_agent.protocol.values import Preferences, Rule, RunOptions
@@ -20,6 +18,7 @@ from tui_agent.system.paths import state_dir
 
 if TYPE_CHECKING:
     from tui_agent.engine.model import Model
+    from tui_agent.engine.ports import Jobs
     from tui_agent.engine.session.session import Session
 
 _URL_VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")  # a resume keeps these addresses, unless they are exported
@@ -109,7 +108,7 @@ class Bootstrap:
                     "or name another server with --provider or ANTHROPIC_BASE_URL."
                 )
             if self.settings.endpoint_resumed and not flags.model and limits.model:
-                self.settings = dataclasses.replace(self.settings, model=limits.model)
+                self.settings = self.settings._replace(model=limits.model)
 
     def require_model(self, session_id: str | None = None) -> None:
         """For front ends that have no set-up screen."""
@@ -198,7 +197,7 @@ class Bootstrap:
     def _reload(self) -> None:
         if self._follows_files and not self.touring:
             loaded = load(self.settings.project, self.flags)
-            self.settings = dataclasses.replace(loaded, rules=tuple(r for r in loaded.rules if r not in self.dropped))
+            self.settings = loaded._replace(rules=tuple(r for r in loaded.rules if r not in self.dropped))
 
     def jobs(self, refresh: bool = False) -> Jobs:
         """With `refresh`, under the rules that the files hold now."""
@@ -234,7 +233,7 @@ class Bootstrap:
         self.touring = True
         self.flags = self.flags._replace(model=tour.NAME, provider=ANTHROPIC)
         loaded = load_settings(project, self.flags)
-        self.settings = dataclasses.replace(loaded, needs_credential=False, hooks=(), mcp_servers={}, notices=())
+        self.settings = loaded._replace(needs_credential=False, hooks=(), mcp_servers={}, notices=())
 
     def note_login(self, provider: str, model: str | None) -> None:
         """What was saved takes the place of the provider and model that flags, a resume or the project chose."""

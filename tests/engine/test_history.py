@@ -11,7 +11,7 @@ from tui_agent.engine.history.messages import History, result_block, size_of
 from tui_agent.engine.model import ModelError, Request
 from tui_agent.providers.catalog import Profile
 from tui_agent.providers.dialects import Dialect
-from tui_agent.providers.endpoint_model import FORMATS
+from tui_agent.providers.endpoint_model import format_of
 from tui_agent.providers.messages_stream import StreamedReply
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
@@ -25,7 +25,7 @@ steps = st.one_of(
     st.tuples(st.just("strip"), st.sampled_from(["thinking", "image"])),
     st.tuples(st.just("request"), st.none()),
 )
-WIRES = {api: wire_format(api, "m", Dialect()) for api, wire_format in FORMATS.items()}
+WIRES = {api: format_of(api)(api, "m", Dialect()) for api in ("anthropic", "chat", "responses")}
 
 
 def sent(history):

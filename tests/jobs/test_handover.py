@@ -1,5 +1,4 @@
 import argparse
-import dataclasses
 from pathlib import Path
 
 import pytest
@@ -71,9 +70,9 @@ def test_every_setting_is_carried_or_left_on_purpose():
     there = handover.unpack(handover.pack(here, ROOT, COPY, remote=True), COPY)
     own_files = (COPY / ".env", config_dir() / ".env")
     moved = {"project": COPY, "sandbox_writable": (COPY / "out",), "credential_files": own_files}
-    assert there == dataclasses.replace(here, command_env=there.command_env, **moved)
-    defaults = vars(Settings(COPY))
-    left = {name for name, value in vars(there).items() if value == defaults[name]} - set(moved)
+    assert there == here._replace(command_env=there.command_env, **moved)
+    defaults = Settings(COPY)._asdict()
+    left = {name for name, value in there._asdict().items() if value == defaults[name]} - set(moved)
     for_the_app = {"on_hangup", "theme", "notify", "keys", "trust_requests", "notices", "sources"}
     assert left == {
         "needs_credential",
@@ -96,7 +95,7 @@ def test_a_jobs_flags_go_on_top_of_the_settings_in_force(project):
     write(project, {".tui-agent/config.toml": '[permissions]\nallow = ["bash"]\n'})
     denial = Rule("deny", "bash(git push *)", "flag")
     in_force = Settings(project, Endpoint("http://127.0.0.1:1"), model="m", rules=(denial,), sandbox=True)
-    assert with_flags("--model", "other", "--allowedTools", "bash(make)") == dataclasses.replace(
-        in_force, model="other", rules=(denial, Rule("allow", "bash(make)", "flag"))
+    assert with_flags("--model", "other", "--allowedTools", "bash(make)") == in_force._replace(
+        model="other", rules=(denial, Rule("allow", "bash(make)", "flag"))
     )
-    assert with_flags("--trust") == dataclasses.replace(in_force, rules=(denial, Rule("allow", "bash", "project")))
+    assert with_flags("--trust") == in_force._replace(rules=(denial, Rule("allow", "bash", "project")))

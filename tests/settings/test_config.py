@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import subprocess
 import sys
@@ -42,7 +41,7 @@ def test_version_1_opens(load, user):
         "untrusted": (),
         "notices": (),
     }
-    settings = dataclasses.replace(settings, hooks=tuple(hook._replace(source="") for hook in settings.hooks))
+    settings = settings._replace(hooks=tuple(hook._replace(source="") for hook in settings.hooks))
     assert {name: getattr(settings, name) for name in expected} == expected
     assert Rule("allow", "bash(pytest *)", "user") in settings.rules
     assert settings.sources["effort"] == "~/.config/tui-agent/config.toml"

@@ -94,8 +94,8 @@ def test_tasks_and_messages_outlive_the_app(start, model, home, project, ending)
 
 def test_a_bug_in_the_screen_ends_in_one_line_and_loses_nothing(start, model, project):
     program = (
-        "import sys; from tui_agent.cli.main import main; from tui_agent.frontends.tui.launch import _import_textual\n"
-        "_import_textual(); from tui_agent.frontends.tui.render import prose\n"
+        "import sys; from tui_agent.cli.main import main; from tui_agent.frontends.tui import lean_imports\n"
+        "lean_imports.import_textual(); from tui_agent.frontends.tui.render import prose\n"
         "prose.Prose.lines = lambda *_: 1 / 0; sys.exit(main([]))"
     )
     model.script.append(Reply([text("SOME words")], chunk=4, fault="stall", fault_after=3))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import html
-import re
 import sys
 import time
 from pathlib import Path
 
 from tui_agent.protocol.values import TaskInfo
+from tui_agent.system.regex import regex
 from tui_agent.system.text import clip, one_line
 
 SUMMARY_CHARACTERS = 500
@@ -52,7 +51,7 @@ Do them now, or update the list. If you must stop here, say why. Either way, end
 CANCELLED = "[The user cancelled this turn here; anything above it may be incomplete. Go by their next message.]"
 INTERRUPTED = "[The turn was interrupted here; anything above it may be incomplete.]"
 
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_NOT_IN_XML = regex("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def system_prompt(
@@ -70,6 +69,8 @@ def subagent_system_prompt(main: str, own: str) -> str:
 
 
 def escaped(text: str) -> str:
+    import html  # its table of entities is large
+
     return html.escape(_NOT_IN_XML.sub("", text), quote=False)
 
 

@@ -4,9 +4,10 @@ import asyncio
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from tui_agent.protocol.values import ActionKind, Outcome, ToolSpec
 from tui_agent.system.text import Json
@@ -80,8 +81,7 @@ async def _never() -> None:
     await asyncio.Event().wait()
 
 
-@dataclass
-class Call:
+class Call(Struct):
     """One use of a tool. Its arguments have been checked against the tool's schema."""
 
     id: str

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from tui_agent.engine.ports import AgentKind
 from tui_agent.extensions.documents import Scope
 from tui_agent.extensions.front_matter import Fields, split_front_matter
 from tui_agent.extensions.prompts import markdown_files, report_unused
 from tui_agent.settings.files import short
-from tui_agent.system.text import Json, clean, one_line
+from tui_agent.system.text import clean, one_line
 
 _UNUSED = (
     "permissionMode",
@@ -47,7 +48,7 @@ def find_agents(folders: Iterable[tuple[Path, Scope]]) -> dict[str, AgentKind]:
     return kinds
 
 
-def given_agents(document: Json, scope: Scope) -> dict[str, AgentKind]:
+def given_agents(document: Mapping[str, Any], scope: Scope) -> dict[str, AgentKind]:
     kinds = {}
     for name, given in document.items():
         values = {

@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tui_agent.system.decoding import decode, normalize_newlines
+from tui_agent.system.regex import regex
 
 MAX_DOCUMENT_BYTES = 200_000
 MAX_IMPORT_DEPTH = 5
 MAX_IMPORTS = 50
 _MOST_ENDS = 60
-_CODE_OR_IMPORT = re.compile(
+_CODE_OR_IMPORT = regex(
     r"^[ \t]*(```|~~~)(?s:.*?)(?:^[ \t]*\1|\Z)|`[^`\n]*`|(?<![A-Za-z0-9@/.])@(?=((?:\\ |\S){1,1000}))", re.M
 )
 # Where a path may end in prose, which in many languages puts no space after it.
-_END_OF_PATH = re.compile(r"(?![A-Za-z0-9/-]|[._]+[A-Za-z0-9])")
+_END_OF_PATH = regex(r"(?![A-Za-z0-9/-]|[._]+[A-Za-z0-9])")
 
 
 class Scope(NamedTuple):

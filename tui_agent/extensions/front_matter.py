@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 
 from tui_agent.permissions.rules import split_rules
+from tui_agent.system.regex import regex
 
-_HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.S | re.M)
-_FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?:(?:[ \t]|- ).*)?$)*)", re.M)
+_HEADER = regex(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.S | re.M)
+_FIELD = regex(r"^([\w-]+)[ \t]*:(.*(?:\n(?:(?:[ \t]|- ).*)?$)*)", re.M)
 # After one word or a quoted text only: in a loose sentence, as in "Fix issue # 12", the rest belongs to the value.
-_COMMENTED = re.compile(r"""([^\s"']+|"[^"]*"|'[^']*') +#.*""")
+_COMMENTED = regex(r"""([^\s"']+|"[^"]*"|'[^']*') +#.*""")
 
 
 class Fields(dict[str, str]):

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tui_agent.settings.values import Hook
+from tui_agent.system.regex import regex
 
 # The files that follow these are what they check, format or print.
 _TAKES_DATA = {
@@ -22,10 +23,8 @@ _TAKES_DATA = {
     *("jest", "vitest", "gofmt", "rustfmt", "clang-format", "rubocop", "shellcheck", "shfmt", "markdownlint"),
     *("git", "grep", "rg", "cat", "head", "tail", "wc", "diff", "tee", "touch", "echo", "printf", "test", "[", "[["),
 }
-_SCRIPT_SUFFIX = re.compile(r"\.(?:(?:ba|z)?sh|py|[cm]?[jt]s|rb|pl|php)$")
-_PROJECT = re.compile(
-    r"\$\{?(?:CLAUDE_PROJECT_DIR|PWD)(?::-[^}]*)?\}?|\$\((?:pwd|git rev-parse --show-toplevel)\)|`pwd`"
-)
+_SCRIPT_SUFFIX = regex(r"\.(?:(?:ba|z)?sh|py|[cm]?[jt]s|rb|pl|php)$")
+_PROJECT = regex(r"\$\{?(?:CLAUDE_PROJECT_DIR|PWD)(?::-[^}]*)?\}?|\$\((?:pwd|git rev-parse --show-toplevel)\)|`pwd`")
 _MAX_NESTING = 3
 
 

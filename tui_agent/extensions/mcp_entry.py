@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 
 from tui_agent.errors import UserError
 from tui_agent.settings.endpoint import HEADERS, KEY, TOKEN
 from tui_agent.settings.values import Settings
+from tui_agent.system.regex import regex
 from tui_agent.system.text import Json
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+_VARIABLE = regex(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 
 
 class McpEntry:

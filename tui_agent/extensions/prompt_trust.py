@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 from tui_agent.settings.projects import from_root
 from tui_agent.settings.trust import Trust
 from tui_agent.settings.values import Settings, TrustRequest
@@ -19,6 +17,4 @@ def with_prompt_rules(settings: Settings, trust_all: bool) -> Settings:
 
     trust, asked = Trust(settings.project, trust_all), ProjectGuidance(settings, lambda path: False).project_rules()
     granted = {name: rules for name, rules in asked.items() if trust.granted(TrustRequest("allow_rule", name, rules))}
-    return dataclasses.replace(
-        settings, prompt_rules=granted, trust_requests=(*settings.trust_requests, *trust.pending)
-    )
+    return settings._replace(prompt_rules=granted, trust_requests=(*settings.trust_requests, *trust.pending))

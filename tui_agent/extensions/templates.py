@@ -6,10 +6,12 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
+from tui_agent.system.regex import regex
+
 _FENCE = r"^[ \t]*(?P<fence>`{3,}|~{3,})(?P<info>[^\n`]*)\n(?P<code>(?s:.*?))(?:^[ \t]*(?P=fence)[`~]*[ \t]*$|\Z)"
-_FENCES = re.compile(_FENCE, re.M)
-_COMMAND_OR_FENCE = re.compile(rf"{_FENCE}|(?<!\S)!`(?P<command>[^`\n]+)`", re.M)
-_PLACEHOLDER = re.compile(
+_FENCES = regex(_FENCE, re.M)
+_COMMAND_OR_FENCE = regex(rf"{_FENCE}|(?<!\S)!`(?P<command>[^`\n]+)`", re.M)
+_PLACEHOLDER = regex(
     r"(?P<escape>\\)?\$(?:ARGUMENTS\[(?P<index>\d{1,3})\]|(?P<all>ARGUMENTS)|(?P<digit>\d)(?!\d|[.,]\d)"
     r"|\{(?P<variable>CLAUDE_\w+)\}|(?P<name>[A-Za-z_]\w*))"
 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
 import shutil
 import subprocess
 import tempfile
@@ -72,7 +71,7 @@ async def _check_model(settings: Settings) -> list[Check]:
         )
     seconds = LOCAL_MODEL_TIMEOUT if is_loopback(url) else MODEL_TIMEOUT
     api = Models(
-        dataclasses.replace(settings, max_tokens=min(settings.max_tokens or _OUTPUT, _OUTPUT), limits_provider=""),
+        settings._replace(max_tokens=min(settings.max_tokens or _OUTPUT, _OUTPUT), limits_provider=""),
         wire_events=True,
     )
     try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from typing import get_args
 from urllib.parse import urlsplit
@@ -42,7 +41,7 @@ def _candidates(settings: Settings, provider: str, base_url: str | None, api_key
         earlier = usual.api_key if usual and usual.base_url == address else saved.get(SAVED_KEY) or saved.get(KEY)
         source = "what you pasted" if key else "the saved key" if earlier else ""
         endpoint = Endpoint(address, key or earlier, None, source, provider=provider or _name_for(address, settings))
-        endpoints.append(dataclasses.replace(endpoint, api=api, url_setting="the address", key_variable=""))
+        endpoints.append(endpoint._replace(api=api, url_setting="the address", key_variable=""))
     return endpoints
 
 
@@ -79,8 +78,8 @@ async def save(settings: Settings, provider: str, base_url: str | None, api_key:
         saving.choose_provider(ANTHROPIC, model, has_rival=settings.endpoint.provider != ANTHROPIC)
         return ANTHROPIC
     earlier = settings.endpoints.get(endpoint.provider, endpoint)
-    endpoint = dataclasses.replace(
-        endpoint, key_variable=earlier.key_variable if earlier.api_key and earlier.base_url == endpoint.base_url else ""
+    endpoint = endpoint._replace(
+        key_variable=earlier.key_variable if earlier.api_key and earlier.base_url == endpoint.base_url else ""
     )
     saving.save_provider(endpoint, endpoint.api_key if api_key else None, model or "")
     return endpoint.provider

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 import re
@@ -60,7 +59,7 @@ def with_flags(settings: Settings, flags: Flags) -> Settings:
         changes["mcp_servers"] = {**settings.mcp_servers, **given.mcp_servers}
     changes |= {"tools": given.tools} if flags.tools is not None else {}
     changes |= {
-        "agents": settings.agents | given.agents,
+        "agents": {**settings.agents, **given.agents},
         "slash_commands": settings.slash_commands and given.slash_commands,
     }
     if flags.strict_mcp_config:
@@ -70,14 +69,14 @@ def with_flags(settings: Settings, flags: Flags) -> Settings:
         changes["hooks"] = (*settings.hooks, *(hook for hook in given.hooks if hook not in settings.hooks))
     if flags.trust:
         changes |= {"sandbox_writable": given.sandbox_writable, "sandbox_network": given.sandbox_network}
-    return dataclasses.replace(settings, **changes)
+    return settings._replace(**changes)
 
 
 def in_copy(settings: Settings, root: Path, copy: Path, project: Path) -> Settings:
     """For a session that the user opens in a job's copy. `project` is the project's place there."""
     there = unpack(pack(settings, root, copy, remote=False), project)
     changed = ("project", "rules", "hooks", "sandbox_writable", "credential_files", "command_env", "originals")
-    return dataclasses.replace(settings, **{name: getattr(there, name) for name in changed}, trust_requests=())
+    return settings._replace(**{name: getattr(there, name) for name in changed}, trust_requests=())
 
 
 def pack(settings: Settings, root: Path, copy: Path, *, remote: bool) -> str:
@@ -91,14 +90,12 @@ def pack(settings: Settings, root: Path, copy: Path, *, remote: bool) -> str:
     if remote:  # they hold the user's own tokens
         own = {name for name, source in settings.server_sources.items() if source.endswith(".claude.json")}
         servers = {name: entry for name, entry in settings.mcp_servers.items() if name not in own}
-        settings = dataclasses.replace(settings, added_env={}, mcp_servers=servers)
+        settings = settings._replace(added_env={}, mcp_servers=servers)
     text = json.dumps(
         {
             **{name: getattr(settings, name) for name in _COPIED_SETTINGS},
-            "endpoint": dataclasses.asdict(settings.endpoint),
-            "endpoints": {
-                name: dataclasses.asdict(each) for name, each in settings.endpoints.items() if name == needed
-            },
+            "endpoint": settings.endpoint._asdict(),
+            "endpoints": {name: each._asdict() for name, each in settings.endpoints.items() if name == needed},
             "rules": list(dict.fromkeys(new for rule in settings.rules for new in move_rule(rule, root, copy))),
             "hooks": [hook._replace(folder=_move_folder(hook.folder, root, copy)) for hook in settings.hooks],
             "sandbox_writable": writable,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import json
 from pathlib import Path
 from typing import NamedTuple
@@ -49,7 +48,7 @@ class JobSpec(NamedTuple):
         if not settings.model:
             raise UserError(f"A job needs a model for {settings.endpoint.base_url}. Set MODEL_ID, or pass --model.")
         check_mode(self.mode, settings.no_bypass)
-        return dataclasses.replace(settings, mode=self.mode)
+        return settings._replace(mode=self.mode)
 
     def write(self, folder: Path) -> None:
         (folder / PROMPT).write_bytes(clean(self.prompt).encode())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,6 +27,7 @@ from tui_agent.permissions.shell.nodes import (
 )
 from tui_agent.permissions.shell.parser import parse
 from tui_agent.permissions.shell.recovery import MAX_RECOVERED_CHARACTERS, guess_commands
+from tui_agent.system.regex import regex
 
 MAX_WORDS = 5000  # in all parts, after expansion, with loops unrolled
 MAX_LOOP_VALUES = 200
@@ -37,9 +37,9 @@ MAX_SCRIPT_DEPTH = 4
 Folders = tuple[str | None, ...]
 
 # With few exceptions, names that matter to bash or to programs are in capitals. Scripts often use the capitals here.
-_OWN_VARIABLE = re.compile(r"(?!npm_|.*_proxy$|histchars|auto_resume)[a-z][a-z0-9_]*|[A-Z]|(?:FILE|DIR|NAME|SRC|OUT)S?")
+_OWN_VARIABLE = regex(r"(?!npm_|.*_proxy$|histchars|auto_resume)[a-z][a-z0-9_]*|[A-Z]|(?:FILE|DIR|NAME|SRC|OUT)S?")
 # These only drop or reorder lines, so a list of files stays one.
-_KEEPS_LINES = re.compile(
+_KEEPS_LINES = regex(
     r"""sort(?: -[ru])?|(?:head|tail)(?: -(?:n ?)?\d+)?|grep(?: -[viE]+)* (?:\w[\w./]*|'[^'-][^']*')"""
 )
 

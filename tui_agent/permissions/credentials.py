@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from tui_agent.system.decoding import decode
 from tui_agent.system.reading import read_regular
+from tui_agent.system.regex import regex
 
 MAX_BYTES = 2_000_000  # of a file that are searched
 _SECRETS_FILE = r"(?:.*[._-])?(?:secrets?|credentials)(?:[._-].*)?\.(?:ya?ml|json|toml|ini|txt|properties)|\.secrets?"
@@ -15,34 +16,34 @@ _CONFIG_FILE = (
     r"\.(?:npmrc|yarnrc\.yml|dockercfg)|.*\.tf(?:state(?:\.backup)?|vars)|auth\.json|service[-_]?account.*\.json"
 )
 # These are secret only if they hold a credential: most copies of them are harmless.
-MAY_HOLD_CREDENTIAL = re.compile(f"{_SECRETS_FILE}|{_CONFIG_FILE}", re.S)
+MAY_HOLD_CREDENTIAL = regex(f"{_SECRETS_FILE}|{_CONFIG_FILE}", re.S)
 
-SECRET_VARIABLE = re.compile(r"key|token|secret|passw|pwd$|pass$|credential|auth(?!or)|private|salt|dsn", re.I)
+SECRET_VARIABLE = regex(r"key|token|secret|passw|pwd$|pass$|credential|auth(?!or)|private|salt|dsn", re.I)
 # A name that ends like this is the credential's own. Others, such as `key_name`, may only say something about one.
-_CREDENTIAL_NAME = re.compile(
+_CREDENTIAL_NAME = regex(
     r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|auth|credentials?|salt|dsn"
     r"|(?:api|access|secret|private|master|signing|encryption|license)[_.-]?key(?:_base)?)"
     r"(?:[_.-]?\d+|[_.-](?:prod\w*|dev\w*|staging|live|test))?$",
     re.I,
 )
-_PUBLIC_NAME = re.compile(
+_PUBLIC_NAME = regex(
     r"public.*key|publishable|^(?:user\.)?signingkey$|(?:^|[_.-])(?:release|version|commit|sha|revision)$", re.I
 )
-_PAIR = re.compile(
+_PAIR = regex(
     r"""([\w.-]{1,100}+)["']?[ \t]*+[=:][ \t]*+"""
     r"""(?:[|>][+-]?\r?\n[+-]?[ \t]++|\{[\s+-]*+"value":[ \t]*+)?"""  # a YAML block, or one of Terraform's outputs
     r"""(?:"([^"\n]*)"|'([^'\n]*)'|([^\s,"']+))"""
 )
-_SENSITIVE_OUTPUT = re.compile(r'"value":\s*+"([^"\n]++)"[^{}]{0,100}"sensitive":\s*+true')
-_IN_URL = re.compile(r"://(?:[^\s/:@]*:([^\s/@]+)|([^\s/:@]{20,}))@")
-_HEADER = re.compile(r"(?i)\b(?:bearer|basic|password) +([\w.+/=~-]{12,})", re.A)
-_KEY_BLOCK = re.compile(r"PRIVATE KEY-----(.{1,20000}?)(?:-----END|\Z)", re.S)
-_ENCRYPTED = re.compile(r"ENC\[|encryptedData")
-_PLACEHOLDER = re.compile(
+_SENSITIVE_OUTPUT = regex(r'"value":\s*+"([^"\n]++)"[^{}]{0,100}"sensitive":\s*+true')
+_IN_URL = regex(r"://(?:[^\s/:@]*:([^\s/@]+)|([^\s/:@]{20,}))@")
+_HEADER = regex(r"(?i)\b(?:bearer|basic|password) +([\w.+/=~-]{12,})", re.A)
+_KEY_BLOCK = regex(r"PRIVATE KEY-----(.{1,20000}?)(?:-----END|\Z)", re.S)
+_ENCRYPTED = regex(r"ENC\[|encryptedData")
+_PLACEHOLDER = regex(
     r"\$(?:[{(]|[A-Z_][A-Z0-9_]*$|[a-z_]+$)|ENC\[|(?i:(?:true|false|null|none|password|\d{1,5})$"
     r"|.*(?:your|example|changeme|xxx|\.\.\.))"
 )
-_PATH_OR_PROSE = re.compile(r"[<{%!~/]|[A-Z][a-z']*(?: |[.:?!]*$)|.*[^\0-\x7f]")
+_PATH_OR_PROSE = regex(r"[<{%!~/]|[A-Z][a-z']*(?: |[.:?!]*$)|.*[^\0-\x7f]")
 _SHORTEST_MASKED = 12
 
 

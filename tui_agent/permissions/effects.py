@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 EXACT_COMMAND = "\0"  # a word that no rule can spell out, so only a rule for the exact command resolves its concern
 _HARMLESS_TO_WRITE = ("/dev/null", "/dev/stdout", "/dev/stderr")
@@ -56,8 +57,7 @@ class Access(NamedTuple):
     is_harmless: bool = False  # it is known to hold no secret, whatever its name
 
 
-@dataclass
-class Part:
+class Part(Struct):
     """One simple command, with its wrappers and redirects."""
 
     folders: tuple[str | None, ...]  # where it may run, the likeliest last; None is a folder that is not known

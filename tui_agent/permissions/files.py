@@ -15,6 +15,7 @@ from tui_agent.permissions import credentials
 from tui_agent.permissions.effects import Scan
 from tui_agent.system import gitignore
 from tui_agent.system.paths import config_dir, state_dir, tokens_dir
+from tui_agent.system.regex import regex
 
 MAX_SCANNED_FILES = 50_000  # for one command
 _MAX_IGNORE_CHARACTERS = 200_000
@@ -30,16 +31,16 @@ CREDENTIAL_STORES = (
 )
 SETTINGS = (".tui-agent", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks")
 
-_SECRET_NAME = re.compile(
+_SECRET_NAME = regex(
     r"\.env(?:[._-].*|~|rc)?|.*\.(?:env|key|p12|pfx|jks|keystore|ppk)"
     r"|id_(?:rsa|dsa|ecdsa|ed25519)[\w-]*|\.(?:netrc|pypirc|pgpass|git-credentials|htpasswd)|credentials\.json"
     r"|(?:.*(?:key|priv).*|(?!.*(?:cert|chain|bundle|pub|roots|\bca\b)).*)\.pem",
     re.DOTALL,
 )
-_TEMPLATE = re.compile(r"\b(?:example|sample|template|dist|defaults)\b")
-_FIXTURE = re.compile(r"(?:.*/)?(?:tests?|testdata|fixtures?|spec|__tests__)/.*\.(?:pem|key|p12|pfx|jks|keystore)")
-_SECRET_PLACE = re.compile(r"/\.(?:ssh|gnupg|aws)/|^/proc/.*/environ/|^/etc/g?shadow/")
-_SETTINGS_PLACE = re.compile(r"/(?:\.tui-agent|\.mcp\.json|\.claude/(?:settings[^/]*\.json|hooks))/|/\.claude/$")
+_TEMPLATE = regex(r"\b(?:example|sample|template|dist|defaults)\b")
+_FIXTURE = regex(r"(?:.*/)?(?:tests?|testdata|fixtures?|spec|__tests__)/.*\.(?:pem|key|p12|pfx|jks|keystore)")
+_SECRET_PLACE = regex(r"/\.(?:ssh|gnupg|aws)/|^/proc/.*/environ/|^/etc/g?shadow/")
+_SETTINGS_PLACE = regex(r"/(?:\.tui-agent|\.mcp\.json|\.claude/(?:settings[^/]*\.json|hooks))/|/\.claude/$")
 
 
 class Budget:

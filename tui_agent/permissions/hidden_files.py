@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -14,11 +13,12 @@ from tui_agent.permissions import credentials
 from tui_agent.permissions.files import ProjectPaths, is_env_file, is_fixture, within
 from tui_agent.permissions.programs.git_output import tracked_files, unignored_files
 from tui_agent.system import generated, gitignore
+from tui_agent.system.regex import regex
 
 MAX_ENTRIES = 100_000  # looked at, nearest first
 MAX_TRACKED_TO_HIDE = 200  # each takes a mount, and a script could get any of them from git's history
 _NEVER_ENTERED = {".git", "site-packages", *generated.ALWAYS}
-_LOCK_FILE = re.compile(r".*(?:\.lock|-lock\.(?:json|yaml))|go\.sum")
+_LOCK_FILE = regex(r".*(?:\.lock|-lock\.(?:json|yaml))|go\.sum")
 
 
 class HiddenFiles:

@@ -24,11 +24,12 @@ from tui_agent.permissions.programs.readers import (
 )
 from tui_agent.permissions.programs.wrappers import RUNNERS, SHELLS, WRAPPERS, Wrapper
 from tui_agent.permissions.shell.nodes import UnsupportedSyntaxError
+from tui_agent.system.regex import regex
 
 MAX_WRAPPERS = 20
-ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=", re.ASCII)
+ASSIGNMENT = regex(r"([A-Za-z_]\w*)(\+?)=", re.ASCII)
 
-_HARMLESS_SETTING = re.compile(
+_HARMLESS_SETTING = regex(
     r"(?:LANG|LANGUAGE|LC_[A-Z]+|TZ|TERM|COLUMNS|LINES|NO_COLOR|FORCE_COLOR|CLICOLOR|CI|RUST_BACKTRACE|"
     r"PYTHON(?:UNBUFFERED|DONTWRITEBYTECODE|HASHSEED|FAULTHANDLER|UTF8|DEVMODE|ASYNCIODEBUG)|NODE_ENV|NODE_NO_WARNINGS|"
     r"CARGO_TERM_COLOR|CGO_ENABLED|GOOS|GOARCH|GOMAXPROCS|OMP_NUM_THREADS|PORT|VERBOSE)=(?:\w[\w.@/+-]*)?"

@@ -8,9 +8,10 @@ from functools import lru_cache
 
 from tui_agent.permissions.files import ProjectPaths, resolve
 from tui_agent.permissions.rules import ParsedRule
+from tui_agent.system.regex import regex
 
-_PATH_TOKEN = re.compile(r"\\.|/\*\*(?=/|$)|\*+|\?|\{[^{}*]*,[^{}*]*\}|.", re.DOTALL)
-_LETTERS = re.compile(r"\[([^\]/]+)\]")
+_PATH_TOKEN = regex(r"\\.|/\*\*(?=/|$)|\*+|\?|\{[^{}*]*,[^{}*]*\}|.", re.DOTALL)
+_LETTERS = regex(r"\[([^\]/]+)\]")
 
 
 def escape_command(text: str) -> str:

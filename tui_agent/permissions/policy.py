@@ -17,13 +17,14 @@ from tui_agent.permissions.patterns import escape_path, matches_host, matches_te
 from tui_agent.permissions.rulebook import Rulebook
 from tui_agent.permissions.rules import parse_rule, plain_host
 from tui_agent.protocol.values import Mode, Rule
+from tui_agent.system.regex import regex
 from tui_agent.system.text import one_line
 
 ALLOW = Verdict("allow")
 _BY_RULE = Verdict("allow", by_rule=True)
 
 # A command that is always refused holds one of these, once its quotes are gone.
-_MAY_BE_REFUSED = re.compile(
+_MAY_BE_REFUSED = regex(
     r"(?i)\b(?:rm|find|dd|shred|shutdown|reboot|halt|poweroff|kexec|(?:tel)?init)\b|fs|dev|[{$*?\[]"
 )
 

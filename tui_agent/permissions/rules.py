@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tui_agent.errors import UserError
+from tui_agent.system.regex import regex
 from tui_agent.system.text import one_line
 from tui_agent.tools.specs import SPECS
 
@@ -16,8 +17,8 @@ PATH_TOOLS = tuple(name for name, spec in SPECS.items() if spec.kind in ("read",
 
 _TOOLS = {name.lower().replace("_", ""): spec.name for spec in SPECS.values() for name in (spec.name, *spec.aliases)}
 _ONLY_IN_CLAUDE_CODE = ("WebSearch", "NotebookEdit", "NotebookRead", "SlashCommand")
-_SHAPE = re.compile(r"([\w.-]+\*?)(?:\((.*)\))?", re.DOTALL)
-_HOST = re.compile(r"(\*\.)?[^\s/*@]+")
+_SHAPE = regex(r"([\w.-]+\*?)(?:\((.*)\))?", re.DOTALL)
+_HOST = regex(r"(\*\.)?[^\s/*@]+")
 
 
 class ParsedRule(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,8 +13,9 @@ from tui_agent.permissions.files import CREDENTIAL_STORES, ProjectPaths, secret_
 from tui_agent.permissions.hidden_files import HiddenFiles
 from tui_agent.permissions.policy import RulePolicy
 from tui_agent.permissions.programs.git_output import query_git
+from tui_agent.system.regex import regex
 
-_MASK = re.compile(r"\[masked:[0-9a-f]{6}\]")
+_MASK = regex(r"\[masked:[0-9a-f]{6}\]")
 _CACHE_FACTOR = 20  # a listing lasts this many times as long as it took
 
 

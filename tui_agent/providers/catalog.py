@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from tui_agent.protocol.status import INPUT_FIELDS
 from tui_agent.protocol.values import EFFORTS
+from tui_agent.system.regex import regex
 from tui_agent.system.text import Json
 
 CATALOG = Path(__file__).with_name("catalog.json")
@@ -19,7 +20,7 @@ PRICE_FIELDS = {  # ours, and the source's
     "cache_read_input_tokens": "cache_read_mtok",
     "output_tokens": "output_mtok",
 }
-_CLAUDE = re.compile(r"claude-(?:(?P<family>[a-z]+)-)?(?P<major>\d)(?:[-.](?P<minor>\d)(?!\d))?")
+_CLAUDE = regex(r"claude-(?:(?P<family>[a-z]+)-)?(?P<major>\d)(?:[-.](?P<minor>\d)(?!\d))?")
 
 
 class Profile(NamedTuple):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from tui_agent.engine.history.messages import REPLAY
 from tui_agent.engine.model import ModelError
@@ -22,8 +23,7 @@ _FAILURES = ("error", "insufficient_system_resource", "network_error", "abort")
 _JOINED_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
-@dataclass
-class _Call:
+class _Call(Struct):
     index: object  # the server's
     id: str = ""
     name: str = ""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
@@ -24,9 +23,7 @@ async def _first_to_answer(
     """Or else the failure that says most."""
     failures = []
     for endpoint in candidates:
-        models = EndpointModels(
-            endpoint, dataclasses.replace(settings, endpoint=endpoint, max_tokens=16, limits_provider="")
-        )
+        models = EndpointModels(endpoint, settings._replace(endpoint=endpoint, max_tokens=16, limits_provider=""))
         try:
             return await ask(models), None
         except UnreachableError as error:

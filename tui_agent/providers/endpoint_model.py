@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import importlib
 import re
 import threading
 from concurrent.futures import Future
@@ -12,12 +13,9 @@ from tui_agent.engine.model import Request
 from tui_agent.protocol.values import EFFORTS
 from tui_agent.providers import catalog, probing
 from tui_agent.providers.catalog import Profile
-from tui_agent.providers.chat_body import ChatFormat
 from tui_agent.providers.dialects import dialect_of
 from tui_agent.providers.faults import ImagesRejectedError, RejectedError
-from tui_agent.providers.messages_body import MessagesFormat
 from tui_agent.providers.messages_stream import StreamedReply
-from tui_agent.providers.responses_body import ResponsesFormat
 from tui_agent.providers.wire_format import IMAGES, NOTICE, Feed, WireFormat, as_objects
 from tui_agent.settings.values import ANTHROPIC_URL, Api, Endpoint, Settings
 from tui_agent.system.text import one_line
@@ -25,11 +23,22 @@ from tui_agent.system.text import one_line
 if TYPE_CHECKING:
     from tui_agent.providers.connection import Connection
 
-FORMATS: dict[Api, type[WireFormat]] = {"anthropic": MessagesFormat, "chat": ChatFormat, "responses": ResponsesFormat}
 _SAFE_OUTPUT = 4096
+_FORMATS = {  # a session mostly loads only one
+    "anthropic": "messages_body:MessagesFormat",
+    "chat": "chat_body:ChatFormat",
+    "responses": "responses_body:ResponsesFormat",
+}
+
+
+def format_of(api: Api) -> type[WireFormat]:
+    module, name = _FORMATS[api].split(":")
+    kind: type[WireFormat] = getattr(importlib.import_module(f"tui_agent.providers.{module}"), name)
+    return kind
 
 
 def _connect(endpoint: Endpoint, idle_timeout: float) -> Connection:
+    format_of(endpoint.api)
     if endpoint.api == "anthropic":
         from tui_agent.providers.sdk_connection import SdkConnection
 
@@ -115,7 +124,7 @@ class EndpointModels:
     def _format(self, model: str) -> WireFormat:
         if model not in self._formats:
             endpoint = self.endpoint
-            self._formats[model] = FORMATS[endpoint.api](endpoint.provider, model, dialect_of(endpoint, model))
+            self._formats[model] = format_of(endpoint.api)(endpoint.provider, model, dialect_of(endpoint, model))
         return self._formats[model]
 
     async def _stream(self, request: Request, feed: Feed) -> None:
@@ -128,8 +137,8 @@ class EndpointModels:
                 break
             except RejectedError as error:
                 complaint = error.server_message
-                if isinstance(wire, ChatFormat) and "/v1/responses" in complaint:  # GPT, behind a gateway
-                    self._formats[model] = ResponsesFormat(self.endpoint.provider, model, wire.dialect)
+                if "/v1/responses" in complaint and isinstance(wire, format_of("chat")):  # GPT, behind a gateway
+                    self._formats[model] = format_of("responses")(self.endpoint.provider, model, wire.dialect)
                     continue
                 if isinstance(error, ImagesRejectedError) and IMAGES not in profile.refused:
                     self._profiles[model] = profile._replace(refused=profile.refused | {IMAGES})

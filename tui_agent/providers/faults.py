@@ -11,9 +11,10 @@ from tui_agent.engine.model import Fault, ModelError
 from tui_agent.providers.wire_format import as_object, as_objects
 from tui_agent.settings.endpoint import is_loopback
 from tui_agent.settings.values import Endpoint
+from tui_agent.system.regex import regex
 from tui_agent.system.text import Json, one_line
 
-_OVERFLOW = re.compile(
+_OVERFLOW = regex(
     r"(prompt|input|request|conversation) (is )?too (long|large)|exceed_context_size|request_too_large"
     r"|context[ _](length|window|size|limit)|maximum (context|prompt)|too many (input )?(tokens|images)"
     r"|exceed\w* (\w+ ){0,3}(token limit|max\w* (\w+ )?(length|tokens))|reduce the length|range of input length"
@@ -21,24 +22,22 @@ _OVERFLOW = re.compile(
     r"|超[过出].{0,12}(长度|上下文|限制)|超长",
     re.I,
 )
-_OUTPUT_LIMIT = re.compile(r"^(?!.*(context|input|prompt)).*max_(completion_|output_)?tokens", re.I | re.S)
-_THINKING = re.compile(
+_OUTPUT_LIMIT = regex(r"^(?!.*(context|input|prompt)).*max_(completion_|output_)?tokens", re.I | re.S)
+_THINKING = regex(
     r"signature|different conversation|thinking`? (or \S+ )?blocks?|type 'reasoning'|'reasoning' item|reasoning item"
     r"|invalid_encrypted_content|encrypted content.*(verified|decrypted)",
     re.I,
 )
-_IMAGE = re.compile(r"image|multimodal|\bvision", re.I)
-_NO_IMAGES = re.compile(
+_IMAGE = regex(r"image|multimodal|\bvision", re.I)
+_NO_IMAGES = regex(
     r"unknown variant `image_url`|not support (image input|images\b|vision)|not a multimodal"
     r"|image input is not supported|image_url is only supported",
     re.I,
 )
-_QUOTA = re.compile(r"quota|credit|\bbalance\b|billing|(spend|usage) limit|payment|recharge|余额", re.I)
-_UNKNOWN_MODEL = re.compile(r"^model\b|\bmodel\b.*(not (be )?(found|exist)|unknown)|(invalid|unknown) model", re.I)
-_NO_TOOLS = re.compile(
-    r"not support tool|tools param requires|enable-auto-tool-choice|endpoints found that support tool"
-)
-_STATED_DELAY = re.compile(r"(?:retry|try again) (?:in|after) (?:(\d{1,4})m(?!s))?(\d{1,6}(?:\.\d+)?) ?(ms|s)", re.I)
+_QUOTA = regex(r"quota|credit|\bbalance\b|billing|(spend|usage) limit|payment|recharge|余额", re.I)
+_UNKNOWN_MODEL = regex(r"^model\b|\bmodel\b.*(not (be )?(found|exist)|unknown)|(invalid|unknown) model", re.I)
+_NO_TOOLS = regex(r"not support tool|tools param requires|enable-auto-tool-choice|endpoints found that support tool")
+_STATED_DELAY = regex(r"(?:retry|try again) (?:in|after) (?:(\d{1,4})m(?!s))?(\d{1,6}(?:\.\d+)?) ?(ms|s)", re.I)
 # An error event in mid-stream has no HTTP status of its own.
 _STATUS_OF_TYPE = {
     **dict.fromkeys(("invalid_request_error", "exceed_context_size_error", "context_length_exceeded"), 400),

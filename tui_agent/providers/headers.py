@@ -7,8 +7,9 @@ import re
 from tui_agent.errors import UserError
 from tui_agent.settings.endpoint import HEADERS
 from tui_agent.settings.values import Endpoint
+from tui_agent.system.regex import regex
 
-_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+)[ \t]*:[ \t]*([ -~\t]*)", re.ASCII)
+_HEADER = regex(r"([\w!#$%&'*+.^`|~-]+)[ \t]*:[ \t]*([ -~\t]*)", re.ASCII)
 
 
 def custom_headers(endpoint: Endpoint) -> dict[str, str]:

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Awaitable, Callable, Container
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from tui_agent.engine.events import Emit, Notice, ReplyDelta, WireEvent
 from tui_agent.engine.history.messages import REPLAY, THINKING, UNFINISHED, text_block, text_in
 from tui_agent.engine.model import CUT_OFF, ModelError, Reply, Request
 from tui_agent.providers.wire_format import AMEND, NOTICE, Feed, as_object, as_string
+from tui_agent.system.regex import regex
 from tui_agent.system.text import Json, clean_json
 
 MAX_REPLY_CHARACTERS = 32_000_000
 _DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
-_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+_NOT_IN_NAMES = regex(r"[^A-Za-z0-9_-]")
 
 
-@dataclass
-class _Block:
+class _Block(Struct):
     start: Json
     pieces: list[str] = field(default_factory=list)
     closed: bool = False

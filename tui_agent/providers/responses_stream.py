@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tui_agent.engine.history.messages import REPLAY, UNFINISHED
 from tui_agent.engine.model import ModelError
@@ -19,8 +20,7 @@ _ITEM_OF_DELTA = {
 _STOP_REASONS = {"max_output_tokens": "max_tokens", "content_filter": "refusal"}
 
 
-@dataclass
-class _Item:
+class _Item(Struct):
     kind: str
     names: set[object]  # its id and its index; servers send either
     place: int

@@ -21,10 +21,11 @@ from tui_agent.settings.files import read_text, short
 from tui_agent.settings.projects import in_main_checkout
 from tui_agent.settings.schema import COUNT, EFFORT, LIST, MODE, NON_EMPTY_TEXT, TABLE, TEXTS, WORD, Validator
 from tui_agent.system.paths import claude_dir
+from tui_agent.system.regex import regex
 from tui_agent.system.text import Json, one_line
 
 SOURCES = ("user", "project", "local")
-ALIAS_VARIABLE = re.compile(r"ANTHROPIC_DEFAULT_(OPUS|SONNET|HAIKU|FABLE)_MODEL")
+ALIAS_VARIABLE = regex(r"ANTHROPIC_DEFAULT_(OPUS|SONNET|HAIKU|FABLE)_MODEL")
 _MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 _SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 _HONOURED = {
@@ -36,10 +37,10 @@ _HONOURED = {
     ),
 }
 _AS_IT_IS_HERE = {"autoCompactEnabled": True, "includeCoAuthoredBy": False, "enableAllProjectMcpServers": False}
-_FOR_CLAUDE_CODE_ITSELF = re.compile(
+_FOR_CLAUDE_CODE_ITSELF = regex(
     r"(ANTHROPIC|CLAUDE|MCP)_\w+|(BASH|API)_\w*(TIMEOUT_MS|LENGTH)|MAX_\w+_TOKENS|DISABLE_\w*(CACHING|COMPACT)\w*"
 )
-PROXY_VARIABLE = re.compile(r"(?i)(HTTPS?|ALL|NO)_PROXY")
+PROXY_VARIABLE = regex(r"(?i)(HTTPS?|ALL|NO)_PROXY")
 
 
 def claude_files(folders: Sequence[Path], sources: Sequence[str] = SOURCES) -> list[tuple[Path, Path | None]]:

@@ -26,14 +26,15 @@ from tui_agent.settings.schema import (
 )
 from tui_agent.settings.values import ANTHROPIC, Hook
 from tui_agent.system.paths import config_dir, project_key
+from tui_agent.system.regex import regex
 from tui_agent.system.text import Json, one_line
 
 VERSION = 1
 PROJECT_CONFIG = ".tui-agent/config.toml"
 DECISIONS: tuple[Literal["allow", "ask", "deny"], ...] = ("deny", "ask", "allow")
 _LAST_HOOK_SECONDS = 5  # the user waits for it to quit
-_JSON_EXTRAS = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.S)
-_JSON_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[\]}])')
+_JSON_EXTRAS = regex(r'("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.S)
+_JSON_LAST_COMMA = regex(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[\]}])')
 
 
 class Config:

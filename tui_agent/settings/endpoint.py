@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import io
 import os
 import re
@@ -15,6 +14,7 @@ from tui_agent.errors import UserError
 from tui_agent.settings.files import read_text, short
 from tui_agent.settings.saved_keys import keys_path, read_keys
 from tui_agent.settings.values import ANTHROPIC, ANTHROPIC_URL, DEFAULT_MODEL, Endpoint, Settings, TrustRequest
+from tui_agent.system.regex import regex
 from tui_agent.system.text import one_line
 
 KEY, TOKEN, URL = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"
@@ -22,7 +22,7 @@ MODEL, MODEL_ALIAS = "MODEL_ID", "ANTHROPIC_MODEL"
 HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 WORKSPACE = "ANTHROPIC_WORKSPACE_ID"
 NAMES = (KEY, TOKEN, URL, MODEL, MODEL_ALIAS, WORKSPACE)
-_KEY_HEADER = re.compile(r"^[ \t]*(?:authorization|x-api-key)[ \t]*:.*\n?", re.I | re.M)
+_KEY_HEADER = regex(r"^[ \t]*(?:authorization|x-api-key)[ \t]*:.*\n?", re.I | re.M)
 
 
 class Variable(NamedTuple):
@@ -231,8 +231,7 @@ class EndpointSources:
             withheld = self._withheld and f"{self._withheld} was not sent: put {URL} beside it, or use /login"
             endpoint = Endpoint(address, headers=headers, withheld_key=withheld)
         workspace = first(self.own, WORKSPACE) if not self._url_from_project else None
-        endpoint = dataclasses.replace(
-            endpoint,
+        endpoint = endpoint._replace(
             workspace=workspace.checked(check_word) if workspace else "",
             is_set_up=bool(url or credential),
             model=DEFAULT_MODEL if address == ANTHROPIC_URL else "",

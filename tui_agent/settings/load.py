@@ -228,7 +228,7 @@ class _Loader:
         from_flags = _values_from_flags(self._flags)
         values, sources = {}, {}
         for key, field in _FIELDS.items():
-            usual = getattr(Settings, field)
+            usual = Settings._field_defaults[field]
             values[field], sources[field] = from_flags.get(field) or self._value_in(self._configs, key, usual)
         if not values["largest_window"]:
             del sources["largest_window"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -94,10 +93,8 @@ class ProviderSources(NamedTuple):
             has_own_table="base_url" in fields and not table.from_project,
         )
         if not (key := self._key(endpoint, table)):
-            return dataclasses.replace(endpoint, withheld_key=self._withheld(endpoint, table))
-        return dataclasses.replace(
-            endpoint, api_key=key.checked(check_word), credential_source=key.origin, is_set_up=True
-        )
+            return endpoint._replace(withheld_key=self._withheld(endpoint, table))
+        return endpoint._replace(api_key=key.checked(check_word), credential_source=key.origin, is_set_up=True)
 
     def _key(self, endpoint: Endpoint, table: ProviderTable) -> Variable | None:
         if table.from_project:  # whose OPENAI_API_KEY is for its own code

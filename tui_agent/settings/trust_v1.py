@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterable
 
 from tui_agent.settings.values import TrustRequest
+from tui_agent.system.regex import regex
 
 # Invisible characters were shown with Python's escapes, two of which JSON lacks.
-_ESCAPE = re.compile(r"\\\\|\\x([0-9a-f]{2})|\\U([0-9a-f]{8})")
+_ESCAPE = regex(r"\\\\|\\x([0-9a-f]{2})|\\U([0-9a-f]{8})")
 
 
 def migrate(lines: Iterable[str]) -> list[TrustRequest]:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -46,13 +45,12 @@ class Flags(NamedTuple):
     earlier_provider: str = ""
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(NamedTuple):
     base_url: str = ANTHROPIC_URL
-    api_key: str | None = field(default=None, repr=False)  # at most one of the two is set
-    auth_token: str | None = field(default=None, repr=False)
+    api_key: str | None = None  # at most one of the two is set
+    auth_token: str | None = None
     credential_source: str = ""  # for messages: "ANTHROPIC_API_KEY in ~/.config/tui-agent/.env"
-    headers: str = field(default="", repr=False)  # as in ANTHROPIC_CUSTOM_HEADERS
+    headers: str = ""  # as in ANTHROPIC_CUSTOM_HEADERS
     withheld_key: str = ""  # a sentence on a key that was given for another endpoint, if this one has none
     unsent_credential: str = ""  # where a token is that the key has won over
     workspace: str = ""
@@ -66,6 +64,10 @@ class Endpoint:
     has_own_table: bool = False  # which names its address, in the user's config.toml
     is_patient: bool = False  # a rate limit is waited out for an hour and more
     problem: str = ""  # with its settings, which matters only once it is used
+
+    def __repr__(self) -> str:
+        """Without its secrets."""
+        return f"Endpoint({self.provider}, {self.base_url})"
 
 
 class Hook(NamedTuple):
@@ -113,16 +115,15 @@ class TrustRequest(NamedTuple):
         return visible(f"{label}: {json.dumps(shown, ensure_ascii=False, sort_keys=True)}")
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     project: Path
-    endpoint: Endpoint = field(default_factory=Endpoint)
-    endpoints: Mapping[str, Endpoint] = field(default_factory=dict)  # of every provider
+    endpoint: Endpoint = Endpoint()
+    endpoints: Mapping[str, Endpoint] = {}  # of every provider
     endpoint_resumed: bool = False  # it is the resumed session's, and no flag or variable named it
     needs_credential: bool = False  # there is none, and the endpoint is not on this machine
     model: str | None = None  # None: the endpoint is not Anthropic's, so the user must pick one
     model_is_claude_codes: bool = False  # so `opus` and the like mean what they mean there, at any address
-    model_aliases: Mapping[str, str] = field(default_factory=dict)
+    model_aliases: Mapping[str, str] = {}
     subagent_model: str = ""
     effort: str | None = None
     context_window: int | None = None
@@ -139,27 +140,31 @@ class Settings:
     extra_folders: tuple[Path, ...] = ()  # where the agent works as in the project
     claude_sources: tuple[str, ...] = ("user", "project", "local")  # whose files for Claude Code are read
     project_guidance: bool = True  # its instructions, skills, commands and subagents are read
-    prompt_rules: Mapping[str, list[str]] = field(default_factory=dict)  # by a project's file, its trusted allow rules
-    agents: Json = field(default_factory=dict)  # from --agents
+    prompt_rules: Mapping[str, list[str]] = {}  # by a project's file, its trusted allow rules
+    agents: Mapping[str, Any] = {}  # from --agents
     tools: Sequence[str] | None = None  # the only built-in ones
     slash_commands: bool = True
     sandbox: bool = False
     sandbox_writable: tuple[Path, ...] = ()
     sandbox_network: bool = False
-    mcp_servers: Mapping[str, Json] = field(default_factory=dict, repr=False)  # entries as in .mcp.json
-    server_sources: Mapping[str, str] = field(default_factory=dict)
+    mcp_servers: Mapping[str, Json] = {}  # entries as in .mcp.json
+    server_sources: Mapping[str, str] = {}
     theme: str = "auto"  # or "dark", "light"
     notify: str = "bell"  # or "desktop", "off"
-    keys: Mapping[str, str] = field(default_factory=dict)  # action name -> keys, comma-separated
-    command_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # the whole environment of commands
-    added_env: Mapping[str, str] = field(default_factory=dict, repr=False)  # the part of it that settings give
-    own_proxy: Mapping[str, str] = field(default_factory=dict, repr=False)  # for the agent's own requests too
+    keys: Mapping[str, str] = {}  # action name -> keys, comma-separated
+    command_env: Mapping[str, str] = {}  # the whole environment of commands
+    added_env: Mapping[str, str] = {}  # the part of it that settings give
+    own_proxy: Mapping[str, str] = {}  # for the agent's own requests too
     originals: tuple[str, ...] = ()  # the roots of the checkouts that it is a worktree or a copy of
     credential_files: tuple[Path, ...] = ()  # .env files that were consulted, which the sandbox hides
     env_file: str = ""  # that named the endpoint
     trust_requests: tuple[TrustRequest, ...] = ()  # what the project asks for and has not been granted
     notices: tuple[str, ...] = ()
-    sources: Mapping[str, str] = field(default_factory=dict)  # name -> where its value came from, for display
+    sources: Mapping[str, str] = {}  # name -> where its value came from, for display
+
+    def __repr__(self) -> str:
+        """Without its secrets."""
+        return f"Settings({self.project})"
 
     @property
     def secrets(self) -> list[str]:

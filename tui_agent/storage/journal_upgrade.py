@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from tui_agent.engine import events as ev
+from tui_agent.system.regex import regex
 from tui_agent.system.text import Json
 
 T = TypeVar("T")
-_BASH_REMARK = re.compile(r"(\A\(no output\))?\n\[Exit code \d+\]\Z|\A\[Background task .*\n.*")
+_BASH_REMARK = regex(r"(\A\(no output\))?\n\[Exit code \d+\]\Z|\A\[Background task .*\n.*")
 
 
 def add_missing_fields(record: Json) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,12 +12,13 @@ from tui_agent.errors import UserError
 from tui_agent.protocol.values import SessionInfo
 from tui_agent.storage import hosts, journal, sessions
 from tui_agent.storage.journal_files import with_worktrees
+from tui_agent.system.regex import regex
 from tui_agent.system.text import clip, one_line, plain
 
 MAX_SEARCHED = 2_000_000  # characters of a session, half from each end
 _CALLS_THAT_SPEAK = ("ask_user", "propose_plan")
 # Other results than a user's answers are most of a journal, and are not even parsed.
-_NEEDED = re.compile(
+_NEEDED = regex(
     rb'\{"type": ?"(?:queued|scheduled|turn_started|turn_ended|user|assistant|spent|rewound|reverted|redone|renamed'
     rb'|prepared|note)"|\{"type":"tool_finished","id":"[^"]*","name":"ask_user"'
 )

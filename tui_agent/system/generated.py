@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
+from tui_agent.system.regex import regex
 
 LARGEST_SOURCE_BYTES = 50_000_000  # a larger file is data, which checkpoints leave out too
 ALWAYS = frozenset({"node_modules", "__pycache__"})
 MARKS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})  # files that mark their folder as generated
 # Projects also keep real work under these names, so they count only where git ignores them.
-_IF_IGNORED = re.compile(
+_IF_IGNORED = regex(
     r"build|dist|target|obj|_build|cmake-build-.*|bazel-.*|coverage|htmlcov|vendor|deps|Pods|DerivedData|site-packages"
     r"|bower_components|\.?venv|.*\.egg-info|\..*cache|\.(?:tox|nox|eggs|hypothesis|next|nuxt|output|svelte-kit|angular"
     r"|turbo|yarn|pnpm-store|gradle|terraform|dart_tool|stack-work|build|direnv|pixi|ipynb_checkpoints)"

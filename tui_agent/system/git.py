@@ -9,10 +9,9 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from subprocess import PIPE, CompletedProcess
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from tui_agent.errors import UserError
 from tui_agent.system.text import one_line
@@ -30,13 +29,11 @@ class GitNotFoundError(GitError):
     """git is not installed."""
 
 
-@dataclass(frozen=True)
-class Git:
+class Git(NamedTuple):
     """Where and how git runs. For example: `Git(folder, timeout=3).run("ls-files").stdout`."""
 
     cwd: str | Path
-    _: KW_ONLY
-    env: Mapping[str, str | Path] = field(default_factory=dict)  # added to the inherited variables
+    env: Mapping[str, str | Path] = {}  # added to the inherited variables
     config: Sequence[str] = ()  # each is passed with -c
     timeout: float | None = None  # seconds
     isolated: bool = False  # inherit only PATH: no user or system config applies

@@ -11,11 +11,12 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from tui_agent.system.paths import make_private, state_dir
+from tui_agent.system.regex import regex
 
 MAX_BYTES = 1_000_000  # of the log, and of the one before it
 _MAX_ENTRY_CHARACTERS = 20_000
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|HEADERS", re.I)
-_SECRET_SHAPE = re.compile(r"\bsk-[\w-]{8,}|(?<=://)[^/\s@]+(?=@)")
+_SECRET_NAME = regex("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|HEADERS", re.I)
+_SECRET_SHAPE = regex(r"\bsk-[\w-]{8,}|(?<=://)[^/\s@]+(?=@)")
 _secrets: set[str] = set()
 
 

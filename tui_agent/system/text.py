@@ -5,20 +5,22 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from tui_agent.system.regex import regex
+
 Json = dict[str, Any]
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_ESCAPE = re.compile(
+_SURROGATE = regex("[\ud800-\udfff]")
+_ESCAPE = regex(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]"  # CSI
     r"|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # OSC and other strings
     r"|[ -/]*[0-~])"
 )
-COLOUR_CODE = re.compile(r"\x1b\[([\d;:]{0,100})m", re.A)
+COLOUR_CODE = regex(r"\x1b\[([\d;:]{0,100})m", re.A)
 _KEPT_CODE = "\ufdd0"  # a noncharacter
 _CONTROL = "\x00-\x08\x0b-\x1f\x7f-\x9f"
 _BIDI = "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
-_UNPRINTABLE = re.compile(f"[{_CONTROL}{_BIDI}\u2028\u2029]")
-_HIDDEN = re.compile(f"[{_CONTROL}{_BIDI}\u00ad\u200b-\u200d\u2028\u2029\u2060-\u2064\ufeff\U000e0000-\U000e007f]")
+_UNPRINTABLE = regex(f"[{_CONTROL}{_BIDI}\u2028\u2029]")
+_HIDDEN = regex(f"[{_CONTROL}{_BIDI}\u00ad\u200b-\u200d\u2028\u2029\u2060-\u2064\ufeff\U000e0000-\U000e007f]")
 
 
 def clean(text: str) -> str:

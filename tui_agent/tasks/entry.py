@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from tui_agent.protocol.values import TaskInfo
 from tui_agent.tasks import records
@@ -19,8 +20,7 @@ _ADDRESS = (
 )
 
 
-@dataclass
-class TaskEntry:
+class TaskEntry(Struct):
     record: TaskRecord
     log: Log
     command: SupervisedCommand | None = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import signal
 import socket
 import time
@@ -15,10 +14,11 @@ from typing import Any, NamedTuple
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import TaskInfo, TaskStatus
 from tui_agent.system.paths import make_private, state_dir, write_private
+from tui_agent.system.regex import regex
 from tui_agent.system.sockets import socket_address
 from tui_agent.tasks import processes, wire
 
-TASK_ID = re.compile(r"bg_([0-9]{4,})")
+TASK_ID = regex(r"bg_([0-9]{4,})")
 STOP_SECONDS = 15.0  # a supervisor that has not ended its command by then is not working
 _REASONS = {
     "timeout": "timeout",

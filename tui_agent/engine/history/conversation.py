@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.log import EventLog, Loader
@@ -22,8 +24,7 @@ class SentPrompt(NamedTuple):
     position: int  # of its UserMessage in the log
 
 
-@dataclass
-class TurnRecord:
+class TurnRecord(Struct):
     id: str
     position: int  # in the log
     prompts: list[SentPrompt] = field(default_factory=list)
@@ -35,8 +36,7 @@ class TurnRecord:
         return "\n\n".join(prompt.text for prompt in self.prompts)
 
 
-@dataclass
-class Knowledge:
+class Knowledge(Struct):
     """What is in the model's history, noted so that nothing has to search it."""
 
     note_keys: frozenset[str] = frozenset()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.conversation import Conversation
@@ -20,6 +19,7 @@ from tui_agent.engine.history.messages import (
 from tui_agent.engine.loop.retry import request_reply
 from tui_agent.engine.model import CUT_OFF, Model, ModelError, Request
 from tui_agent.engine.prompts import TASK_NOTIFICATION
+from tui_agent.system.component import Component
 from tui_agent.system.text import Json, clip
 
 COMPACT_AT = 0.8  # of the context window
@@ -112,8 +112,7 @@ def _tail(model: Model, request: Request, characters: int) -> list[Json]:
     return [{"role": "assistant", "content": calls if keep else without(calls, "thinking")}, messages[-1]]
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Compaction:
+class Compaction(Component, kw_only=True):
     model: Model
     request: Request
     conversation: Conversation

@@ -7,8 +7,9 @@ import contextlib
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.checkpointer import Checkpointer
@@ -23,6 +24,7 @@ from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, Action, Call, Tool, Too
 from tui_agent.errors import UserError
 from tui_agent.protocol.events import without_remark
 from tui_agent.protocol.values import HookEvent, HookResult
+from tui_agent.system.component import Component
 from tui_agent.system.log import describe_bug
 from tui_agent.system.text import Json, clean, clip
 
@@ -70,8 +72,7 @@ def _options(arguments: Json) -> tuple[str, ...]:
     return tuple(f"{name}:{value}".lower() for name, value in arguments.items() if isinstance(value, int | float))
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Gate:
+class Gate(Component, kw_only=True):
     project: Path
     state: SessionState
     policy: Policy

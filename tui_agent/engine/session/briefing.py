@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.conversation import Conversation
 from tui_agent.engine.ports import Surroundings
 from tui_agent.engine.state import SessionState
 from tui_agent.protocol.values import Mode, RunOptions
+from tui_agent.system.component import Component
 from tui_agent.system.text import clean
 
 _MODES: dict[Mode, str] = {
@@ -29,8 +29,7 @@ _BY_PROGRAM = "A program sends the messages, and answers what needs approval."
 _UNATTENDED = "Nobody is there: ask no questions. What needs approval is denied. The run ends with your answer."
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Briefing:
+class Briefing(Component, kw_only=True):
     state: SessionState
     options: RunOptions
     surroundings: Surroundings

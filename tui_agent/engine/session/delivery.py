@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import field
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import text_block
@@ -19,11 +20,11 @@ from tui_agent.engine.session.mentions import MAX_MENTIONS, mentioned
 from tui_agent.engine.session.prompt_queue import split_command
 from tui_agent.engine.state import SessionState
 from tui_agent.engine.tool import Tool, ToolError
+from tui_agent.system.component import Component
 from tui_agent.system.text import Json, clean, one_line
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Delivery:
+class Delivery(Component, kw_only=True):
     project: Path
     state: SessionState
     emit: ev.Emit

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,10 @@ from tui_agent.engine.model import Model
 from tui_agent.engine.ports import Checkpoints, Guidance, Hooks, Policy, Secrets, Surroundings, Tasks, ToolServers
 from tui_agent.engine.recorder import Journal
 from tui_agent.protocol.values import RunOptions, Wake
+from tui_agent.system.component import Component
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Dependencies:
+class Dependencies(Component, kw_only=True):
     project: Path
     journal: Journal
     model: Model

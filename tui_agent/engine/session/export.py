@@ -10,9 +10,10 @@ from pathlib import Path
 from tui_agent.engine import events as ev
 from tui_agent.engine.history.messages import text_of
 from tui_agent.protocol.values import TaskInfo
+from tui_agent.system.regex import regex
 from tui_agent.system.text import one_line, plain
 
-_FENCE = re.compile(r"^([ \t]*)(`{3,}|~{3,})(.*)$", re.M)
+_FENCE = regex(r"^([ \t]*)(`{3,}|~{3,})(.*)$", re.M)
 
 
 def _fenced(text: str, language: str = "") -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+
+from msgspec.structs import replace
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.loop.gate import Gate
@@ -13,11 +14,11 @@ from tui_agent.engine.ports import Invocation
 from tui_agent.engine.state import SessionState
 from tui_agent.engine.tool import Call, Tool, ToolError
 from tui_agent.protocol.events import without_remark
+from tui_agent.system.component import Component
 from tui_agent.system.text import one_line
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Invocations:
+class Invocations(Component, kw_only=True):
     state: SessionState
     emit: ev.Emit
     gate: Gate

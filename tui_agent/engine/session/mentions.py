@@ -7,12 +7,13 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from tui_agent.system.regex import regex
 from tui_agent.system.text import Json
 
 MAX_MENTIONS = 20
 _MAX_CANDIDATES = 1000  # each costs a look at the disk
-_PART = re.compile(r"(.+)#L([1-9]\d{0,8})(?:-L?([1-9]\d{0,8}))?")
-_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]{1,1000})"|((?:\\ |\S){1,1000}))')
+_PART = regex(r"(.+)#L([1-9]\d{0,8})(?:-L?([1-9]\d{0,8}))?")
+_MENTION = regex(r'(?<!\S)@(?:"([^"\n]{1,1000})"|((?:\\ |\S){1,1000}))')
 _PUNCTUATION = ".,;:!?)'\"，。"
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import field
 
 from tui_agent.engine import events as ev
 from tui_agent.engine import prompts
@@ -15,11 +16,11 @@ from tui_agent.engine.recorder import Recorder
 from tui_agent.engine.session.briefing import Briefing
 from tui_agent.engine.tool import Tool
 from tui_agent.protocol.values import RunOptions
+from tui_agent.system.component import Component
 from tui_agent.system.text import clean
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Preparation:
+class Preparation(Component, kw_only=True):
     project: Path
     options: RunOptions
     recorder: Recorder

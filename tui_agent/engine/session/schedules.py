@@ -14,6 +14,7 @@ from tui_agent.engine.session.prompt_queue import PromptQueue
 from tui_agent.engine.session.user_commands import UserCommands
 from tui_agent.engine.state import SessionState
 from tui_agent.errors import UserError
+from tui_agent.system.regex import regex
 from tui_agent.system.spawn import spawn
 
 MAX_SCHEDULES = 20
@@ -21,7 +22,7 @@ _LONGEST_SLEEP = 60  # the loop's clock stands still while a laptop sleeps, so t
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _INTERVAL = r"([1-9]\d{0,5})([smhd])"
 _CRON = r"[\d*]\S*(?:[ \t]+\S+){4}"
-_SCHEDULE = re.compile(
+_SCHEDULE = regex(
     rf"""(?:(?P<interval>{_INTERVAL})|(?P<quote>["']?)(?P<cron>{_CRON}?)(?P=quote))\s+(?P<text>\S.*)""", re.S
 )
 _USAGE = "Say when and what, as in `/every 5m !make test` or, with a cron expression, `/every 0 9 * * * run the tests`."

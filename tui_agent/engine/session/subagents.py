@@ -6,7 +6,8 @@ import asyncio
 import contextlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import field
 
 from tui_agent.engine import events as ev
 from tui_agent.engine import prompts
@@ -27,6 +28,7 @@ from tui_agent.engine.session.limits import RunLimits
 from tui_agent.engine.session.task_reports import TaskReports
 from tui_agent.engine.tool import Call, Tool, ToolResult, select_tools
 from tui_agent.errors import UserError
+from tui_agent.system.component import Component
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import counted, one_line
 
@@ -35,8 +37,7 @@ MAX_IN_BACKGROUND = 16
 GENERAL = AgentKind("general-purpose", "")
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Subagents:
+class Subagents(Component, kw_only=True):
     recorder: Recorder
     approvals: Approvals
     services: AgentServices

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Container
-from dataclasses import dataclass
 
 from tui_agent.engine import events as ev
 from tui_agent.engine import prompts
@@ -12,13 +11,13 @@ from tui_agent.engine.ports import Secrets, Tasks
 from tui_agent.engine.state import SessionState
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS
 from tui_agent.protocol.values import TaskInfo
+from tui_agent.system.component import Component
 from tui_agent.system.text import clean, plain
 
 _UNREAD_CHARACTERS = 20_000
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class TaskReports:
+class TaskReports(Component, kw_only=True):
     state: SessionState
     tasks: Tasks
     secrets: Secrets

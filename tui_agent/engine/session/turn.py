@@ -6,7 +6,6 @@ import contextlib
 import itertools
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from tui_agent.engine import events as ev
 from tui_agent.engine import prompts
@@ -30,11 +29,11 @@ from tui_agent.engine.session.wake_ups import WakeUps
 from tui_agent.engine.state import SessionState, notified_tasks
 from tui_agent.engine.tool import Tool
 from tui_agent.errors import UserError
+from tui_agent.system.component import Component
 from tui_agent.system.text import clean, counted, one_draft, one_line
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Turn:
+class Turn(Component, kw_only=True):
     state: SessionState
     emit: ev.Emit
     steering: Steering

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from msgspec import field
 
 from tui_agent.engine import events as ev
 from tui_agent.engine.session.task_reports import TaskReports
 from tui_agent.engine.state import SessionState
 from tui_agent.protocol.task_names import name_of
 from tui_agent.protocol.values import TaskInfo, Wake
+from tui_agent.system.component import Component
 from tui_agent.system.text import one_line
 
 MAX_IN_A_ROW = 8  # with no message between them
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class WakeUps:
+class WakeUps(Component, kw_only=True):
     state: SessionState
     reports: TaskReports
     emit: ev.Emit

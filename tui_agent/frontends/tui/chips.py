@@ -8,14 +8,15 @@ import re
 import shlex
 from urllib.parse import unquote, urlsplit
 
+from tui_agent.system.regex import regex
 from tui_agent.system.text import counted, one_line
 
 _MOST_PASTED_LINES = 10
 _MOST_PASTED_CHARACTERS = 1000
 _LONGEST_DRAFT = 10_000  # characters; each key in a longer one is slow
 _LONGEST_DROP = 20_000
-_CHIP = re.compile(r"\[(?:Pasted|Image) #\d+: [^\[\]\n]{1,60}\]")
-_IMAGE_PATH = re.compile(r'/[^"\n\0]+\.(?:png|jpe?g|gif|webp)', re.I)
+_CHIP = regex(r"\[(?:Pasted|Image) #\d+: [^\[\]\n]{1,60}\]")
+_IMAGE_PATH = regex(r'/[^"\n\0]+\.(?:png|jpe?g|gif|webp)', re.I)
 
 
 def dropped_images(pasted: str) -> list[str]:

@@ -17,13 +17,14 @@ from tui_agent.frontends.tui.ui import Ui
 from tui_agent.frontends.tui.widgets.prompt import PromptInput
 from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.requests import ListFiles
+from tui_agent.system.regex import regex
 from tui_agent.system.text import one_line
 
 ROWS = 6
 _MOST_PATHS = 30
 _PATHS_AT_ONCE = 4000  # between two of these batches, keys are handled
 _LISTING_LASTS = 10  # seconds
-_MENTION = re.compile(r"(?:^|\s)(@\S{0,200})$")
+_MENTION = regex(r"(?:^|\s)(@\S{0,200})$")
 
 
 class Suggestion(NamedTuple):

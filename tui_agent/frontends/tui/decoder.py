@@ -8,21 +8,22 @@ from collections.abc import Iterator
 from typing import Literal
 
 from tui_agent.frontends.tui.extended_keys import CTRL_C
+from tui_agent.system.regex import regex
 
 Kind = Literal["keys", "paste", "reply"]
 _PASTE_START, _PASTE_END = "\x1b[200~", "\x1b[201~"
 _REPLY = r"(?:\]\d|P[\d>!]|_G)[^\x07\x1b]{0,4000}"
-_SPECIAL = re.compile(rf"\x1b\[200~|\x1b{_REPLY}(?:\x07|\x1b\\)")
-_UNFINISHED = re.compile(rf"\x1b(?:\[[0-?]{{0,64}}[ -/]?|O\d?|[\]P_]|{_REPLY}\x1b?)?\Z")
-_PLAIN_TEXT = re.compile(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")
+_SPECIAL = regex(rf"\x1b\[200~|\x1b{_REPLY}(?:\x07|\x1b\\)")
+_UNFINISHED = regex(rf"\x1b(?:\[[0-?]{{0,64}}[ -/]?|O\d?|[\]P_]|{_REPLY}\x1b?)?\Z")
+_PLAIN_TEXT = regex(r"[^\x00-\x08\x0b\x0c\x0e-\x1f\x7f]+")
 _LINES = r"(?:[^\x00-\x1f\x7f]++\n){4,}"  # pasted without marks, in one read with other keys
 _SEQUENCE = r"\x1b(?:\x1b\[[A-D]|\[\[[A-E]|\[M...|\[\d+\$|\[[0-?]*[ -/]*[@-~]|O\d?[@-~]|[\r -\x7f])"
-_KEY = re.compile(
+_KEY = regex(
     rf"{_SEQUENCE}|{_LINES}|[^\x00-\x1f\x7f]+|.",
     re.S,
 )
-_REST_OF_A_KEY = re.compile(r"[\[\]\r]|O.")
-_ALSO_TYPED = re.compile(r"[Obdf\d\x7f]\Z")  # the rest of a key only if it comes sooner than a finger could
+_REST_OF_A_KEY = regex(r"[\[\]\r]|O.")
+_ALSO_TYPED = regex(r"[Obdf\d\x7f]\Z")  # the rest of a key only if it comes sooner than a finger could
 _QUICKER_THAN_FINGERS = 0.11
 _SAME_BURST = 0.02  # seconds
 _ESCAPE_WAIT = 0.2  # for the rest of a key, which a slow link can deliver late

@@ -19,9 +19,10 @@ from tui_agent.frontends.tui import extended_keys
 from tui_agent.frontends.tui.decoder import Decoder, Kind, split_keys
 from tui_agent.frontends.tui.early import ENTER_SCREEN, EarlyInput
 from tui_agent.frontends.tui.textual_internals import BaseDriver, XTermParser
+from tui_agent.system.regex import regex
 
 ASK_BACKGROUND = "\x1b]11;?\x1b\\"
-_BACKGROUND = re.compile(r"\x1b\]11;rgba?:(\w\w)\w*/(\w\w)\w*/(\w\w)", re.A)
+_BACKGROUND = regex(r"\x1b\]11;rgba?:(\w\w)\w*/(\w\w)\w*/(\w\w)", re.A)
 _ALT_KEYS = {"\r": "enter", "\x7f": "backspace", "\x1b[A": "up", "\x1b[B": "down", "\x1b[C": "right", "\x1b[D": "left"}
 _LONGEST_RUN_OF_KEYS = 32
 _FOCUS_REPORT = "\x1b[I"

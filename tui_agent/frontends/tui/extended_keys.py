@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import re
+from tui_agent.system.regex import regex
 
 # Only keys that have no classic form, each with its place on a Latin keyboard. Text stays text, so input methods work.
 ASK_FOR_THEM = "\x1b[>5u\x1b[>4;1m"
 STOP_ASKING = "\x1b[>4m"  # Textual ends the kitty protocol
 CTRL_C = "\x1b[99;5u"
 
-_KITTY = re.compile(
+_KITTY = regex(
     r"\x1b\[(?P<code>\d{1,7})(?::(?P<shifted>\d{0,7}))?(?::(?P<base>\d{0,7}))?(?:;(?P<held>\d{0,3})(?::(?P<event>\d))?)?(?:;[\d:]*)?u"
 )
-_XTERM = re.compile(r"\x1b\[27;(?P<held>\d{1,3});(?P<code>\d{1,7})~")
-_FUNCTION_KEY = re.compile(r"\x1b\[(\d{0,3})(?:;(\d{1,3})(?::(\d))?)?([A-DFHPQS~])")
+_XTERM = regex(r"\x1b\[27;(?P<held>\d{1,3});(?P<code>\d{1,7})~")
+_FUNCTION_KEY = regex(r"\x1b\[(\d{0,3})(?:;(\d{1,3})(?::(\d))?)?([A-DFHPQS~])")
 _SHIFT, _ALT, _CTRL, _SUPER = 1, 2, 4, 8
 _LOCKS = 64 | 128
 _RELEASE = "3"

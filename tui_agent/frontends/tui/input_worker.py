@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import field
 
 from tui_agent.errors import UserError
 from tui_agent.frontends.tui.draft import Draft
@@ -14,6 +15,7 @@ from tui_agent.frontends.tui.ui import Ui
 from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.requests import AnswerCard, RunCommand, SendPrompt
 from tui_agent.protocol.values import Answer
+from tui_agent.system.component import Component
 
 _KEEP_THE_PLACE = ("/new", "/resume", "/sessions", "/worktree")  # for when the user comes back
 
@@ -23,8 +25,7 @@ class Submitted(NamedTuple):
     answer: Answer | None = None  # what it says to the card, if anything
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class InputWorker:
+class InputWorker(Component, kw_only=True):
     client: SessionClient
     ui: Ui
     draft: Draft

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from tui_agent.frontends.tui import lean_imports
 from tui_agent.frontends.tui.early import EarlyInput
 from tui_agent.system.text import one_line, plain
 
@@ -21,17 +22,6 @@ if TYPE_CHECKING:
 
 TOUR_PROMPT = "A test of the shopping cart fails. Find out why and fix it."
 _REFUSAL_TIME = 0.3  # seconds from the start of the process
-# Read once, as Textual is imported. Its use of the kitty keyboard protocol garbles what an input method commits.
-_TEXTUAL_SETTINGS = {"TEXTUAL_DISABLE_KITTY_KEY": "1", "TEXTUAL_FPS": "500", "TEXTUAL_ANIMATIONS": "none"}
-
-
-def _import_textual() -> None:
-    ours = _TEXTUAL_SETTINGS.keys() - os.environ.keys()
-    os.environ.update({name: _TEXTUAL_SETTINGS[name] for name in ours})
-    import textual.constants  # noqa: F401
-
-    for name in ours:  # commands must not inherit them
-        del os.environ[name]
 
 
 class Start(NamedTuple):
@@ -53,10 +43,13 @@ def run(
         early = EarlyInput(f" {one_line(status_line, 52)}")
     try:
         # A refusal comes quickly, and is best said before the screen is taken. A long journal takes longer.
-        client = connect() if has_answered(_REFUSAL_TIME - time.process_time()) else None
+        client = None
+        if has_answered(_REFUSAL_TIME - time.process_time()):
+            lean_imports.import_asyncio()
+            client = connect()
         if early:
             early.start()
-        _import_textual()
+        lean_imports.import_textual()
         from tui_agent.frontends.tui.app import AgentApp
 
         client = client or connect()

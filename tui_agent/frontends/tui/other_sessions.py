@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
 from pathlib import Path
 
 from tui_agent.errors import UserError
@@ -15,6 +14,7 @@ from tui_agent.protocol import events as ev
 from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.requests import ListLeftBehind
 from tui_agent.protocol.values import SessionInfo
+from tui_agent.system.component import Component
 from tui_agent.system.paths import project_key
 from tui_agent.system.text import one_line
 
@@ -31,8 +31,7 @@ def _name(session_id: str, label: str) -> str:
     return f"“{one_line(label, 40)}”" if label else f"Session {session_id[:8]}"
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class OtherSessions:
+class OtherSessions(Component, kw_only=True):
     client: SessionClient
     ui: Ui
     session: SessionView

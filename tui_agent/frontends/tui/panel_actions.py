@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
+from msgspec import field
 from rich.segment import Segment
 
 from tui_agent.frontends.tui.keymap import Keymap
@@ -20,12 +20,12 @@ from tui_agent.frontends.tui.views.stack import ViewStack
 from tui_agent.frontends.tui.widgets.panels import Panel, title
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.client import SessionClient
+from tui_agent.system.component import Component
 
 _LOG_POLL = 0.5
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class PanelActions:
+class PanelActions(Component, kw_only=True):
     client: SessionClient
     ui: Ui
     session: SessionView

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import functools
 import time
-from dataclasses import dataclass
 
 from textual import events
 
@@ -25,6 +24,7 @@ from tui_agent.protocol.client import SessionClient
 from tui_agent.protocol.status import Status
 from tui_agent.protocol.task_names import names_of
 from tui_agent.protocol.values import JobInfo, TaskInfo
+from tui_agent.system.component import Component
 from tui_agent.system.text import plain
 
 _TAIL_CHARACTERS = 8000
@@ -45,8 +45,7 @@ def _facts(work: TaskInfo | JobInfo, reason: str = "") -> str:
     return " · ".join(filter(None, (ending, duration((work.ended or time.time()) - work.started))))
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class PanelList:
+class PanelList(Component, kw_only=True):
     client: SessionClient
     ui: Ui
     session: SessionView

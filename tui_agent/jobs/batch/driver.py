@@ -6,7 +6,6 @@ import asyncio
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from tui_agent.jobs.batch import results, worker
@@ -18,6 +17,7 @@ from tui_agent.jobs.batch.sources import Project
 from tui_agent.jobs.spec import JobSpec
 from tui_agent.jobs.workspace.checkout import SPARSE_LIST
 from tui_agent.protocol.message import to_json
+from tui_agent.system.component import Component
 from tui_agent.system.spawn import spawn
 from tui_agent.system.text import one_line
 
@@ -25,8 +25,7 @@ TRIES = 3  # of an attempt whose process dies
 MAX_BROKEN = 8  # attempts in a row, not counting those whose set-up failed
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Driver:
+class Driver(Component, kw_only=True):
     place: Place
     projects: Mapping[Path, Project]
     spec: JobSpec

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -54,7 +53,5 @@ def _hiding_rules(settings: Settings) -> tuple[object, ...]:
 
 
 def _patient(settings: Settings) -> Settings:
-    endpoints = {name: dataclasses.replace(each, is_patient=True) for name, each in settings.endpoints.items()}
-    return dataclasses.replace(
-        settings, endpoint=dataclasses.replace(settings.endpoint, is_patient=True), endpoints=endpoints
-    )
+    endpoints = {name: each._replace(is_patient=True) for name, each in settings.endpoints.items()}
+    return settings._replace(endpoint=settings.endpoint._replace(is_patient=True), endpoints=endpoints)

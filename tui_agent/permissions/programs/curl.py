@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from tui_agent.permissions.effects import Argument
 from tui_agent.permissions.programs.options import read_options
+from tui_agent.system.regex import regex
 
 # None of these reads or writes a file, or follows a redirect.
 _PLAIN = (
@@ -17,7 +17,7 @@ _VALUED = (
     "-X -H -d -m -w -o -A --request --header --data --data-raw --data-binary --json --max-time --connect-timeout "
     "--retry --retry-delay --retry-max-time --write-out --output --user-agent"
 )
-_LOOPBACK_URL = re.compile(r"(?:https?://)?(?:localhost|127\.0\.0\.1|\[::1\]):(\d{1,5})(?:[/?]\S*)?")
+_LOOPBACK_URL = regex(r"(?:https?://)?(?:localhost|127\.0\.0\.1|\[::1\]):(\d{1,5})(?:[/?]\S*)?")
 
 
 def loopback_server(arguments: Sequence[Argument]) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -12,6 +11,7 @@ from tui_agent.permissions.effects import Argument, Part
 from tui_agent.permissions.files import resolve
 from tui_agent.permissions.programs.options import read_options
 from tui_agent.system import generated, gitignore
+from tui_agent.system.regex import regex
 
 MAX_FILES = 500
 _PLAIN_OPTIONS = {
@@ -20,7 +20,7 @@ _PLAIN_OPTIONS = {
     "cp": "-r -R -p -a -f -n -v --recursive --force --no-clobber --verbose",
     "mv": "-f -n -v --force --no-clobber --verbose",
 }
-_SED_IN_PLACE = re.compile(r"(?:-[nEr]*i|--in-place=?)(\.\w+)?")
+_SED_IN_PLACE = regex(r"(?:-[nEr]*i|--in-place=?)(\.\w+)?")
 
 
 def edited_by(part: Part, name: str, arguments: Sequence[Argument]) -> tuple[str, ...]:

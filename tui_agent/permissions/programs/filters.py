@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from tui_agent.permissions.effects import Argument, Part
 from tui_agent.permissions.programs.editors import edited_by_sed
 from tui_agent.permissions.programs.options import Options, ask_for_unknown, flagged, read_options
+from tui_agent.system.regex import regex
 
 
 def _regex(end: str) -> str:
@@ -16,7 +17,7 @@ def _regex(end: str) -> str:
 
 
 _ADDRESS = rf"(?:\d++(?:~\d++)?|\$|/{_regex('/')}/I?)"
-_SED_COMMAND = re.compile(
+_SED_COMMAND = regex(
     rf"[\s;]*+(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|[+~]\d+))?)? *+!? *+"
     rf"(?:\{{|(?:[}}pdnNgGhHxlzPD=]|[qQ]\d*|[sy](?P<end>[/|#,:@!%~_]){_regex('(?P=end)')}(?P=end)"
     r"(?:\\.|(?!(?P=end))[^\\\n])*+(?P=end)[gpiImM\d]*+) *+(?=[;\n}]|\Z)"

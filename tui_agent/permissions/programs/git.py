@@ -12,6 +12,7 @@ from tui_agent.permissions.files import is_env_file, is_fixture, may_hold_creden
 from tui_agent.permissions.programs import git_output
 from tui_agent.permissions.programs.git_settings import enters_submodules, reason_to_ask
 from tui_agent.permissions.programs.options import ask_for_flags, ask_for_unknown, flagged, possible_paths, read_options
+from tui_agent.system.regex import regex
 
 _SHOW_CONTENT = {
     *("diff", "log", "show", "blame", "annotate", "whatchanged", "cat-file", "range-diff"),
@@ -32,9 +33,9 @@ _HARMLESS_GLOBALS = ("-C", "-P", "--no-pager", "--no-optional-locks", "--literal
 _FILTERS = "--contains --no-contains --merged --no-merged --points-at"
 _LISTING = f"{_FILTERS} -l --list --sort --format --color --no-color --column --no-column -i --ignore-case"
 _LISTS = {"branch": f"{_LISTING} -a -r -v --all --remotes --verbose --show-current", "tag": f"{_LISTING} -n"}
-_TEXT_OPTION = re.compile(r"--(?:grep|format|pretty|author|committer|date|since|until)=|-[SG].")
+_TEXT_OPTION = regex(r"--(?:grep|format|pretty|author|committer|date|since|until)=|-[SG].")
 # It comes to a commit's id or to nothing, and so never to an option or a path.
-_FORK_POINT = re.compile(
+_FORK_POINT = regex(
     r'("?)\$\(git merge-base (?P<commits>[\w@][\w/.@~^-]* [\w@][\w/.@~^-]*)\)\1(?P<rest>(?:\.\.\.?\w[\w~^-]*)?)'
 )
 _DESTRUCTIVE = {
@@ -72,7 +73,7 @@ _IGNORE_WORK_TREE = {
     *("log", "show", "cat-file", "ls-tree", "rev-parse", "rev-list", "shortlog", "merge-base", "branch", "tag"),
     *("remote", "config", "push", "fetch", "version", "reflog", "show-ref", "for-each-ref", "format-patch"),
 }
-_HARMLESS_SETTING = re.compile(
+_HARMLESS_SETTING = regex(
     r"(?:user|color|advice)\.|core\.(?:quotepath=|pager=cat$|editor=true$)|commit\.gpgsign=", re.I
 )
 

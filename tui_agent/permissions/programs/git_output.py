@@ -11,17 +11,18 @@ from tui_agent.permissions.effects import literal
 from tui_agent.permissions.files import is_env_file, repository, resolve
 from tui_agent.permissions.programs.options import read_options
 from tui_agent.system.git import Git, GitError
+from tui_agent.system.regex import regex
 
 _SECONDS = 3
-_PATCH = re.compile(
+_PATCH = regex(
     r"-[a-zA-Z0-9]*[puU]\d*|-c|--(?:patch.*|cc|dd|unified.*|word-diff.*|color-words.*|binary|check|remerge-diff"
     r"|diff-merges.*|function-context)"
 )
-_NO_CONTENT = re.compile(
+_NO_CONTENT = regex(
     r"-s|--(?:no-patch|quiet|name-only|name-status|(?:num|short|dir)?stat.*|raw|summary|compact-summary)"
 )
 _GREP_NO_CONTENT = ("-l", "-L", "-c", "-q", "--files-with-matches", "--name-only", "--count", "--quiet")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_COLOUR = regex(r"\x1b\[[0-9;]*m")
 _DIFF_PLUMBING = ("diff-tree", "diff-index", "diff-files")
 _NAMES = ("--name-only", "-z", "--no-renames", "--no-relative", "--no-ext-diff", "--no-textconv")
 

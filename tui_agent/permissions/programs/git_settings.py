@@ -12,6 +12,7 @@ from functools import lru_cache
 from tui_agent.permissions.programs.git_index import gitlinks
 from tui_agent.system.git import Git, GitError
 from tui_agent.system.reading import read_regular
+from tui_agent.system.regex import regex
 
 MAX_REPOSITORIES = 200  # the project's and those inside it
 _MAX_BYTES = 1_000_000
@@ -25,13 +26,13 @@ _RUNS_TO_FETCH = (  # as a partial clone does for what it lacks
     *("core.sshcommand", "core.gitproxy", "core.askpass", "credential.helper"),
     *("remote.uploadpack", "remote.vcs", "protocol.allow"),
 )
-_PARTIAL_CLONE = re.compile("promisor|partialclone", re.I)
-_CHECKS_SIGNATURES = re.compile(r"%[-+ ]?G|(?i:show-?signature|signature[:)]|=-?signature)")
-_NO_PROGRAM = re.compile(r"true|false|git-lfs (?:(?:clean|smudge)(?: --skip)?(?: --)? %f|filter-process(?: --skip)?)|")
+_PARTIAL_CLONE = regex("promisor|partialclone", re.I)
+_CHECKS_SIGNATURES = regex(r"%[-+ ]?G|(?i:show-?signature|signature[:)]|=-?signature)")
+_NO_PROGRAM = regex(r"true|false|git-lfs (?:(?:clean|smudge)(?: --skip)?(?: --)? %f|filter-process(?: --skip)?)|")
 _STATUS_HOOK = "post-index-change"
 # These enter any repository that a past commit records, and only a walk of the whole history could list those.
 _ENTERING_SETTINGS = {"diff.submodule": "short", "status.submodulesummary": "false"}  # with the value that does not
-_ENTERING_OPTION = re.compile(r"(?<!\S)--(?:subm\w*+(?!=short)|recurse)")
+_ENTERING_OPTION = regex(r"(?<!\S)--(?:subm\w*+(?!=short)|recurse)")
 _ENTERS = "may run programs of past submodules"
 
 

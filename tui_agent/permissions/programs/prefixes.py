@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 from tui_agent.permissions.programs.git import GRANTABLE_SUBCOMMANDS
 from tui_agent.permissions.programs.wrappers import RUNNERS
+from tui_agent.system.regex import regex
 
 # Their arguments say what to work on, not what code to run.
 _SINGLE_PURPOSE = {
@@ -24,8 +23,8 @@ _NEED_A_TARGET = {
     *("container", "image", "volume", "system", "workspace"),
 }
 _RUN_ANYTHING = {"exec", "x", "dlx", "eval", "api", "shell", "repl", "explore", "debug", "env", "config"}
-_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|php|bash|sh|zsh|tsx|ts-node|Rscript|lua")
-_NAME = re.compile(r"[\w.][\w.:/@+=-]*|/(?!dev/|proc/)[\w./-]+")
+_INTERPRETER = regex(r"python[\d.]*|node|ruby|perl|php|bash|sh|zsh|tsx|ts-node|Rscript|lua")
+_NAME = regex(r"[\w.][\w.:/@+=-]*|/(?!dev/|proc/)[\w./-]+")
 
 
 def grantable_prefix(words: list[str]) -> list[str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tui_agent.permissions.effects import Argument, Part, Scan, literal
 from tui_agent.permissions.programs.options import ask_for_flags, ask_for_unknown, flagged, possible_paths, read_options
+from tui_agent.system.regex import regex
 
 Arguments = Sequence[Argument]
 Program = Callable[[Part, Arguments], None]
@@ -22,7 +23,7 @@ _OPEN_NO_FILE = (
 )
 _SHOW_CONTENT = "cat tac nl rev head tail fold fmt expand unexpand comm cmp od hexdump"
 _SHOW_NAMES = "stat realpath readlink df"
-_VERSIONED = re.compile(
+_VERSIONED = regex(
     r"python[\d.]*|pip3?|node|npm|deno|bun|ruby|perl|php|gcc|g\+\+|cc|clang|make|cmake|java|javac|git|uv|ruff|"
     r"docker|bash|zsh|curl|gh|psql|sqlite3"
 )

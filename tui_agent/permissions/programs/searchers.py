@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from tui_agent.permissions.effects import Argument, Part, Scan, literal
 from tui_agent.permissions.programs.options import Options, ask_for_flags, ask_for_unknown, flagged, read_options
+from tui_agent.system.regex import regex
 
 _GREP_FILES = "-f --file --exclude-from"
 _GREP_VALUED = (
@@ -21,17 +22,17 @@ _RG_VALUED = (
     "--context-separator --path-separator --field-context-separator --field-match-separator --hyperlink-format "
     "--dfa-size-limit --regex-size-limit --generate"
 )
-_RG_WIDENS = re.compile(r"-[u.]|--(?:unrestricted|hidden|ignore-file|type-add|no-ignore.*)")
+_RG_WIDENS = regex(r"-[u.]|--(?:unrestricted|hidden|ignore-file|type-add|no-ignore.*)")
 # With only these options, the output is file names and nothing else.
 _KEEP_A_LIST = {
     *("-l", "-r", "-i", "-w", "-e", "-E", "-F", "-g", "-t", "-0", "-Z"),
     *("--files", "--files-with-matches", "--include", "--exclude", "--exclude-dir", "--glob", "--type", "--null"),
 }
-_FIND_VALUED = re.compile(
+_FIND_VALUED = regex(
     r"-(?:i?name|i?path|i?wholename|i?regex|i?lname|regextype|x?type|m(?:ax|in)depth|size|perm|user|group|[ug]id|"
     r"[acm](?:time|min)|links|inum|fstype|used|newer[acmB]t|printf)"
 )
-_FIND_PLAIN = re.compile(
+_FIND_PLAIN = regex(
     r"[(),!]|-(?:not|o|or|a|and|print0?|ls|prune|quit|empty|depth|xdev|mount|daystart|true|false|readable|writable|"
     r"executable|nouser|nogroup|noleaf|follow)"
 )

@@ -11,14 +11,15 @@ from tui_agent.permissions.effects import Argument, Part, Scan, literal
 from tui_agent.permissions.files import ProjectPaths, resolve, within
 from tui_agent.permissions.programs.editors import edited_by
 from tui_agent.permissions.programs.options import ask_for_unknown, flagged, possible_paths, read_options
+from tui_agent.system.regex import regex
 
 _DELETE = {"rm", "rmdir", "unlink", "shred", "truncate"}
 _COPY = {"cp", "mv", "ln", "install"}
 FILE_WRITERS = {*_DELETE, *_COPY, "touch", "mkdir", "tee", "chmod", "chown", "chgrp", "dd"}
 
-_NO_DISK = re.compile(r"/dev/(?:null|zero|full|u?random|std(?:in|out|err)|tty\w*|(?:fd|pts|shm|tcp|udp)/.*)")
-_DESTROYS = re.compile(r"(?:--)?(?:delete|destroy|prune|purge|rmi?|drop|publish|flushall)(?:-[\w-]+)?", re.IGNORECASE)
-_DROPS = re.compile(r"\b(?:drop\s+(?:table|database|schema)|truncate\s+table|delete\s+from)\b", re.IGNORECASE)
+_NO_DISK = regex(r"/dev/(?:null|zero|full|u?random|std(?:in|out|err)|tty\w*|(?:fd|pts|shm|tcp|udp)/.*)")
+_DESTROYS = regex(r"(?:--)?(?:delete|destroy|prune|purge|rmi?|drop|publish|flushall)(?:-[\w-]+)?", re.IGNORECASE)
+_DROPS = regex(r"\b(?:drop\s+(?:table|database|schema)|truncate\s+table|delete\s+from)\b", re.IGNORECASE)
 _NETWORK = {"curl", "wget", "ssh", "scp", "sftp", "rsync", "nc", "ping", "dig", "gh"}
 
 

@@ -11,6 +11,7 @@ from itertools import product
 from tui_agent.permissions.effects import Argument
 from tui_agent.permissions.files import Budget
 from tui_agent.permissions.shell.nodes import UnsupportedSyntaxError, Word
+from tui_agent.system.regex import regex
 
 PIPE = "/dev/fd/63"
 MAX_WORDS = 2000  # from one word
@@ -19,8 +20,8 @@ MAX_WORDS = 2000  # from one word
 _QUOTE = "\ud800"
 _PROTECT = {ord(character): 0xD800 + ord(character) for character in "*?[]{},~"}
 _RESTORE: dict[int, int | None] = {**{value: key for key, value in _PROTECT.items()}, ord(_QUOTE): None}
-_BRACES = re.compile(r"(\{[^{},]*+,[^{}]*+\}|\{[-+\w]++\.\.[-+\w.]++\})")
-_WILD = re.compile(r"[*?]|\[[^\[]*\]")
+_BRACES = regex(r"(\{[^{},]*+,[^{}]*+\}|\{[-+\w]++\.\.[-+\w.]++\})")
+_WILD = regex(r"[*?]|\[[^\[]*\]")
 
 
 def expand(word: Word, lookup: Callable[[str], str | None], folder: str | None, budget: Budget) -> list[Argument]:

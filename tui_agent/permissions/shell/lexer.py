@@ -10,20 +10,21 @@ import re
 from collections.abc import Callable, Mapping
 
 from tui_agent.permissions.shell.nodes import Node, Piece, Redirect, Simple, UnsupportedSyntaxError, Word
+from tui_agent.system.regex import regex
 
 REPOSITORY = "the top of the repository"  # stands in as the name of a variable
 
-_BLANKS = re.compile(r"(?:[ \t]|\\\n)*")
-_TEST_BLANKS = re.compile(r"(?:[ \t()<>]|&&|\|\|?|\\\n)*")
-_OPERATOR = re.compile(r"&>>?|[0-9]*(?:<<<|<<-?|<>|<&|>&|>>|>\||[<>](?!\())")
-_BARE = re.compile(r"[^ \t\n;&|()<>'\"\\$`]+")
-_IN_QUOTES = re.compile(r'[^"\\$`]+')
-_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*|[0-9?$!#@*-])|\{([A-Za-z_]\w*)\})", re.ASCII)
+_BLANKS = regex(r"(?:[ \t]|\\\n)*")
+_TEST_BLANKS = regex(r"(?:[ \t()<>]|&&|\|\|?|\\\n)*")
+_OPERATOR = regex(r"&>>?|[0-9]*(?:<<<|<<-?|<>|<&|>&|>>|>\||[<>](?!\())")
+_BARE = regex(r"[^ \t\n;&|()<>'\"\\$`]+")
+_IN_QUOTES = regex(r'[^"\\$`]+')
+_VARIABLE = regex(r"\$(?:([A-Za-z_]\w*|[0-9?$!#@*-])|\{([A-Za-z_]\w*)\})", re.ASCII)
 # Only forms that evaluate nothing: an index, an offset, `!` and `@P` can all run a command held in a variable.
-_ALTERED = re.compile(r"\$\{#?([A-Za-z_]\w*)(?:\[[0-9@]+\])?(?:(?:[%#/^,]|:?[-+])[^$`\\'\"{}<>()\n]*)?\}", re.ASCII)
-_SUM = re.compile(r"\$\(\((?:[-0-9 +*/%]|\([-0-9 +*/%]*\))*\)\)")
-_BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*)`", re.DOTALL)
-_ANSI = re.compile(r"\$'((?:[^'\\]|\\.)*)'", re.DOTALL)
+_ALTERED = regex(r"\$\{#?([A-Za-z_]\w*)(?:\[[0-9@]+\])?(?:(?:[%#/^,]|:?[-+])[^$`\\'\"{}<>()\n]*)?\}", re.ASCII)
+_SUM = regex(r"\$\(\((?:[-0-9 +*/%]|\([-0-9 +*/%]*\))*\)\)")
+_BACKTICKS = regex(r"`((?:[^`\\]|\\.)*)`", re.DOTALL)
+_ANSI = regex(r"\$'((?:[^'\\]|\\.)*)'", re.DOTALL)
 _ANSI_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'"}
 
 

@@ -19,6 +19,7 @@ from tui_agent.permissions.shell.nodes import (
     UnsupportedSyntaxError,
     Word,
 )
+from tui_agent.system.regex import regex
 
 if TYPE_CHECKING:
     import tree_sitter
@@ -29,10 +30,10 @@ MAX_NODES = 10_000
 MAX_PIPES = 1000  # tree-sitter's recovery from an error in a pipeline is quadratic, and cannot be interrupted
 MAX_PARSE_SECONDS = 0.5
 
-_PLAIN = re.compile(r"""(?:[\w ./:=@%+,~*-]|'[^']*'|"[^"\\$`]*")*""")
-_KEYWORDS = re.compile(r" *(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|select|function)\b")
-_GAP = re.compile(r"(?:(?:\\\n)*[ \t\n](?:\\\n)*)*+")
-_DELIMITER = re.compile(r"""<<(-?)[ \t]*(?:'([\w .-]+)'|"([\w .-]+)"|\\([\w.-]+)|([\w.-]+))(?=[ \t\n|&<>])""")
+_PLAIN = regex(r"""(?:[\w ./:=@%+,~*-]|'[^']*'|"[^"\\$`]*")*""")
+_KEYWORDS = regex(r" *(?:if|then|elif|else|fi|for|while|until|do|done|case|esac|select|function)\b")
+_GAP = regex(r"(?:(?:\\\n)*[ \t\n](?:\\\n)*)*+")
+_DELIMITER = regex(r"""<<(-?)[ \t]*(?:'([\w .-]+)'|"([\w .-]+)"|\\([\w.-]+)|([\w.-]+))(?=[ \t\n|&<>])""")
 _SIMPLE = {
     *("command", "declaration_command", "unset_command", "test_command"),
     *("variable_assignment", "variable_assignments", "file_redirect"),

@@ -10,12 +10,13 @@ from collections.abc import Iterator
 
 from tui_agent.permissions.shell.lexer import Lexer
 from tui_agent.permissions.shell.nodes import Piece, Simple, Unparsed, UnsupportedSyntaxError, Word
+from tui_agent.system.regex import regex
 
 MAX_RECOVERED_CHARACTERS = 8000  # from the head and the tail
 
-_TOKEN = re.compile(r"""(?:[^\s;&|()`'"\\]|'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.)++|[\n;&|()`]""", re.DOTALL)
-_HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*(['"\\]?)([A-Za-z_]\w*)""")
-_SUBSTITUTION = re.compile(r"\$\(|`")
+_TOKEN = regex(r"""(?:[^\s;&|()`'"\\]|'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.)++|[\n;&|()`]""", re.DOTALL)
+_HEREDOC = regex(r"""(?<!<)<<-?[ \t]*(['"\\]?)([A-Za-z_]\w*)""")
+_SUBSTITUTION = regex(r"\$\(|`")
 
 
 def guess_commands(text: str) -> Iterator[Simple]:

@@ -79,6 +79,6 @@ def _error(parse: Callable[[str], object], text: str) -> str:
         return f"{error.msg}, at line {error.lineno}"
     except ValueError as error:
         return str(error)
-    except (RecursionError, MemoryError):
-        pass  # too deeply nested to tell
+    except (RecursionError, MemoryError, SystemError):
+        pass  # too deeply nested to tell, or Python 3.11's parser was running in two threads
     return ""

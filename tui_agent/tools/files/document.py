@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from tui_agent.engine.tool import ToolError
 from tui_agent.system.line_diff import common_prefix_and_suffix
+from tui_agent.system.regex import regex
 from tui_agent.tools.files.codec import Codec
 
-_ENDING = re.compile(r"(?<!\r)(\r*\n)")
-_UNDECODED = re.compile("[\ud800-\udfff]")
+_ENDING = regex(r"(?<!\r)(\r*\n)")
+_UNDECODED = regex("[\ud800-\udfff]")
 
 
 def with_lf_endings(text: str) -> str:
@@ -24,8 +26,7 @@ def split_lines(text: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(Struct, frozen=True, dict=True):
     codec: Codec
     exact: str  # every line ending is \n here, and undecodable bytes are lone surrogates
     endings: Sequence[str]  # what each \n stands for

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import difflib
 import itertools
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tui_agent.system.line_diff import line_changes
+from tui_agent.system.regex import regex
 
 _BLANKS = " \t"
-_LINE_NUMBER = re.compile(r" *(\d+)(?:\t|→| ?[:|] ?|$)")
+_LINE_NUMBER = regex(r" *(\d+)(?:\t|→| ?[:|] ?|$)")
 _MOST_COMPARED = 20  # lines of the quote among which a new line seeks the one that it rewords
 
 

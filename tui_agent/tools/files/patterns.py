@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 
 from tui_agent.engine.tool import ToolError
+from tui_agent.system.regex import regex
 
 MAX_ALTERNATIVES = 256
-_BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
+_BRACES = regex(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
 
 
 def with_plain_brackets(patterns: list[str]) -> list[str]:

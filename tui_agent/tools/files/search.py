@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 from tui_agent.engine.tool import MAX_RESULT_CHARACTERS, ToolError
 from tui_agent.system.reading import read_regular
+from tui_agent.system.regex import regex
 from tui_agent.tools.files.codec import SAMPLE_BYTES, Codec
 from tui_agent.tools.files.disk import MAX_FILE_BYTES
 
@@ -23,7 +23,7 @@ MAX_COLUMNS = 300
 MAX_SECONDS = 20
 MAX_LINE_BYTES = 8_000_000  # both searchers hold a whole line in memory
 _ARGUMENT_BYTES = 100_000  # file names for one process: well inside every system's limit
-_POSITION = re.compile(rb"(\d+)(?:-|:(\d+):)")  # of a line of context, or of a match with its column in bytes
+_POSITION = regex(rb"(\d+)(?:-|:(\d+):)")  # of a line of context, or of a match with its column in bytes
 
 
 class Query(NamedTuple):

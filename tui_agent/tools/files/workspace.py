@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 from tui_agent.engine.events import FileSeen
 from tui_agent.engine.tool import Action, Call, Tool, ToolError
+from tui_agent.system.regex import regex
 from tui_agent.system.text import clean
 
 MAX_PATH_CHARACTERS = 4096
 PATH_ALIASES = dict.fromkeys(("file_path", "filePath", "absolute_path", "dir_path"), "path")
 # A name with these would not reach the model whole: bytes that are not UTF-8, and control characters.
-_UNWRITABLE = re.compile("[\udc80-\udcff\x01-\x1f]")
-_ESCAPES = re.compile(r"(?:\\x(?:[89a-f][0-9a-f]|0[1-9a-f]|1[0-9a-f]))+")
+_UNWRITABLE = regex("[\udc80-\udcff\x01-\x1f]")
+_ESCAPES = regex(r"(?:\\x(?:[89a-f][0-9a-f]|0[1-9a-f]|1[0-9a-f]))+")
 
 
 class Seen(NamedTuple):

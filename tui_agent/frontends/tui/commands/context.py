@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from tui_agent.frontends.tui.draft import Draft
 from tui_agent.frontends.tui.keymap import Keymap
 from tui_agent.frontends.tui.other_sessions import OtherSessions
@@ -13,10 +11,10 @@ from tui_agent.frontends.tui.terminal import Terminal
 from tui_agent.frontends.tui.ui import Ui
 from tui_agent.frontends.tui.views.stack import ViewStack
 from tui_agent.protocol.client import SessionClient
+from tui_agent.system.component import Component
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class Context:
+class Context(Component, kw_only=True):
     client: SessionClient
     ui: Ui
     session: SessionView

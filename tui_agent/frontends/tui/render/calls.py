@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import json
-import re
 import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from tui_agent.frontends.tui.render.links import links
 from tui_agent.frontends.tui.render.markdown import markdown_blocks
 from tui_agent.frontends.tui.render.palette import palette
 from tui_agent.protocol.events import CallFinished, ToolCall
+from tui_agent.system.regex import regex
 from tui_agent.system.text import clip, counted, one_line, plain
 
 # Lines that are shown while a call is folded.
@@ -32,7 +32,7 @@ _ARGUMENT_LINES = 4
 _RESULT_LINES = 3
 
 _KEPT_COLUMNS = 400  # of each such line; the whole result is fetched when it is opened or searched
-_NOISE = re.compile(r"\s*|[-=_]{20,}|~")  # lines that are not worth a place in an excerpt
+_NOISE = regex(r"\s*|[-=_]{20,}|~")  # lines that are not worth a place in an excerpt
 _SKIPPED = "-\0"
 _MARGIN = "    "
 _MARKS = {

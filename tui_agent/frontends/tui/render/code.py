@@ -11,6 +11,7 @@ from rich.segment import Segment
 from tui_agent.frontends.tui.render.blocks import Block
 from tui_agent.frontends.tui.render.lines import Line, gap, wrap
 from tui_agent.frontends.tui.render.palette import palette
+from tui_agent.system.regex import regex
 from tui_agent.system.text import plain
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ _ROLES = {
     "Generic.Subheading": "teal",
 }
 _LONGEST_HIGHLIGHTED = 500  # characters in a line: some lexers take quadratic time
-_SPANS_LINES = re.compile(r"\"\"\"|'''|/\*|<[<!a-z]|`|\\$", re.M)  # may open what a line on its own cannot show
+_SPANS_LINES = regex(r"\"\"\"|'''|/\*|<[<!a-z]|`|\\$", re.M)  # may open what a line on its own cannot show
 
 
 @lru_cache(maxsize=64)

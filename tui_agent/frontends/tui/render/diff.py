@@ -13,10 +13,11 @@ from tui_agent.frontends.tui.render.blocks import LONGEST_LINE, Block, TextBlock
 from tui_agent.frontends.tui.render.code import highlight
 from tui_agent.frontends.tui.render.lines import Line, wrap
 from tui_agent.frontends.tui.render.palette import palette
+from tui_agent.system.regex import regex
 from tui_agent.system.text import plain
 
-_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
-_WORD = re.compile(r"\w+|\s+|.")
+_HUNK = regex(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_WORD = regex(r"\w+|\s+|.")
 _LONGEST_COMPARED = 500  # characters in a line whose changed words are marked
 _ALIKE = 0.5  # the share of the shorter line that both must have; below it, marks would be noise
 

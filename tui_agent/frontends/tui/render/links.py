@@ -10,12 +10,13 @@ from urllib.parse import quote
 from rich.segment import Segment
 from rich.style import Style
 
+from tui_agent.system.regex import regex
 from tui_agent.system.text import visible_name
 
 _LONGEST = 2000  # terminals drop longer ones
-_ADDRESS = re.compile(r"(https?://[!#-;=?-~]*[\w/=#])", re.A)
-_LINKABLE = re.compile(rf"{_ADDRESS.pattern}|(?<![\w./-])[\w./-]{{1,200}}\.[a-z]\w{{0,7}}(?::\d+)?", re.A)
-_PATH = re.compile(r"([\w./~@+-]{1,300}?)(?::\d+(?:[:-]\d+)?)?")
+_ADDRESS = regex(r"(https?://[!#-;=?-~]*[\w/=#])", re.A)
+_LINKABLE = regex(rf"{_ADDRESS.pattern}|(?<![\w./-])[\w./-]{{1,200}}\.[a-z]\w{{0,7}}(?::\d+)?", re.A)
+_PATH = regex(r"([\w./~@+-]{1,300}?)(?::\d+(?:[:-]\d+)?)?")
 
 
 class Links:

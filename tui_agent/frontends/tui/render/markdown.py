@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
-
 from tui_agent.frontends.tui.render.blocks import LONGEST_LINE, PIECE_CHARACTERS, Block, FunctionBlock
 from tui_agent.frontends.tui.render.code import Code
 from tui_agent.frontends.tui.render.prose import Prose
+from tui_agent.system.regex import regex
 
-_FENCE = re.compile(r"( *)(`{3,}(?=[^`]*$)|~{3,})\s*([^\s{]*)")
-_TABLE_RULE = re.compile(r"[ |:-]*\|[ |:-]*")
+_FENCE = regex(r"( *)(`{3,}(?=[^`]*$)|~{3,})\s*([^\s{]*)")
+_TABLE_RULE = regex(r"[ |:-]*\|[ |:-]*")
 _PROSE_ROWS = 40
 _CODE_ROWS = 30  # beyond these, a stretch ends where a new top-level statement begins
 _MOST_CODE_ROWS = 100

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from rich.segment import Segment
 from rich.style import Style
 
+from tui_agent.frontends.tui.lean_imports import import_markdown
 from tui_agent.frontends.tui.render.blocks import Block
 from tui_agent.frontends.tui.render.lines import BLANK, Line, Segments, width_of, wrap
 from tui_agent.frontends.tui.render.links import links
@@ -28,6 +29,7 @@ _UNDERLINED = Style(underline=True)
 
 @cache
 def parser() -> MarkdownIt:
+    import_markdown()
     from markdown_it import MarkdownIt
 
     markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -12,12 +11,13 @@ from textual.widgets.text_area import Edit, EditResult, Location
 
 from tui_agent.frontends.tui.chips import Chips
 from tui_agent.frontends.tui.textual_internals import BaseTextArea
+from tui_agent.system.regex import regex
 
 _KILLS_KEPT = 20
 _NEAR = 64  # characters on each side of the cursor that can belong to its letter
-_FLAG = re.compile("[\U0001f1e6-\U0001f1ff]{2}")
-_WORD_AHEAD = re.compile(r"[\W_]*[^\W_]*")
-_SPACED_WORD_AHEAD = re.compile(r"\s*\S*")
+_FLAG = regex("[\U0001f1e6-\U0001f1ff]{2}")
+_WORD_AHEAD = regex(r"[\W_]*[^\W_]*")
+_SPACED_WORD_AHEAD = regex(r"\s*\S*")
 _CASES: dict[str, Callable[[str], str]] = {"upper": str.upper, "lower": str.lower, "title": str.title}
 
 
