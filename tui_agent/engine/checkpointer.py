@@ -16,6 +16,7 @@ from tui_agent.protocol.values import TaskInfo
 from tui_agent.system.spawn import spawn
 
 _PAUSE = 0.1  # seconds between calls that end the span, since a person could act in them
+_REQUEST_FIRST = 0.03  # seconds for the first request to leave, before a snapshot competes with it
 
 
 class Checkpointer:
@@ -41,8 +42,10 @@ class Checkpointer:
         self.pause()
 
     async def _warm_up(self) -> None:
+        await asyncio.sleep(_REQUEST_FIRST)
         with contextlib.suppress(UserError):  # the snapshot that counts reports the same fault
-            await self._checkpoints.snapshot()
+            if self._before is None and not self._lock.locked():
+                await self._checkpoints.snapshot()
 
     @contextlib.asynccontextmanager
     async def changing(self, paths: Sequence[str] = ()) -> AsyncIterator[None]:

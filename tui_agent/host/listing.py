@@ -19,6 +19,7 @@ from tui_agent.system.text import clip, one_line
 
 _EVERY = 0.5  # seconds between writes, unless the state changes
 _RETRY_AFTER = 5.0
+_SAY_NOTHING_NEW = (shown.Activity, shown.UsageAdded, shown.CallFinished, shown.CallStreaming)
 
 
 class Listing:
@@ -39,7 +40,7 @@ class Listing:
         """`status` comes with its number of screens."""
         if isinstance(event, shown.HistoryReplaced):
             self._step = ""
-        elif isinstance(event, shown.ReplyDelta):
+        elif isinstance(event, _SAY_NOTHING_NEW):
             return
         self._step = _step_of(event) or self._step
         before, state, card = self._info, session.state, status.card

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -43,6 +44,7 @@ DIALECTS = {
 }
 
 
+@functools.lru_cache
 def dialect_of(endpoint: Endpoint, model: str) -> Dialect:
     """By the host, else the provider's name, else the model's, which a gateway passes on to its maker."""
     host, name = urlsplit(endpoint.base_url).hostname or "", model.lower()

@@ -16,6 +16,7 @@ from tui_agent.system.regex import regex
 from tui_agent.system.text import Json, clean_json
 
 MAX_REPLY_CHARACTERS = 32_000_000
+_CALL_PIECE = 1000  # characters
 _DELTAS = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 _NOT_IN_NAMES = regex(r"[^A-Za-z0-9_-]")
 
@@ -46,7 +47,8 @@ class StreamedReply:
         self._blocks: list[_Block] = []
         self._by_index: dict[str, _Block] = {}
         self._stopped = False
-        self._characters = 0
+        self._characters = self._call_began = 0
+        self._held = ""
 
     async def run(self, emit: Emit) -> Reply:
         def on_event(event: Json) -> None:
@@ -54,8 +56,7 @@ class StreamedReply:
                 return emit(Notice(event["text"], "warning"))
             if event.get("type") == AMEND:
                 return self._amend(event)
-            if delta := self._feed(event):
-                emit(delta)
+            self._pass_on(self._feed(event), emit)
             if event.get("type") == "message_delta":
                 event = {"usage": self.usage, **event}
             if self._wire_events:
@@ -64,6 +65,20 @@ class StreamedReply:
 
         await self._send(self._request, on_event)
         return self._finish(self._request.history.call_ids)
+
+    def _pass_on(self, delta: ReplyDelta | None, emit: Emit) -> None:
+        """Screens show only the size of a long call, so it goes on in larger pieces."""
+        if delta and delta.tool:
+            self._call_began = self._characters
+        elif delta and delta.kind == "call" and self._characters > self._call_began + 2 * _CALL_PIECE:
+            self._held, delta = self._held + delta.text, None
+            if len(self._held) < _CALL_PIECE:
+                return
+        if held := self._held:
+            self._held = ""
+            emit(ReplyDelta("call", held))
+        if delta:
+            emit(delta)
 
     def _feed(self, event: Json) -> ReplyDelta | None:
         index = str(event.get("index", 0))

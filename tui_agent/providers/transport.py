@@ -27,7 +27,7 @@ DRAIN_TIMEOUT = 0.25  # after a whole reply, for the end of the body, which lets
 TIMEOUT_GRACE = 0.5  # if this process was suspended, what arrived meanwhile has yet to be read
 # Waking for every token costs more than handling it, so a long reply is read in small batches.
 BATCH_INTERVAL = 0.04
-BATCH_AFTER = 0.5
+BATCH_AFTER = 0.2
 
 MAX_EVENT_BYTES = 64_000_000
 DONE, END = "[DONE]", "[END]"  # the types of the events for that word, and for the clean end of the body

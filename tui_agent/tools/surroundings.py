@@ -17,6 +17,7 @@ from tui_agent.permissions.policy import RulePolicy
 from tui_agent.storage import hosts
 from tui_agent.system.git import Git, GitError, current_branch
 from tui_agent.system.gitignore import HISTORY_FOLDERS
+from tui_agent.system.spawn import spawn
 from tui_agent.system.text import one_line
 
 _LIST_CHARACTERS = 350
@@ -46,6 +47,7 @@ class ProjectSurroundings:
         self._head_files: list[Path] = []
         self._head_times: list[int] | None = None
         self._branch = ""
+        self._first_branch: asyncio.Task[str] | None = None
         self._others, self._counted_at = 0, -math.inf
         self._latest: tuple[float, asyncio.Future[_Findings]] | None = None  # with when it was begun
 
@@ -60,6 +62,11 @@ class ProjectSurroundings:
         return self._others
 
     async def branch(self) -> str:
+        if self._first_branch:
+            await asyncio.shield(self._first_branch)
+        return await self._read_branch()
+
+    async def _read_branch(self) -> str:
         """Asked before every request, so git runs only once one of the files that name the branch has changed."""
         if (times := self._times()) != self._head_times:
             self._head_files = _head_files(self._project)
@@ -78,6 +85,7 @@ class ProjectSurroundings:
 
     def look_ahead(self) -> None:
         self._look(_FRESH_SECONDS)
+        self._first_branch = self._first_branch or spawn(self._read_branch())
 
     def _look(self, oldest: float) -> asyncio.Future[_Findings]:
         if not self._latest or time.monotonic() > self._latest[0] + oldest:

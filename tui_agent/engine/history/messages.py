@@ -8,6 +8,8 @@ from __future__ import annotations
 import json
 from collections.abc import Container, Iterable, Iterator, Sequence
 
+import msgspec
+
 from tui_agent.system.text import Json
 
 THINKING = ("thinking", "redacted_thinking")
@@ -43,7 +45,10 @@ def result_block(call_id: str, text: str, failed: bool, images: Sequence[Json] =
 
 
 def encode(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # half of a surrogate pair
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def text_in(block: Json) -> str:
