@@ -42,6 +42,8 @@ def clean_json(value: Any) -> Any:
 
 def plain(text: str) -> str:
     """Text that is safe to print: no escape codes or controls, and a redrawn line in its last state."""
+    if text.isprintable():
+        return text
     text = _ESCAPE.sub("", clean(text))
     if "\r" in text:
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))

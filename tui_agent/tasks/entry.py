@@ -15,6 +15,7 @@ from tui_agent.tasks.log_reader import Log, to_text
 from tui_agent.tasks.records import Ending, TaskRecord
 
 _ADDRESS_BYTES = 1_000_000  # a server tells its address early
+_HOSTS = (b"localhost", b"127.0.0.1", b"0.0.0.0", b"[::")  # far quicker to look for than the pattern
 _ADDRESS = (
     r"(?<![\w./@])(https?://)?(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\])(:\d{2,5}(?:/[\w./?=&%#~+-]*)?)(?=[^\w@])"
 )
@@ -54,7 +55,8 @@ class TaskEntry(Struct):
     def address(self) -> str:
         if not self._address and self._searched < _ADDRESS_BYTES and (size := self.log.size()) > self._searched:
             start, self._searched = max(0, self._searched - 200), min(size, _ADDRESS_BYTES)
-            if found := re.search(_ADDRESS, to_text(self.log.read(start, self._searched))):
+            output = self.log.read(start, self._searched)
+            if any(host in output for host in _HOSTS) and (found := re.search(_ADDRESS, to_text(output))):
                 host = "localhost" if found[2] in ("0.0.0.0", "[::]") else found[2]
                 self._address = f"{found[1] or 'http://'}{host}{found[3]}".rstrip(".,;:")
         return self._address

@@ -1,5 +1,6 @@
 """Draws tasks, jobs and schedules: framed panels beside the transcript, or a strip above the input."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -74,8 +75,7 @@ def _notes(panel: Panel) -> list[Segment]:
 
 def _tails(panels: Sequence[Panel], rows: int, width: int, margin: str = "") -> list[list[Line]]:
     """The last lines of each. They take turns at the rows, the failed and the running first."""
-    texts = [panel.tail().rstrip() if rows > 0 else "" for panel in panels]
-    written = [[row for row in text.split("\n")[-200:] if plain(row).strip(" ~")] for text in texts]
+    written = [_written(panel, rows) if rows > 0 else [] for panel in panels]
     wanted = [
         min(len(lines), rows if panel.is_alive else _MOST_ROWS.get(panel.status, rows))
         for panel, lines in zip(panels, written, strict=True)
@@ -92,6 +92,12 @@ def _tails(panels: Sequence[Panel], rows: int, width: int, margin: str = "") -> 
         ]
         for place, lines in enumerate(written)
     ]
+
+
+def _written(panel: Panel, most: int) -> list[str]:
+    """Its last lines that are not blank; of a full screen, all."""
+    lines = (row for row in reversed(panel.tail().rstrip().split("\n")[-200:]) if plain(row).strip(" ~"))
+    return list(itertools.islice(lines, None if panel.full_screen else most))[::-1]
 
 
 def _row(text: str, width: int, margin: str) -> Line:
