@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
+
+from msgspec import Raw, Struct
+from msgspec.json import decode
 
 from tui_agent.protocol.status import INPUT_FIELDS
 from tui_agent.protocol.values import EFFORTS
@@ -41,9 +43,23 @@ class Entry(NamedTuple):
     prices: dict[str, list[list[float]]]  # by usage field: above how many input tokens, and dollars for a million
 
 
-@cache
-def _entries() -> list[Entry]:
-    return [Entry(*row) for row in json.loads(CATALOG.read_bytes())["models"]]
+class _Row(Struct, array_like=True):
+    """An entry whose prices are not read yet."""
+
+    seller: str
+    id: str
+    pattern: str
+    window: int | None
+    prices: Raw
+
+
+class _Catalog(Struct):
+    models: list[_Row]
+
+
+def _rows() -> list[_Row]:
+    """Read for each new name, which takes a millisecond: keeping them would take a megabyte."""
+    return decode(CATALOG.read_bytes(), type=_Catalog).models
 
 
 @cache
@@ -53,13 +69,14 @@ def find(model: str, seller: str = "") -> Entry | None:
         return None
     whole, claude = model.lower(), _claude_version(model)
     names = [whole, whole.rpartition("/")[2], *([_claude_name(*claude)] if claude else [])]
-    sold = [entry for entry in _entries() if entry.seller == seller]
-    for entries in (sold, [entry for entry in _entries() if entry.seller != "openrouter"]):
+    rows = _rows()
+    sold = [entry for entry in rows if entry.seller == seller]
+    for entries in (sold, [entry for entry in rows if entry.seller != "openrouter"]):
         for name in dict.fromkeys(names):
             start = re.split(r"\W", name)[0][:3]  # spares compiling most of the patterns
             fitting = (entry for entry in entries if start in entry.pattern and re.match(entry.pattern, name))
             if found := next((entry for entry in entries if entry.id.lower() == name), None) or next(fitting, None):
-                return found
+                return Entry(found.seller, found.id, found.pattern, found.window, decode(found.prices))
     return None
 
 
@@ -81,7 +98,7 @@ def anthropics_name(model: str) -> str:
     name = re.sub(r"(?i)\[1m\]$", "", model)
     if name.lower() not in ("opus", "sonnet", "haiku", "fable"):
         return name
-    versions = (_claude_version(entry.id) for entry in _entries() if entry.seller == "anthropic")
+    versions = (_claude_version(entry.id) for entry in _rows() if entry.seller == "anthropic")
     return _claude_name(*max(version for version in versions if version and version[0] == name.lower()))
 
 
