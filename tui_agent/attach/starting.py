@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import socket
 import sys
@@ -13,6 +14,11 @@ if TYPE_CHECKING:
     from tui_agent.bootstrap import Bootstrap
     from tui_agent.host.spec import HostSpec
 
+# Loaded once, before the fork. Not asyncio, which the screen loads without TLS.
+_NEEDED_BY_BOTH = (
+    *("concurrent.futures.thread", "dataclasses", "fractions", "mimetypes", "pickle", "subprocess", "tempfile"),
+    *("tui_agent.host.wire", "tui_agent.storage.hosts", "tui_agent.storage.input_history"),
+)
 _children: set[int] = set()
 
 
@@ -23,6 +29,8 @@ class Started(NamedTuple):
 
 def fork_host(spec: HostSpec, bootstrap: Bootstrap) -> Started:
     """For the first host, while this process has one thread. The two share what is loaded so far."""
+    for name in _NEEDED_BY_BOTH:
+        importlib.import_module(name)
     ours, theirs = socket.socketpair()
     if pid := os.fork():
         theirs.close()

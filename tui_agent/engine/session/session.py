@@ -185,6 +185,8 @@ class Session:
     def _follow_calls(self, event: ev.Event) -> None:
         if isinstance(event, ev.ToolFinished) and event.name == "bash":
             task_endings.note_rerun(event, self.tasks.background(), self.state, self.emit)
+        elif isinstance(event, ev.ReplyDelta) and event.tool:
+            self.tasks.warm_up()
         elif isinstance(event, ev.UserMessage):
             self._wake_ups.note_message()
 
@@ -201,7 +203,8 @@ class Session:
 
     def warm_up(self) -> None:
         """Begins what the first turn would otherwise wait for."""
-        self.tasks.warm_up()
+        if not self.dependencies.options.attended:  # else the first call that streams begins it
+            self.tasks.warm_up()
         self._briefing.look_ahead()
         self.dependencies.model.warm_up()
         if self.dependencies.servers:

@@ -13,6 +13,15 @@ from typing import Any
 _TEXTUAL_SETTINGS = {"TEXTUAL_DISABLE_KITTY_KEY": "1", "TEXTUAL_FPS": "500", "TEXTUAL_ANIMATIONS": "none"}
 
 
+class _Unused:
+    """Stands in for a module whose names are imported and never called."""
+
+    def __getattr__(self, name: str) -> type:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return type(name, (), {})
+
+
 @contextlib.contextmanager
 def _in_place(modules: Mapping[str, Any]) -> Iterator[None]:
     """None makes a module seem absent. Afterwards each can be imported as usual."""
@@ -37,8 +46,8 @@ def import_textual() -> None:
     importlib.import_module("textual.constants")
     for name in ours:  # commands must not inherit them
         del os.environ[name]
-    # The app wants one alias from `types`, which would load a dozen widgets.
-    with _in_place({"tree_sitter": None, "textual.types": importlib.import_module("textual._types")}):
+    # Textual's own command palette, which loads a dozen widgets, and its downloads.
+    with _in_place({"tree_sitter": None, "textual.command": _Unused(), "platformdirs": _Unused()}):
         importlib.import_module("textual.app")
         importlib.import_module("textual.widgets._text_area")
 
