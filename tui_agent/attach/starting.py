@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
+import signal
 import socket
 import sys
 from collections.abc import Mapping
@@ -27,10 +28,13 @@ class Started(NamedTuple):
     pid: int
 
 
-def fork_host(spec: HostSpec, bootstrap: Bootstrap) -> Started:
-    """For the first host, while this process has one thread. The two share what is loaded so far."""
+def load_shared() -> None:
     for name in _NEEDED_BY_BOTH:
         importlib.import_module(name)
+
+
+def fork_host(spec: HostSpec, bootstrap: Bootstrap) -> Started:
+    """For the first host, while this process has one thread. The two share what is loaded so far."""
     ours, theirs = socket.socketpair()
     if pid := os.fork():
         theirs.close()
@@ -38,6 +42,7 @@ def fork_host(spec: HostSpec, bootstrap: Bootstrap) -> Started:
         return Started(ours, pid)
     try:
         os.setsid()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         ours.close()
         nothing = os.open(os.devnull, os.O_RDWR)
         for stream in (0, 1, 2):

@@ -17,6 +17,8 @@ from tui_agent.host.spec import HostSpec
 
 if TYPE_CHECKING:
     from tui_agent.attach.switchboard import Switchboard
+    from tui_agent.bootstrap import Bootstrap
+    from tui_agent.frontends.tui.early import EarlyInput
     from tui_agent.storage.hosts import HostRecord
 
 
@@ -43,25 +45,39 @@ def run(spec: HostSpec, start: launch.Start, tour: bool = False) -> int:
     resumes = spec.session_id is not None and not (spec.flags.fork or tour)
     if live := live_host(Path(spec.project), spec.session_id or "") if resumes else None:
         spec = spec._replace(session_id=live.session.id, project=live.session.project)
-        return launch.run("", lambda _: True, lambda: _connect(None, spec, env), start)
+        return launch.run(launch.early_input("", start), lambda _: True, lambda: _connect(None, spec, env), start)
     from tui_agent.bootstrap import Bootstrap
 
     bootstrap = Bootstrap(Path(spec.project), spec.flags, spec.options, tour)
     bootstrap.prepare_resume(spec.session_id)
     preferences = bootstrap.preferences()
     spec = spec._replace(project=preferences.project)
+    may_be_refused = spec.session_id is not None or preferences.sandbox or bool(spec.flags.new_session_id)
+    shows_set_up = preferences.needs_setup or tour
+    early = None if shows_set_up else launch.early_input(f" {preferences.mode} · {preferences.model}", start)
     # macOS allows few of its libraries after a fork. The tour and the set-up have state that only a fork hands over.
-    if sys.platform == "linux" or tour or preferences.needs_setup:
-        started = starting.fork_host(spec, bootstrap)
+    if sys.platform == "linux" or shows_set_up:
+        started = _fork_host(spec, bootstrap, None if may_be_refused else early)
     else:
         started = starting.spawn_host(spec, env)
-    may_be_refused = spec.session_id is not None or preferences.sandbox or bool(spec.flags.new_session_id)
 
     def has_answered(seconds: float) -> bool:
         return may_be_refused and bool(select.select([started.connection], [], [], max(0, seconds))[0])
 
-    status_line = None if preferences.needs_setup or tour else f" {preferences.mode} · {preferences.model}"
-    return launch.run(status_line, has_answered, lambda: _connect(started, spec, env), start)
+    return launch.run(early, has_answered, lambda: _connect(started, spec, env), start)
+
+
+def _fork_host(spec: HostSpec, bootstrap: Bootstrap, early: EarlyInput | None) -> starting.Started:
+    """`early` takes typing meanwhile."""
+    with contextlib.ExitStack() as on_failure:
+        if early:
+            on_failure.callback(early.abandon)
+            early.start()
+        starting.load_shared()
+        with early.without_thread() if early else contextlib.nullcontext():
+            started = starting.fork_host(spec, bootstrap)
+        on_failure.pop_all()
+    return started
 
 
 def _connect(started: starting.Started | None, spec: HostSpec, env: Mapping[str, str]) -> Switchboard:

@@ -14,6 +14,7 @@ import termios
 import threading
 import time
 import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 PLACEHOLDER = "Ask anything"
@@ -27,7 +28,7 @@ class EarlyInput:
         self.modes: list[Any] = termios.tcgetattr(0)  # as the shell left them
         self._status = status
         self._wake, self._waker = os.pipe()
-        self._reader = threading.Thread(target=self._read, name="early-input", daemon=True)
+        self._reader: threading.Thread | None = None
         self.active = False
         signal.signal(signal.SIGTERM, self._exit)
 
@@ -41,14 +42,30 @@ class EarlyInput:
         self.active = True
         termios.tcsetattr(0, termios.TCSANOW, raw)
         self._draw("", ENTER_SCREEN + _BRACKET_PASTES)
+        self._start_reading()
+
+    def _start_reading(self) -> None:
+        self._reader = threading.Thread(target=self._read, name="early-input", daemon=True)
         self._reader.start()
+
+    def _stop_reading(self) -> None:
+        if self._reader and self._reader.is_alive():
+            os.write(self._waker, b".")
+            self._reader.join()
+            os.read(self._wake, 1)
+
+    @contextlib.contextmanager
+    def without_thread(self) -> Iterator[None]:
+        """For a fork."""
+        self._stop_reading()
+        yield
+        if self.active:
+            self._start_reading()
 
     def hand_over(self) -> None:
         """Stops reading. The terminal stays as it is, for the driver."""
         self.active = False
-        if self._reader.is_alive():
-            os.write(self._waker, b".")
-            self._reader.join()
+        self._stop_reading()
         os.close(self._wake)
         os.close(self._waker)
 

@@ -31,16 +31,18 @@ class Start(NamedTuple):
     only_set_up: bool = False
 
 
+def early_input(status_line: str, start: Start) -> EarlyInput | None:
+    """What takes typing until the app is loaded, unless that begins with a list."""
+    return None if start.pick_session or start.only_set_up else EarlyInput(f" {one_line(status_line, 52)}")
+
+
 def run(
-    status_line: str | None, has_answered: Callable[[float], bool], connect: Callable[[], AppClient], start: Start
+    early: EarlyInput | None, has_answered: Callable[[float], bool], connect: Callable[[], AppClient], start: Start
 ) -> int:
-    """Typing is taken early, above `status_line`, unless that is None. `has_answered` waits so long for the host."""
+    """`has_answered` waits so long for the host."""
     gc.disable()  # start-up makes no garbage worth collecting; the app enables it again
     for name in ("COLUMNS", "LINES"):  # Textual would believe them, and not the window
         os.environ.pop(name, None)
-    early = None
-    if status_line is not None and not (start.pick_session or start.only_set_up):
-        early = EarlyInput(f" {one_line(status_line, 52)}")
     try:
         # A refusal comes quickly, and is best said before the screen is taken. A long journal takes longer.
         client = None
