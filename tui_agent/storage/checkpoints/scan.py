@@ -54,7 +54,9 @@ class Scan:
         self._top = os.path.join(project, "")
         self._own_state = os.path.realpath(state_dir())
         self._is_home = Path(os.path.realpath(Path.home())).is_relative_to(project)
-        stores = map(os.path.realpath, (config_dir(), *(Path.home() / name for name in CREDENTIAL_STORES)))
+        home = os.path.expanduser("~")
+        places = (str(config_dir()), *(os.path.join(home, name) for name in CREDENTIAL_STORES))
+        stores = map(os.path.realpath, places if self._is_home else filter(os.path.exists, places))
         self._credential_stores = {path.removeprefix(self._top) for path in stores if path.startswith(self._top)}
         self._count_left, self._bytes_left = HOME_LIMITS if self._is_home else PROJECT_LIMITS
         self._overflow_kind = LARGE  # the kind given to what exceeds the limits
