@@ -123,3 +123,12 @@ async def test_a_subagent_hears_of_its_own_tasks_and_hands_over_the_rest(rig):
     *_, subagents, mains = rig.server.requests
     assert "<task_id>bg_0001" in subagents.history() and "<task_id>" not in mains.history()
     assert "bg_0002" in mains.last_result()
+
+
+async def test_the_status_is_that_of_the_moment_when_the_prompt_is_sent(rig, repository):
+    app = rig.open()
+    app.session.warm_up()
+    app.session.queue.submit("!echo two > src/app.py; git switch -qc topic", "shell")
+    await app.ended()
+    await app.complete()
+    assert "M src/app.py" in system(rig) and "Git branch: topic" in system(rig)

@@ -119,3 +119,11 @@ async def test_a_subagents_report_is_whole_though_it_was_cut_off(rig):
     rig.script(does(task), says("First ha", stop_reason="max_tokens"), says("lf and second."))
     await rig.open().complete()
     assert rig.last.last_result() == "First half and second."
+
+
+@pytest.mark.parametrize("differ", [False, True])
+async def test_long_calls_are_a_loop_only_if_they_are_the_same_to_their_end(rig, project, differ):
+    calls = [call("bash", command=f": {'x' * 2500}; touch {number * differ}") for number in range(12)]
+    rig.script(does(*calls, chunk=40))
+    await rig.open(BYPASS).complete()
+    assert len(list(project.iterdir())) == (12 if differ else 0)

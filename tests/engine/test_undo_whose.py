@@ -161,10 +161,12 @@ async def test_the_file_that_a_task_is_writing_during_a_command_is_in_doubt(rig,
     loop = f"exec >results; {until_file(tmp_path / 'go')}; echo measured; {until_file(tmp_path / 'never')}"
     app = await after(rig, runs(loop, run_in_background=True))
     await eventually((project / "results").exists)
-    rig.script(runs(f"touch {tmp_path / 'go'} own; until [ -s results ]; do sleep 0.01; done"))
-    await app.turn("and now this")
+    rig.script(runs(f"echo own > read; touch {tmp_path / 'go'} own; until [ -s results ]; do sleep 0.01; done"))
+    (project / "read").touch()
+    with (project / "read").open():
+        await app.turn("and now this")
     assert await undo(app) == ["results"]
-    assert os.listdir(project) == ["results"] and (project / "results").read_text() == "measured\n"
+    assert {path.name: path.read_text() for path in project.iterdir()} == {"results": "measured\n", "read": ""}
 
 
 async def test_the_users_command_beside_the_agents_is_spared(rig, project, tmp_path):

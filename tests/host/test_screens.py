@@ -1,6 +1,7 @@
 """Screens on one host: what each sees, whenever it comes and however slowly it reads."""
 
 import asyncio
+import json
 import random
 from pathlib import Path
 
@@ -211,3 +212,15 @@ async def test_an_undo_follows_the_preview_of_its_own_screen(rig, serve):
         await client.request(rq.PreviewUndo(turn.id))
     with pytest.raises(UserError, match="Another screen"):
         await one.request(rq.Undo(turn.id, files=True, conversation=True, overwrite=True))
+
+
+async def test_a_screen_gets_a_quick_stream_whole_in_few_events(rig, serve):
+    words, content = "word " * 400, "line\n" * 2000
+    rig.script(does(text(words), call("write_file", path="a", content=content), chunk=5), says(""))
+    screen = await Screen().attach(serve())
+    await screen.client.request(rq.SendPrompt("go"))
+    await screen.client.request(rq.WaitUntilIdle())
+    deltas = (await screen.events(ev.ReplyDelta, ev.Reply))[:200]
+    deltas = deltas[: [type(each) for each in deltas].index(ev.Reply)]
+    sent = {kind: "".join(each.text for each in deltas if each.kind == kind) for kind in ("text", "call")}
+    assert sent["text"] == words and json.loads(sent["call"]) == {"path": "a", "content": content}

@@ -192,3 +192,10 @@ def test_a_bad_network_variable_is_named(name, value):
 def test_only_the_proxy_in_force_is_blamed():
     with pytest.raises(UserError, match=r"^all_proxy"):
         check_network_environment({"HTTP_PROXY": "ftp://x", "http_proxy": "proxy:3128", "all_proxy": "ftp://x"})
+
+
+def test_settings_that_are_printed_show_no_secret(load):
+    secret = "a-secret-value"
+    endpoint = load().endpoint._replace(api_key=secret, auth_token=secret, headers=secret)
+    settings = load()._replace(endpoint=endpoint, command_env={"TOKEN": secret}, mcp_servers={"a": {"env": secret}})
+    assert secret not in f"{settings} {settings!r} {endpoint} {[endpoint]}"

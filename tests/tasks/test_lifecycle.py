@@ -13,7 +13,7 @@ from tests.tasks import harness
 from tests.tasks.harness import FOREVER, GATE, alive, bash, begin, ended, linux_only, process_in, sleeper
 from tui_agent.errors import UserError
 from tui_agent.system.paths import state_dir
-from tui_agent.tasks import client, launcher, processes, records
+from tui_agent.tasks import launcher, processes, records
 from tui_agent.tasks.shell import Launch
 
 registries = pytest.fixture(harness.registries)
@@ -252,19 +252,3 @@ def test_the_supervisor_imports_nothing_heavy():
     code = f"import sys; sys.path.append({root!r}); import tui_agent.tasks.supervisor; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-I", "-S", "-c", code], text=True).split()
     assert not {"re", "enum", "typing", "collections", "json", "subprocess"} & set(modules)
-
-
-async def test_an_idle_session_keeps_no_supervisor(registries, project, monkeypatch):
-    monkeypatch.setattr(client, "IDLE_SECONDS", 0.01)
-    before, registry = set(psutil.Process().children(recursive=True)), registries()
-
-    def own():
-        return set(psutil.Process().children(recursive=True)) - before
-
-    await registry.start(Launch(f"{GATE}; echo done"))
-    (forker,) = set(psutil.Process().children()) - before
-    await eventually(lambda: len(forker.children()) == 1, "only the task's supervisor")
-    (project / "go").touch()
-    await ended(registry, "bg_0001")
-    await eventually(lambda: not own(), "the supervisors to leave, and be reaped")
-    assert "again" in (await bash(registry, "echo again")).text

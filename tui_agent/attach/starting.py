@@ -42,7 +42,8 @@ def fork_host(spec: HostSpec, bootstrap: Bootstrap) -> Started:
         return Started(ours, pid)
     try:
         os.setsid()
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in (signal.SIGTERM, signal.SIGHUP):  # the screen has handlers for them
+            signal.signal(number, signal.SIG_DFL)
         ours.close()
         nothing = os.open(os.devnull, os.O_RDWR)
         for stream in (0, 1, 2):

@@ -75,10 +75,10 @@ class Surroundings(Protocol):
         """Empty outside a repository. Cheap while it stays the same."""
 
     def look_ahead(self) -> None:
-        """Begins the slow part of `overview`, which will be asked for soon."""
+        """Does now what would slow the first `branch` and `overview`."""
 
-    async def overview(self) -> list[str]:
-        """A line each on the files, git and the toolchain."""
+    def overview(self) -> list[str]:
+        """A line each on the files, git and the toolchain. Blocks, so call it in a thread."""
 
 
 class CommandOutput(NamedTuple):

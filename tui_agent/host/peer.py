@@ -24,6 +24,7 @@ MAX_BACKLOG = 1_000_000  # bytes of events; beyond it they are dropped, and a sn
 _FLUSH_SECONDS = 0.5
 # Waking a screen costs more than what it is told, so a turn's progress goes out about once a frame.
 _BATCH_SECONDS, _LONGEST_WAIT = 0.08, 0.1
+_LARGE_RESULT = 4000  # characters; it goes at once, so that a batch stays small
 _PROGRESS = (
     shown.ReplyDelta,
     shown.CallStreaming,
@@ -31,7 +32,6 @@ _PROGRESS = (
     shown.UsageAdded,
     shown.Reply,
     shown.CallStarted,
-    shown.CallFinished,
     shown.SubagentEvent,
 )
 
@@ -49,6 +49,8 @@ _REQUESTS = _kinds(Request)
 def _can_wait(event: shown.Event) -> bool:
     if isinstance(event, shown.StatusChanged):
         return event.status.busy and not event.status.card
+    if isinstance(event, shown.CallFinished):
+        return len(event.text) + len(event.diff) < _LARGE_RESULT
     return isinstance(event, _PROGRESS)
 
 

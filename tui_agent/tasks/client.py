@@ -18,7 +18,6 @@ from tui_agent.protocol.values import Waiting
 from tui_agent.tasks import records, wire
 from tui_agent.tasks.records import Ending
 
-IDLE_SECONDS = 30.0  # without a command, after which a session keeps no supervisor
 _SHELLS = {"", "sh", "bash", "dash", "zsh", "fish", "ksh", "busybox", "ssh", "docker", "tmux"}
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # some interpreters do not start without
 
@@ -154,72 +153,46 @@ class _Forker:
 
 
 class SupervisorPool:
-    """Keeps one idle supervisor while commands come, since even a fork costs as much as a quick command does."""
+    """Keeps one idle supervisor, since even a fork costs as much as a quick command does."""
 
     def __init__(self) -> None:
         self._forker: _Forker | None = None
         self._idle: SupervisorConnection | None = None
-        self._busy: set[SupervisorConnection] = set()
-        self._rest: asyncio.TimerHandle | None = None
         self._closed = False
 
     def warm_up(self) -> None:
         if not self._idle:
             with suppress(UserError):  # the first command reports it
-                self.release(self.take())
+                self._idle = self.take()
 
     def take(self) -> SupervisorConnection:
         if self._closed:
             raise UserError("The session is closing, so no command can start.")
         idle, self._idle = self._idle, None
-        self._busy.add(connection := idle if idle and idle.is_open() else self._start())
-        return connection
-
-    def _start(self) -> SupervisorConnection:
+        if idle and idle.is_open():
+            return idle
         try:
             if self._forker and self._forker.process.poll() is not None:
-                self._end_forker()
+                self._forker.close()
+                self._forker = None
             self._forker = self._forker or _Forker()
             return SupervisorConnection(self._forker.new_supervisor())
         except OSError as error:
             raise UserError(f"Cannot start a supervisor for the command: {error}.") from error
 
     def release(self, connection: SupervisorConnection) -> None:
-        self._busy = {each for each in self._busy if not each.closed.is_set()} - {connection}
-        if self._idle or self._closed or connection.closed.is_set():
+        if self._idle or self._closed:
             connection.destroy()
         else:
             self._idle = connection
-        self._step_down_after(IDLE_SECONDS)
-
-    def _step_down_after(self, seconds: float) -> None:
-        if self._rest:
-            self._rest.cancel()
-        self._rest = None if self._closed else asyncio.get_running_loop().call_later(seconds, self._step_down)
-
-    def _step_down(self) -> None:
-        """The forker goes last, since it reaps the others."""
-        if self._end_idle():
-            self._step_down_after(1)
-        elif all(each.closed.is_set() for each in self._busy):
-            self._end_forker()
-
-    def _end_idle(self) -> bool:
-        idle, self._idle = self._idle, None
-        if idle:
-            idle.destroy()
-        return idle is not None
-
-    def _end_forker(self) -> None:
-        if forker := self._forker:
-            self._forker = None
-            forker.close()
 
     def close(self) -> None:
         self._closed = True
-        self._step_down_after(0)
-        self._end_idle()
-        self._end_forker()
+        if idle := self._idle:
+            self._idle = None
+            idle.destroy()
+        if self._forker:
+            self._forker.close()
 
 
 class SupervisedCommand:
@@ -295,9 +268,10 @@ class SupervisedCommand:
             return self._tell_of_change()
         self.stdout, self.stderr, self.error = message["stdout"], message["stderr"], message["error"]
         self.connection.on_hangup = lambda: None
-        if not message["reusable"]:
+        if message["reusable"]:
+            self._release(self.connection)
+        else:
             self.connection.destroy()
-        self._release(self.connection)
         return self._end(ending)
 
     def _tell_of_change(self) -> None:

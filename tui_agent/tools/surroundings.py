@@ -10,7 +10,6 @@ import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from tui_agent.permissions.files import repository
 from tui_agent.permissions.policy import RulePolicy
@@ -21,19 +20,12 @@ from tui_agent.system.spawn import spawn
 from tui_agent.system.text import one_line
 
 _LIST_CHARACTERS = 350
-_STATUS_SECONDS = 1.0  # the first request may have to wait for it
-_FRESH_SECONDS, _STALE_SECONDS = 5, 30  # the age from which a status is read again as typing begins, and as it is sent
+_STATUS_SECONDS = 1.0  # the first request waits for it
 _COUNT_EVERY = 0.1  # seconds; quick steps would read every host's record again and again
 _PROGRAMS = (
     *("python", "python3", "uv", "poetry", "pytest", "node", "npm", "pnpm", "yarn", "bun", "cargo", "go", "java"),
     *("mvn", "gradle", "ruby", "php", "dotnet", "gcc", "make", "cmake", "docker", "gh"),
 )
-
-
-class _Findings(NamedTuple):
-    programs: list[str]
-    top: str | None  # of the repository
-    status: bytes | None
 
 
 class ProjectSurroundings:
@@ -49,7 +41,6 @@ class ProjectSurroundings:
         self._branch = ""
         self._first_branch: asyncio.Task[str] | None = None
         self._others, self._counted_at = 0, -math.inf
-        self._latest: tuple[float, asyncio.Future[_Findings]] | None = None  # with when it was begun
 
     def extra_folders(self) -> list[str]:
         return self._policy.places.extra_folders
@@ -84,30 +75,20 @@ class ProjectSurroundings:
         return times
 
     def look_ahead(self) -> None:
-        self._look(_FRESH_SECONDS)
+        """Not the status itself: one that is a second old may call a changed tree clean."""
         self._first_branch = self._first_branch or spawn(self._read_branch())
+        if top := repository(str(self._project)):
+            asyncio.get_running_loop().run_in_executor(None, _is_safe_to_ask, top)
 
-    def _look(self, oldest: float) -> asyncio.Future[_Findings]:
-        if not self._latest or time.monotonic() > self._latest[0] + oldest:
-            self._latest = time.monotonic(), asyncio.get_running_loop().run_in_executor(None, self._find)
-        return self._latest[1]
-
-    def _find(self) -> _Findings:
+    def overview(self) -> list[str]:
         path = self._env.get("PATH", os.defpath)
         programs = [name for name in _PROGRAMS if shutil.which(name, path=path)]
-        return _Findings(programs, top := repository(str(self._project)), _status(self._project, top) if top else None)
-
-    async def overview(self) -> list[str]:
-        return await asyncio.to_thread(self._describe, await asyncio.shield(self._look(_STALE_SECONDS)))
-
-    def _describe(self, found: _Findings) -> list[str]:
-        """Under the rules that hold now."""
-        files = (
+        lines = (
             []
             if self._policy.forbids("glob")
-            else [f"Top folder at the start: {self._top_folder()}", self._git_state(found)]
+            else [f"Top folder at the start: {self._top_folder()}", self._git_state()]
         )
-        return [*filter(None, files), f"On PATH: {', '.join(found.programs) or 'no usual toolchain'}"]
+        return [*filter(None, lines), f"On PATH: {', '.join(programs) or 'no usual toolchain'}"]
 
     def _top_folder(self) -> str:
         names = []
@@ -120,27 +101,29 @@ class ProjectSurroundings:
         shown = [name + mark for name, mark in names[:100] if not self._policy.hidden(self._project / name)]
         return _listed(shown, len(names[100:])) or "empty"
 
-    def _git_state(self, found: _Findings) -> str:
-        if not found.top:
+    def _git_state(self) -> str:
+        if not (top := repository(str(self._project))):
             return "Git: not a repository"
-        if found.status is None:
+        if not _is_safe_to_ask(top):
             return ""
-        *rows, rest = found.status.split(b"\0", 100)
-        changes = [(row[:2].strip(), Path(found.top, row[3:])) for row in map(os.fsdecode, rows)]
-        shown = (
+        try:
+            git = Git(self._project, timeout=_STATUS_SECONDS)
+            status = git.run("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules", ".").stdout
+        except GitError:
+            return ""
+        *rows, rest = status.split(b"\0", 100)
+        changes = [(row[:2].strip(), Path(top, row[3:])) for row in map(os.fsdecode, rows)]
+        shown = [
             f"{code} {os.path.relpath(path, self._project)}" for code, path in changes if not self._policy.hidden(path)
-        )
-        return f"Uncommitted at the start: {_listed(list(shown), rest.count(0)) or 'nothing'}"
+        ]
+        return f"Uncommitted at the start: {_listed(shown, rest.count(0)) or 'nothing'}"
 
 
-def _status(project: Path, top: str) -> bytes | None:
+def _is_safe_to_ask(top: str) -> bool:
+    """`git status` could run a program that came with the project. What this reads of its settings is cached."""
     from tui_agent.permissions.programs.git_settings import reason_to_ask
 
-    if not reason_to_ask(top, ""):  # else `git status` could run a program that came with the project
-        with contextlib.suppress(GitError):
-            git = Git(project, timeout=_STATUS_SECONDS)
-            return git.run("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules", ".").stdout
-    return None
+    return not reason_to_ask(top, "")
 
 
 def _head_files(project: Path) -> list[Path]:

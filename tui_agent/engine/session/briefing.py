@@ -35,12 +35,12 @@ class Briefing(Component, kw_only=True):
     surroundings: Surroundings
 
     def look_ahead(self) -> None:
-        if not self.state.prepared and self.options.system_prompt is None:
+        if self.options.attended and not self.state.prepared:
             self.surroundings.look_ahead()
 
     async def opening(self) -> tuple[str, dict[str, str]]:
         """The text for the system prompt, and the facts in it."""
-        facts, overview = await asyncio.gather(self._facts(), self.surroundings.overview())
+        facts, overview = await asyncio.gather(self._facts(), asyncio.to_thread(self.surroundings.overview))
         return "\n".join([*_lines(facts), *overview]), facts
 
     async def update(self, conversation: Conversation, emit: ev.Emit) -> None:

@@ -35,7 +35,7 @@ from tui_agent.engine.session.undo import Undo
 from tui_agent.engine.session.user_commands import UserCommands
 from tui_agent.engine.session.wake_ups import WakeUps
 from tui_agent.engine.state import SessionState
-from tui_agent.engine.tool import Tool
+from tui_agent.engine.tool import Tool, spec_of
 from tui_agent.errors import UserError
 from tui_agent.protocol.values import Answer, TaskInfo
 from tui_agent.system.log import describe_bug
@@ -185,15 +185,13 @@ class Session:
     def _follow_calls(self, event: ev.Event) -> None:
         if isinstance(event, ev.ToolFinished) and event.name == "bash":
             task_endings.note_rerun(event, self.tasks.background(), self.state, self.emit)
-        elif isinstance(event, ev.ReplyDelta) and event.tool:
+        elif isinstance(event, ev.ReplyDelta) and event.tool and spec_of(event.tool, self.tools).kind == "command":
             self.tasks.warm_up()
         elif isinstance(event, ev.UserMessage):
             self._wake_ups.note_message()
 
     def hold_wake_ups(self, held: bool) -> None:
         self._wake_ups.held = held
-        if held:  # the user may be typing the first prompt
-            self._briefing.look_ahead()
         self._wake()
 
     @property
@@ -203,7 +201,7 @@ class Session:
 
     def warm_up(self) -> None:
         """Begins what the first turn would otherwise wait for."""
-        if not self.dependencies.options.attended:  # else the first call that streams begins it
+        if not self.dependencies.options.attended:  # else the first command that streams begins it
             self.tasks.warm_up()
         self._briefing.look_ahead()
         self.dependencies.model.warm_up()

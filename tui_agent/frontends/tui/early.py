@@ -30,7 +30,8 @@ class EarlyInput:
         self._wake, self._waker = os.pipe()
         self._reader: threading.Thread | None = None
         self.active = False
-        signal.signal(signal.SIGTERM, self._exit)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._exit)
 
     def start(self) -> None:
         if self.active:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import stat
 import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -82,21 +83,23 @@ def files_in_use(project: Path, paths: Iterable[str], beside_tasks: Collection[s
     wanted = {str(project / path): path for path in paths}
     if not wanted:
         return []
-    held = (wanted[name] for name in _open_files() & wanted.keys())
-    return [path for path in held if path in beside_tasks or is_ignored(project, path)]
+    held = ((wanted[name], writes) for name, writes in _open_files(wanted))
+    return list({path for path, writes in held if (writes and path in beside_tasks) or is_ignored(project, path)})
 
 
-def _open_files() -> set[str]:
-    found: set[str] = set()
+def _open_files(wanted: Collection[str]) -> set[tuple[str, bool]]:
+    """Each with whether it may be open for writing."""
+    found: set[tuple[str, bool]] = set()
     if os.path.isdir("/proc/self/fd"):  # ten times as quick as psutil, which looks at each file
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
                 for descriptor in descriptors:
                     with contextlib.suppress(OSError):
-                        found.add(os.readlink(descriptor))
+                        if (name := os.readlink(descriptor)) in wanted:
+                            found.add((name, bool(os.lstat(descriptor).st_mode & stat.S_IWUSR)))
         return found
     import psutil
 
     for process in psutil.process_iter(["open_files"]):
-        found.update(file.path for file in process.info["open_files"] or ())
+        found.update((file.path, True) for file in process.info["open_files"] or () if file.path in wanted)
     return found
