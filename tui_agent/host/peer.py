@@ -23,7 +23,7 @@ from tui_agent.system.spawn import spawn
 MAX_BACKLOG = 1_000_000  # bytes of events; beyond it they are dropped, and a snapshot follows
 _FLUSH_SECONDS = 0.5
 # Waking a screen costs more than what it is told, so a turn's progress goes out about once a frame.
-_BATCH_SECONDS, _LONGEST_WAIT = 0.08, 0.1
+_BATCH_SECONDS, _LONGEST_WAIT = 0.07, 0.08
 _LARGE_RESULT = 4000  # characters; it goes at once, so that a batch stays small
 _PROGRESS = (
     shown.ReplyDelta,
@@ -76,6 +76,7 @@ class Peer:
         self._unsent: list[shown.Event] = []
         self._next_flush: asyncio.TimerHandle | None = None
         self._flushed_at = 0.0
+        self._streamed_at = 0.0  # kept apart, so that a reply's first words wait for nothing
         self._backlog = 0
         self._behind: asyncio.Task[None] | None = None
         self._frames: dict[str, shown.TerminalFrame] = {}  # the latest of each that it has missed
@@ -111,8 +112,9 @@ class Peer:
     def publish(self, event: shown.Event) -> None:
         if not self._behind:
             self._unsent.append(event)
-            waits = _can_wait(event) and asyncio.get_running_loop().time() < self._flushed_at + _BATCH_SECONDS
-            self._flush_by(self._flushed_at + (_LONGEST_WAIT if waits else 0))
+            since = self._streamed_at if isinstance(event, shown.ReplyDelta) else self._flushed_at
+            waits = _can_wait(event) and asyncio.get_running_loop().time() < since + _BATCH_SECONDS
+            self._flush_by(since + _LONGEST_WAIT if waits else 0)
         elif isinstance(event, shown.TerminalFrame):
             self._frames[event.task_id] = event
 
@@ -142,6 +144,8 @@ class Peer:
         self._next_flush.cancel()
         events, self._unsent = self._unsent, []
         self._next_flush, self._flushed_at = None, asyncio.get_running_loop().time()
+        if any(isinstance(event, shown.ReplyDelta) and event.text for event in events):
+            self._streamed_at = self._flushed_at
         self._backlog = min(self._backlog, self._writer.transport.get_write_buffer_size())
         if self._backlog > MAX_BACKLOG:
             self._behind = spawn(self._wait_for_it())

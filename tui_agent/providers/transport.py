@@ -26,7 +26,7 @@ LOCAL_FIRST_BYTE_TIMEOUT = 3600  # a laptop can take that long to read a long pr
 DRAIN_TIMEOUT = 0.25  # after a whole reply, for the end of the body, which lets the connection be reused
 TIMEOUT_GRACE = 0.5  # if this process was suspended, what arrived meanwhile has yet to be read
 # Waking for every token costs more than handling it, so a long reply is read in small batches.
-BATCH_INTERVAL = 0.04
+BATCH_INTERVAL = 0.033
 BATCH_AFTER = 0.2
 
 MAX_EVENT_BYTES = 64_000_000
