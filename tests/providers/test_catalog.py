@@ -1,6 +1,7 @@
 """The trimmed catalogue says what its source does."""
 
 import json
+from datetime import datetime
 from importlib import metadata
 
 import pytest
@@ -25,12 +26,17 @@ from tui_agent.settings.values import Flags
 def test_windows_and_prices_agree_with_genai_prices(seller, model):
     from genai_prices import Usage, calc_price
 
-    if json.loads(catalog.CATALOG.read_text())["source"] != f"genai-prices {metadata.version('genai-prices')}":
+    about = json.loads(catalog.CATALOG.read_text())
+    day = datetime.fromisoformat(f"{about['date']}T12:00Z")  # the source also knows prices that begin later
+    if about["source"] != f"genai-prices {metadata.version('genai-prices')}":
         pytest.skip("the catalogue is from another version")
     entry = catalog.find(model, seller)
     for fresh in (1000, 300_000):
         theirs = calc_price(
-            Usage(input_tokens=fresh + 500, cache_read_tokens=500, output_tokens=70), model, provider_id=seller
+            Usage(input_tokens=fresh + 500, cache_read_tokens=500, output_tokens=70),
+            model,
+            provider_id=seller,
+            genai_request_timestamp=day,
         )
         ours = catalog.price(entry, {"input_tokens": fresh, "cache_read_input_tokens": 500, "output_tokens": 70})
         assert (entry.window, ours) == (

@@ -56,7 +56,8 @@ def main() -> None:
         for name in _KEPT
         for model in by_id[name].models
     )
-    CATALOG.write_text(f'{{"source": "genai-prices {package.version}", "models": [\n{rows}\n]}}\n')
+    about = f'"source": "genai-prices {package.version}", "date": "{datetime.now(UTC).date()}"'
+    CATALOG.write_text(f'{{{about}, "models": [\n{rows}\n]}}\n')
     CATALOG.with_suffix(".LICENSE").write_text(package.read_text("licenses/LICENSE") or "")
 
 
