@@ -11,6 +11,7 @@ from tests.jobs.repositories import commit, git, write
 from tests.support.launching import KEY
 from tests.support.model import Model
 from tests.support.terminal import until
+from tui_agent.jobs.batch.spending import Ledger
 
 pytestmark = pytest.mark.timeout(400)
 SLEEP = "sleep 987"
@@ -61,6 +62,7 @@ def test_a_cluster_through_interruptions_and_the_loss_of_a_node(repository, tmp_
             driver.send_signal(number)
             output = driver.communicate(timeout=60)
             assert driver.returncode == status, output
+            assert len(Ledger(batch.out).dollars) == 4, output
             until(lambda: not sleepers(), "their processes to end", 30 if status < 0 else 0)
         until(lambda: not list(cluster.folder.glob("*/tui-agent-attempt-*")), "their copies to go")
 

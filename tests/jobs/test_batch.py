@@ -6,6 +6,7 @@ import signal
 import subprocess
 import venv
 
+import psutil
 import pytest
 
 from tests.jobs.batches import Batch, bash, obey
@@ -16,6 +17,7 @@ from tui_agent.errors import UserError
 from tui_agent.jobs.batch import report
 from tui_agent.jobs.batch.items import read_items
 from tui_agent.jobs.batch.results import Results
+from tui_agent.jobs.batch.spending import Ledger
 
 pytestmark = pytest.mark.slow
 
@@ -127,13 +129,35 @@ def test_an_interrupted_batch_leaves_no_process_and_goes_on(batch, tmp_path, num
     until(lambda: pids.exists() and pids.read_text().strip(), "the slow command")
     assert "Another batch" in batch.run(status=2).stderr
     driver.send_signal(number)
-    driver.communicate(timeout=30)
+    _, said = driver.communicate(timeout=30)
     assert driver.returncode == (130 if number == signal.SIGINT else -9)
     until(lambda: not any(alive(int(pid)) for pid in pids.read_text().split()), "its processes to end")
     gate.touch()
     batch.run()
     assert [each["id"] for each in batch.results()] == ["1", "2"]
     until(lambda: batch.traces() == [], "the copies to go")
+    if number == signal.SIGINT:
+        whole, interrupted = (each["cost_usd"] for each in batch.results())
+        assert interrupted == pytest.approx(1.5 * whole) and f"have cost ${whole / 2:.4f} more" in said
+        assert "have cost" not in batch.run().stderr
+
+
+def test_an_agent_that_keeps_dying_spends_the_budget(batch, tmp_path):
+    noted = tmp_path / "supervisor"
+    batch.write({"prompt": bash(f"echo $PPID > {noted}; sleep 100")}, {"prompt": bash("true")})
+    driver = batch.start("--parallel", "1", "--total-budget-usd", "0.001")
+    for _ in range(3):
+        until(lambda: noted.exists() and noted.read_text().strip(), "the command")
+        _forker, agent, *_ = psutil.Process(int(noted.read_text())).parents()
+        noted.unlink()
+        assert "attempt" in agent.cmdline()
+        agent.kill()
+    assert "budget" in driver.communicate(timeout=30)[1]
+    (result,) = batch.results()
+    assert "died 3 times" in result["error"]
+    batch.write({"id": "2", "prompt": bash("true")})
+    batch.run()
+    assert result["cost_usd"] == pytest.approx(1.5 * batch.results()[1]["cost_usd"])
 
 
 def test_an_attempt_that_dies_is_run_again_and_counted_once(batch, tmp_path):
@@ -193,6 +217,14 @@ def test_results_of_version_1_open_and_a_torn_line_is_dropped(tmp_path, request)
     sample = (request.path.parents[1] / "samples/jobs/results-v1.jsonl").read_bytes()
     (tmp_path / "results.jsonl").write_bytes(sample + sample[:40])
     assert Results(tmp_path).done["cart", 1].passed and (tmp_path / "results.jsonl").read_bytes() == sample
+
+
+def test_spending_of_version_1_opens_and_counts_once(tmp_path, request):
+    samples = request.path.parents[1] / "samples/jobs"
+    (tmp_path / "results.jsonl").write_bytes((samples / "results-v1.jsonl").read_bytes())
+    (tmp_path / ".spent.jsonl").write_bytes((samples / "spent-v1.jsonl").read_bytes() + b'\n{"id": "ca')
+    Ledger(tmp_path).record("till", 1, 2.0)
+    assert Results(tmp_path).spent() == 2.75
 
 
 def test_pass_at_k():

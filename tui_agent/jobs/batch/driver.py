@@ -38,7 +38,8 @@ class Driver(Component, kw_only=True):
         self.running: set[asyncio.Task[None]] = set()
         self.limit = self.place.parallel  # lower while the provider is busy
         self.stopped_because = ""
-        self._spent = sum(result.cost_usd or 0 for result in self.results.done.values())
+        self._spent = self.results.spent()
+        self._is_stopping = False
         self._broken = 0
         self._slowdowns = 0
 
@@ -57,6 +58,7 @@ class Driver(Component, kw_only=True):
                 for task in done:
                     task.result()
         finally:
+            self._is_stopping = True
             for task in self.running:
                 task.cancel()
             await asyncio.gather(*self.running, return_exceptions=True)
@@ -76,6 +78,12 @@ class Driver(Component, kw_only=True):
                 archive = await self.place.run(to_json(order).encode(), source)
                 break
             except worker.Lost as error:
+                if error.dollars:
+                    order = order._replace(spent=order.spent + error.dollars)
+                    self.results.ledger.record(item.id, number, order.spent)
+                    self._spent += error.dollars
+                if self._is_stopping:
+                    return
                 archive = results.pack(_lost(order, str(error)))
         result = self.results.add(archive)
         self._uses[source] -= 1
@@ -94,12 +102,11 @@ class Driver(Component, kw_only=True):
 
     def _order(self, item: Item, number: int) -> Order:
         (folder, snapshot), settings = self.projects[item.project]
-        earlier = self.results.done.get((item.id, number))
         return Order(
             id=item.id,
             attempt=number,
             task=item.digest,
-            spent=(earlier and earlier.cost_usd) or 0.0,
+            spent=self.results.spent_on(item.id, number),
             spec=self.spec._replace(prompt=item.prompt),
             setup=item.setup,
             check=item.check,

@@ -14,6 +14,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from tui_agent.jobs.batch import spending
+from tui_agent.jobs.batch.worker import ZIP_END
 from tui_agent.jobs.workspace.checkout import PACK
 from tui_agent.jobs.workspace.files import delete_tree
 from tui_agent.tasks import processes
@@ -37,7 +39,10 @@ def in_child(work: Callable[[], int]) -> int:
 
 
 def keep(order_bytes: int, pack_bytes: int, attempt: Callable[[Path, bytes], None]) -> NoReturn:
-    """`attempt` gets its folder, in which the pack lies, and its order. It leaves its outcome there."""
+    """`attempt` gets its folder, in which the pack lies, and its order. It leaves its outcome there.
+
+    Stdout gets that outcome, or else the dollars that were spent without one.
+    """
     if os.fork():  # Ray kills a worker's own children outright
         os._exit(0)
     os.setsid()
@@ -72,6 +77,7 @@ def keep(order_bytes: int, pack_bytes: int, attempt: Callable[[Path, bytes], Non
         if ended in ready:
             with contextlib.suppress(FileNotFoundError):
                 outcome = (folder / OUTCOME).read_bytes()
+        outcome = outcome if outcome[-22:-18] == ZIP_END else str(spending.in_journals(folder)).encode()
     finally:
         with contextlib.suppress(OSError):
             delete_tree(folder)

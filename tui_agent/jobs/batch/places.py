@@ -33,7 +33,7 @@ class Place(Protocol):
     parallel: int
 
     async def run(self, order: bytes, source: Source) -> bytes:
-        """The attempt's files. Raises worker.Lost if it died. A cancel returns once its processes have gone."""
+        """The attempt's files. Raises worker.Lost if it died, or a cancel stopped it and its processes have gone."""
 
     def forget(self, source: Source) -> None:
         """No more attempts need it."""
@@ -55,9 +55,7 @@ class Here:
             return await asyncio.shield(running)
         except asyncio.CancelledError:
             stop.set()
-            with contextlib.suppress(worker.Lost):
-                await running
-            raise
+            return await running
 
     def forget(self, source: Source) -> None:
         pass
@@ -113,14 +111,17 @@ class OnRay:
         task = self._task.remote(order, self._packs[source.folder], self._bundle)
         running = asyncio.wrap_future(task.future())
         try:
-            archive: bytes = await asyncio.shield(running)
+            await asyncio.wait([running])
         except asyncio.CancelledError:
             ray.cancel(task)
             running.add_done_callback(lambda _: running.cancelled() or running.exception())
-            await asyncio.wait([running], timeout=_CANCEL_SECONDS)
-            raise
+            if not (await asyncio.wait([running], timeout=_CANCEL_SECONDS))[0]:
+                raise
+        try:
+            archive: bytes = running.result()
         except Exception as error:
-            raise worker.Lost(str(getattr(error, "cause", None) or error)) from None
+            cause = getattr(error, "cause", None) or error
+            raise worker.Lost(str(cause), getattr(cause, "dollars", 0.0)) from None
         return archive
 
     def forget(self, source: Source) -> None:

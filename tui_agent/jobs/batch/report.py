@@ -22,11 +22,15 @@ def pass_at(k: int, attempts: int, passed: int) -> float:
     return 1 - math.comb(attempts - passed, k) / math.comb(attempts, k)
 
 
+def dollars(amount: float) -> str:
+    return f"${amount:,.{2 if amount >= 0.1 else 4}f}"
+
+
 def _cost(results: Sequence[Result]) -> str:
     known = [result.cost_usd for result in results if result.cost_usd is not None]
     if results and not known:
         return "cost unknown"
-    return f"{'at least ' if len(known) < len(results) else ''}${sum(known):,.{2 if sum(known) >= 0.1 else 4}f}"
+    return f"{'at least ' if len(known) < len(results) else ''}{dollars(sum(known))}"
 
 
 def _duration(seconds: float) -> str:

@@ -19,6 +19,7 @@ import msgspec
 
 from tui_agent.errors import UserError
 from tui_agent.jobs.batch.items import RESULTS, Item
+from tui_agent.jobs.batch.spending import Ledger
 from tui_agent.system import atomic
 
 VERSION = 1
@@ -88,6 +89,15 @@ class Results:
                 else:
                     parse(line, f"Line {number} of {self._path}")
         shutil.rmtree(folder / _UNFINISHED, ignore_errors=True)
+        self.ledger = Ledger(folder)
+
+    def spent_on(self, name: str, attempt: int) -> float:
+        """By all its tries."""
+        result = self.done.get((name, attempt))
+        return max((result and result.cost_usd) or 0.0, self.ledger.dollars.get((name, attempt), 0.0))
+
+    def spent(self) -> float:
+        return sum(self.spent_on(*key) for key in {*self.done, *self.ledger.dollars})
 
     def missing(
         self, items: Sequence[Item], attempts: int, retry_broken: bool, redo: Collection[str]

@@ -15,10 +15,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 _STOP_SECONDS = 20
+ZIP_END = b"PK\x05\x06"  # begins the last 22 bytes of a whole zip file
 
 
 class Lost(Exception):
     """The attempt ended without a result, through no fault of the agent."""
+
+    def __init__(self, cause: str, dollars: float = 0.0) -> None:
+        super().__init__(cause)
+        self.dollars = dollars
 
 
 def run(python: str, order: bytes, pack: bytes, env: Mapping[str, str], should_stop: Callable[[], bool]) -> bytes:
@@ -39,18 +44,23 @@ def run(python: str, order: bytes, pack: bytes, env: Mapping[str, str], should_s
                     if not (chunk := os.read(process.stdout.fileno(), 1 << 20)):
                         break
                     chunks.append(chunk)
+        except KeyboardInterrupt:  # Ray's cancel
+            pass
         finally:
             with contextlib.suppress(BrokenPipeError):
                 process.stdin.close()
-            while select.select([process.stdout], [], [], _STOP_SECONDS)[0] and os.read(
-                process.stdout.fileno(), 1 << 20
+            while select.select([process.stdout], [], [], _STOP_SECONDS)[0] and (
+                chunk := os.read(process.stdout.fileno(), 1 << 20)
             ):
-                pass
+                chunks.append(chunk)
             process.stdout.close()
             process.wait()
-        if not (archive := b"".join(chunks)).startswith(b"PK") or archive[-22:-18] != b"PK\x05\x06":  # a whole zip file
+        if not (archive := b"".join(chunks)).startswith(b"PK") or archive[-22:-18] != ZIP_END:
             errors.seek(0)
-            raise Lost(errors.read()[-500:].decode(errors="replace").strip() or "Its process was killed.")
+            cause = errors.read()[-500:].decode(errors="replace").strip() or "Its process was killed."
+            with contextlib.suppress(ValueError):
+                raise Lost(cause, float(archive))
+            raise Lost(cause)
     return archive
 
 
