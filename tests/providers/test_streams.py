@@ -162,6 +162,7 @@ async def test_odd_fields_and_call_ids(rig):
         {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "never opened"}},
         *(use(1, id="functions.glob:0"), use(2, id="functions.glob:0"), use(3)),
         {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"input_tokens": 0}},
+        {"type": "message_delta", "usage": {"input_tokens": -5, "output_tokens": 10**400}},
     )
     rig.script(reply, reply)
     app = rig.open()

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from tui_agent.engine.events import Emit, Notice, ReplyDelta, WireEvent
 from tui_agent.engine.history.messages import REPLAY, THINKING, UNFINISHED, text_block, text_in
 from tui_agent.engine.model import CUT_OFF, ModelError, Reply, Request
-from tui_agent.providers.wire_format import AMEND, NOTICE, Feed, as_object, as_string
+from tui_agent.providers.wire_format import AMEND, NOTICE, Feed, as_object, as_string, is_count
 from tui_agent.system.regex import regex
 from tui_agent.system.text import Json, clean_json
 
@@ -111,7 +111,7 @@ class StreamedReply:
     def _merge(self, fields: Json) -> None:
         self._message.update({key: value for key, value in fields.items() if value is not None})
         for key, value in as_object(fields.get("usage")).items():
-            if key.endswith("_tokens") and not isinstance(value, int):
+            if key.endswith("_tokens") and not is_count(value):
                 continue
             if value or key not in self.usage:  # some servers end with zeros for what they told at the start
                 self.usage[key] = value

@@ -130,6 +130,11 @@ def as_string(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
+def is_count(value: Any) -> bool:
+    """A negative count would lower the cost, and a huge one cannot be priced."""
+    return isinstance(value, int) and 0 <= value < 10**12
+
+
 def as_objects(value: Any) -> list[Json]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
@@ -138,7 +143,7 @@ def usage_from(total_input: Any, details: Any, output: Any, total: Any) -> Json:
     """OpenAI's formats count cached tokens inside the input, and Gemini counts thinking only in the total."""
     cached, written = (as_object(details).get(name) for name in ("cached_tokens", "cache_write_tokens"))
     total_input, cached, written, output, total = (
-        each if isinstance(each, int) else 0 for each in (total_input, cached, written, output, total)
+        each if is_count(each) else 0 for each in (total_input, cached, written, output, total)
     )
     return {
         "input_tokens": max(0, total_input - cached - written),
