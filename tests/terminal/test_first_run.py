@@ -55,6 +55,9 @@ def test_an_empty_key_is_asked_for_again(start):
     app.see("── API key")
     app.press(ENTER)
     app.see("── API key", "The key is empty")
+    app.press("sk-")
+    app.wait("The key is empty", gone=True)
+    app.see("It is saved in your settings folder")
 
 
 def test_a_wrong_address_is_explained_and_set_up_goes_on(start, model):

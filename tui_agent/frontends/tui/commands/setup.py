@@ -88,14 +88,14 @@ async def _connect(context: Context, chosen: str, preset: ProviderInfo | None) -
     key, problem = None, ""
     while True:
         if not preset:
-            if (url := await _ask_for(context, "Address", problem or _ADDRESS, url or "", _NO_ADDRESS)) is None:
+            dialog = TextDialog("Address", problem or _ADDRESS, url or "", if_empty=_NO_ADDRESS)
+            if (url := await context.views.show(dialog)) is None:
                 return False
             url = url if "://" in url else f"{'http' if chosen == 'local' else 'https'}://{url}"
         if chosen != "local":
             intro = problem or (f"{_KEY} {_SAVED_KEY}" if not needs_key else _KEY)
-            if (
-                key := await _ask_for(context, "API key", intro, key or "", _NO_KEY if needs_key else "", secret=True)
-            ) is None:
+            dialog = TextDialog("API key", intro, key or "", secret=True, if_empty=_NO_KEY if needs_key else "")
+            if (key := await context.views.show(dialog)) is None:
                 return False
             key = key or None
         try:
@@ -108,15 +108,6 @@ async def _connect(context: Context, chosen: str, preset: ProviderInfo | None) -
             return model != ""
         except UserError as error:
             problem = str(error)
-
-
-async def _ask_for(
-    context: Context, heading: str, intro: str, text: str, if_empty: str, secret: bool = False
-) -> str | None:
-    """None if the user goes back. With `if_empty`, an empty answer gets that message and the question again."""
-    while (answer := await context.views.show(TextDialog(heading, intro, text, secret))) == "" and if_empty:
-        intro, text = if_empty, ""
-    return answer
 
 
 async def _model_at(context: Context, asking: rq.ListModels, suggested: str) -> str:

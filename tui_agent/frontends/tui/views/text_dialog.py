@@ -20,9 +20,10 @@ class TextDialog(View, inherit_bindings=False):
     AUTO_FOCUS = "Input"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel"), Binding("enter", "submit")]
 
-    def __init__(self, heading: str, intro: str, text: str = "", secret: bool = False) -> None:
+    def __init__(self, heading: str, intro: str, text: str = "", secret: bool = False, if_empty: str = "") -> None:
+        """With `if_empty`, an empty answer is not taken, and that message shows until something is typed."""
         super().__init__(heading)
-        self._intro = intro
+        self._intro, self._if_empty, self._was_refused = intro, if_empty, False
         self._mark = Canvas("mark")
         self._input.password = secret
         self.paste(text)
@@ -32,13 +33,18 @@ class TextDialog(View, inherit_bindings=False):
         return False
 
     def action_submit(self) -> None:
-        self.close(self.typed.strip())
+        self._was_refused = bool(self._if_empty) and not self.typed.strip()
+        if not self._was_refused:
+            self.close(self.typed.strip())
 
     def body(self) -> list[Widget]:
         return [Horizontal(self._mark, self._input, id="body")]
 
     def intro(self, width: int) -> list[Line]:
-        return [*paragraph(self._intro, width), BLANK]
+        return [
+            *paragraph(self._if_empty if self._was_refused and not self.typed.strip() else self._intro, width),
+            BLANK,
+        ]
 
     def draw_body(self, width: int, height: int) -> None:
         self._mark.show([Line([Segment("  ❯ ", palette.accent)])])
