@@ -11,7 +11,7 @@ import pytest
 
 from tests.jobs.batches import Batch, bash, obey
 from tests.jobs.repositories import commit, git, write
-from tests.support.model import Model, Reply
+from tests.support.model import Model, Reply, text
 from tests.support.terminal import alive, until
 from tui_agent.errors import UserError
 from tui_agent.jobs.batch import report
@@ -145,19 +145,31 @@ def test_an_interrupted_batch_leaves_no_process_and_goes_on(batch, tmp_path, num
 def test_an_agent_that_keeps_dying_spends_the_budget(batch, tmp_path):
     noted = tmp_path / "supervisor"
     batch.write({"prompt": bash(f"echo $PPID > {noted}; sleep 100")}, {"prompt": bash("true")})
-    driver = batch.start("--parallel", "1", "--total-budget-usd", "0.001")
-    for _ in range(3):
+
+    def kill_agent():
         until(lambda: noted.exists() and noted.read_text().strip(), "the command")
         _forker, agent, *_ = psutil.Process(int(noted.read_text())).parents()
         noted.unlink()
         assert "attempt" in agent.cmdline()
         agent.kill()
-    assert "budget" in driver.communicate(timeout=30)[1]
-    (result,) = batch.results()
-    assert "died 3 times" in result["error"]
-    batch.write({"id": "2", "prompt": bash("true")})
-    batch.run()
-    assert result["cost_usd"] == pytest.approx(1.5 * batch.results()[1]["cost_usd"])
+
+    driver = batch.start("--parallel", "1", "--total-budget-usd", "0.001")
+    kill_agent()
+    assert "budget" in driver.communicate(timeout=30)[1] and batch.results() == []
+    driver = batch.start("--parallel", "1")
+    for _ in range(3):
+        kill_agent()
+    driver.communicate(timeout=30)
+    killed, whole = batch.results()
+    assert killed["error"] == "It died 3 times: The agent was killed."
+    assert killed["cost_usd"] == pytest.approx(2 * whole["cost_usd"])
+
+
+def test_a_budget_does_not_go_on_past_an_unknown_cost(batch):
+    batch.model.script[:0] = [Reply([text("Done.")], usage={"input_tokens": -5, "output_tokens": -5})]
+    batch.write(*[{"prompt": bash("true")}] * 2)
+    assert "cannot hold" in batch.run("--parallel", "1", "--total-budget-usd", "5", status=1).stderr
+    assert [each["cost_usd"] for each in batch.results()] == [None]
 
 
 def test_an_attempt_that_dies_is_run_again_and_counted_once(batch, tmp_path):

@@ -99,7 +99,7 @@ def _run(options: argparse.Namespace) -> int:
     if left := sum(result is None for attempts in own for result in attempts):
         _say(f"Not run yet: {counted(left, 'attempt')}. The same command goes on with what is missing.")
     if (more := results.spent() - sum(result.cost_usd or 0 for result in results.done.values())) > 1e-9:
-        _say(f"Interrupted attempts have cost {report.dollars(more)} more, which their results will include.")
+        _say(f"Tries that were interrupted or replaced have cost {report.dollars(more)} more.")
     if any(result and result.status == "broken" for attempts in own for result in attempts):
         _say("--retry-broken runs the broken attempts again.")
     if patches := next(out.glob(f"*/*/{PATCHES}"), None):

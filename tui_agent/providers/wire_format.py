@@ -141,6 +141,8 @@ def as_objects(value: Any) -> list[Json]:
 
 def usage_from(total_input: Any, details: Any, output: Any, total: Any) -> Json:
     """OpenAI's formats count cached tokens inside the input, and Gemini counts thinking only in the total."""
+    if not (is_count(total_input) or is_count(output)):
+        return {}  # so the cost is unknown, not zero
     cached, written = (as_object(details).get(name) for name in ("cached_tokens", "cache_write_tokens"))
     total_input, cached, written, output, total = (
         each if is_count(each) else 0 for each in (total_input, cached, written, output, total)

@@ -72,6 +72,8 @@ class _Attempt:
             code = self._agent()
             self._make_diff(start)
             ending, problem = logs.result_of(folder), logs.ending_of(folder) if code else ""
+            if code == _TIMED_OUT and not ending:
+                problem = "It did not stop at its time budget, and was killed."
             declined = ending.get("stop_reason") == "refusal" or ending.get("terminal_reason") == "hook_stopped"
             if code and not declined and not (code in _AT_A_LIMIT and ending.get("num_turns", True)):
                 result = self._result(code, None, problem, broken=True)
@@ -94,7 +96,7 @@ class _Attempt:
             attempt=order.attempt,
             exit_code=code,
             passed=bool(passed) if order.check else None,
-            cost_usd=order.spent + (cost or 0) if order.spent else cost,
+            cost_usd=None if cost is None else order.spent + cost,
             turns=ending.get("num_turns", 0),
             seconds=round(time.monotonic() - self._began, 3),
             status="broken" if broken else "passed" if code == 0 and passed else "failed",

@@ -39,7 +39,7 @@ class Driver(Component, kw_only=True):
         self.limit = self.place.parallel  # lower while the provider is busy
         self.stopped_because = ""
         self._spent = self.results.spent()
-        self._is_stopping = False
+        self._is_stopping = self._has_unknown_cost = False
         self._broken = 0
         self._slowdowns = 0
 
@@ -66,6 +66,8 @@ class Driver(Component, kw_only=True):
     def _must_stop(self) -> bool:
         if self.budget is not None and self._spent >= self.budget:
             self.stopped_because = f"The budget of ${self.budget:g} is spent. Raise --total-budget-usd to go on."
+        elif self.budget is not None and self._has_unknown_cost:
+            self.stopped_because = "The cost of an attempt is unknown, so --total-budget-usd cannot hold. Leave it out."
         elif self._broken >= MAX_BROKEN:
             self.stopped_because = f"{MAX_BROKEN} attempts in a row broke. Fix the cause."
         return bool(self.stopped_because)
@@ -78,18 +80,21 @@ class Driver(Component, kw_only=True):
                 archive = await self.place.run(to_json(order).encode(), source)
                 break
             except worker.Lost as error:
-                if error.dollars:
-                    order = order._replace(spent=order.spent + error.dollars)
-                    self.results.ledger.record(item.id, number, order.spent)
-                    self._spent += error.dollars
-                if self._is_stopping:
+                order = order._replace(spent=order.spent + error.dollars)
+                self._keep_spending(order)
+                self._spent += error.dollars
+                if self._is_stopping or self._must_stop():
                     return
                 archive = results.pack(_lost(order, str(error)))
         result = self.results.add(archive)
         self._uses[source] -= 1
         if not self._uses[source]:
             self.place.forget(source)
-        self._spent += (result.cost_usd or 0) - order.spent
+        if result.cost_usd is None:
+            self._keep_spending(order)
+            self._has_unknown_cost |= bool(result.turns)
+        else:
+            self._spent += result.cost_usd - order.spent
         if result.status != "broken":
             self._broken = 0
         elif result.turns or not result.answered:
@@ -99,6 +104,10 @@ class Driver(Component, kw_only=True):
         elif slowdowns == self._slowdowns:  # once for all that ran side by side
             self.limit, self._slowdowns = max(1, self.limit // 2), slowdowns + 1
         self.on_change(result)
+
+    def _keep_spending(self, order: Order) -> None:
+        if order.spent:
+            self.results.ledger.record(order.id, order.attempt, order.spent)
 
     def _order(self, item: Item, number: int) -> Order:
         (folder, snapshot), settings = self.projects[item.project]

@@ -22,6 +22,7 @@ from tui_agent.tasks import processes
 
 OUTCOME = "outcome.zip"
 _GRACE = 3.0  # seconds from SIGTERM to SIGKILL
+_AGENT_FIRST = 1.0  # seconds; an agent that saw its command die would ask the model again
 
 
 def in_child(work: Callable[[], int]) -> int:
@@ -31,6 +32,8 @@ def in_child(work: Callable[[], int]) -> int:
     status = 1
     try:
         status = work()
+    except SystemExit as ending:
+        print(ending, file=sys.stderr)
     except BaseException:
         traceback.print_exc()
     finally:
@@ -98,9 +101,10 @@ def _reap() -> list[int]:
 def _end_all(tree: processes.Tree) -> None:
     began, asked = time.monotonic(), set[int]()
     while (members := tree.members()) and (waited := time.monotonic() - began) < 3 * _GRACE:
-        for pid in members:
+        agents = [pid for pid in members if waited < _AGENT_FIRST and processes.session_of(pid) == os.getpid()]
+        for pid in agents or members:
             if waited > _GRACE or pid not in asked:
                 processes.send(pid, signal.SIGKILL if waited > _GRACE else signal.SIGTERM)
-        asked.update(members)
+        asked.update(agents or members)
         time.sleep(0.01)
     _reap()

@@ -14,12 +14,14 @@ STATE = "state"  # in an attempt's folder
 
 def in_journals(folder: Path) -> float:
     """Of the attempt in `folder`, in dollars, as far as prices are known."""
-    from tui_agent.storage import sessions
+    from tui_agent.engine import events as ev
+    from tui_agent.storage.journal import events_in
 
     dollars = 0.0
     for journal in (folder / STATE).glob("*/sessions/*/*.jsonl"):
-        with contextlib.suppress(OSError, UserError):
-            dollars += sum(usage.dollars or 0 for usage in sessions.read(journal).usage_by_model.values())
+        with contextlib.suppress(OSError), journal.open("rb") as lines:
+            events = (each.event if isinstance(each, ev.SubagentEvent) else each for each in events_in(lines))
+            dollars += sum(each.dollars or 0 for each in events if isinstance(each, ev.UsageRecorded))
     return round(dollars, 10)
 
 
