@@ -14,6 +14,10 @@ class MissingCredential(UserError):
     """No key is set for the endpoint."""
 
 
+class BadKey(UserError):
+    """The key that is being set up is malformed, or its server refuses it."""
+
+
 class SessionInUse(UserError):
     """Another process writes its journal."""
 

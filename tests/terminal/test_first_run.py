@@ -1,8 +1,10 @@
 import stat
+import threading
 
 import pytest
 
-from tests.support.app import BACKSPACE, CTRL_D, CTRL_J, CTRL_U, EMPTY, ENTER, SHIFT_TAB, pasted
+from tests.support.app import BACKSPACE, CTRL_D, CTRL_J, CTRL_U, EMPTY, ENTER, ESCAPE, SHIFT_TAB, pasted
+from tests.support.model import Reply
 from tests.support.terminal import until
 from tests.terminal.steps import DONE
 
@@ -47,6 +49,34 @@ def test_a_pasted_key_is_hidden_and_saved_for_its_owner_alone(start, model, home
     app.send("again")
     app.wait(r"ALL-DONE[\s\S]*ALL-DONE")
     assert model.requests[1].headers["x-api-key"] == "sk-dummy-second"
+
+
+def test_a_key_that_is_pasted_again_stays_hidden(start, model, home):
+    may_answer = threading.Event()
+
+    def answer(request):
+        if "sk-dummy-wrong" in str(request.headers):
+            return Reply(status=401, error=("authentication_error", "invalid key"))
+        may_answer.wait(30)
+        return DONE
+
+    model.pages["/v1/models"] = {"data": [{"id": "coder"}]}
+    model.summaries += [answer] * 4  # requests without tools, as those that find the format are
+    app = start(ready="Take the tour", **NOTHING_SET)
+    app.press("another" + ENTER + model.url + ENTER + pasted('"sk-dummy-quoted"') + ENTER)
+    app.see("── API key", "invalid character")
+    for key, expected in (("wrong", ("── API key", "refused the key")), ("pasted", ("Finding out which format",))):
+        app.press(pasted(f"sk-dummy-{key}") + ENTER)
+        app.see("── Model", "coder")
+        app.press(ENTER)
+        app.see(*expected)
+    app.press(pasted("sk-dummy-pasted") + ENTER + ESCAPE)
+    app.see("Take the tour")
+    may_answer.set()
+    app.press("tour" + ENTER)
+    app.see("the model is a script")
+    assert b"sk-dummy" not in app.raw
+    assert not [path for path in home.rglob("*") if path.is_file() and b"sk-dummy" in path.read_bytes()]
 
 
 def test_an_empty_key_is_asked_for_again(start):

@@ -6,6 +6,7 @@ import re
 from typing import get_args
 from urllib.parse import urlsplit
 
+from tui_agent.errors import BadKey, UserError
 from tui_agent.protocol.values import ProviderInfo
 from tui_agent.settings.endpoint import KEY, check_url, check_word
 from tui_agent.settings.known_providers import KNOWN_PROVIDERS
@@ -32,7 +33,10 @@ def _address_of(provider: str, settings: Settings) -> str:
 
 def _candidates(settings: Settings, provider: str, base_url: str | None, api_key: str | None) -> list[Endpoint]:
     """The server in each format that it may speak."""
-    key, known = check_word(api_key, "The key") if api_key else None, KNOWN_PROVIDERS.get(provider)
+    try:
+        key, known = check_word(api_key, "The key") if api_key else None, KNOWN_PROVIDERS.get(provider)
+    except UserError as error:
+        raise BadKey(str(error)) from None
     url = base_url or (_address_of(provider, settings) if known else ANTHROPIC_URL)
     endpoints = []
     for api in (known.api,) if known else get_args(Api):

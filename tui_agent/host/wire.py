@@ -23,7 +23,7 @@ from tui_agent.protocol.values import Preferences
 MAX_LINE = 1 << 30  # bytes
 # A visitor only asks. A screen that has switched to another session is "away": it lets this one go on.
 Role = Literal["visitor", "screen", "away"]
-_ERRORS = (errors.MissingCredential, errors.SessionInUse, errors.Disconnected)
+_ERRORS = (errors.MissingCredential, errors.BadKey, errors.SessionInUse, errors.Disconnected)
 
 
 class HostRequest(Request[R]):

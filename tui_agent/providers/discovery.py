@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from tui_agent.engine.history.messages import History, text_block
 from tui_agent.engine.model import ModelError, Request
-from tui_agent.errors import UserError
+from tui_agent.errors import BadKey, UserError
 from tui_agent.providers.endpoint_model import EndpointModels
-from tui_agent.providers.faults import UnreachableError
+from tui_agent.providers.faults import RefusedKeyError, UnreachableError
 from tui_agent.settings.values import Endpoint, Settings
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ async def list_models(candidates: Sequence[Endpoint], settings: Settings) -> lis
     """Empty if it answers, but keeps no list."""
     names, error = await _first_to_answer(candidates, settings, EndpointModels.names)
     if error and error.fault not in ("absent", "rejected"):
-        raise UserError(str(error))
+        raise _for_user(error)
     return names or []
 
 
@@ -61,4 +61,8 @@ async def find_format(candidates: Sequence[Endpoint], settings: Settings, model:
     if error and error.fault == "absent":
         formats = "Anthropic's Messages API, Chat Completions or Responses"
         raise UserError(f"{candidates[0].base_url} speaks none of {formats}. Check the address.")
-    raise UserError(str(error))
+    raise _for_user(error)
+
+
+def _for_user(error: ModelError | None) -> UserError:
+    return BadKey(str(error)) if isinstance(error, RefusedKeyError) else UserError(str(error))

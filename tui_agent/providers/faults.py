@@ -87,6 +87,10 @@ class UnknownModelError(ModelError):
     """The server answers, but has no such model."""
 
 
+class RefusedKeyError(ModelError):
+    """The server wants a key, or another one."""
+
+
 class UnreachableError(ModelError):
     """No connection to the server could be made."""
 
@@ -159,7 +163,7 @@ def _refused_key(endpoint: Endpoint, cause: str) -> ModelError:
     fix = f"Check {source}, or enter another with /login" if source else f"Set {endpoint.key_variable}, or use /login"
     fix = endpoint.withheld_key or (fix if source or endpoint.key_variable else "Give it one with /login")
     unsent = f" {endpoint.unsent_credential} is set too, but only {source} was sent." * bool(endpoint.unsent_credential)
-    return ModelError("fatal", f"{endpoint.base_url} refused the key ({cause}).{unsent} {fix}.")
+    return RefusedKeyError("fatal", f"{endpoint.base_url} refused the key ({cause}).{unsent} {fix}.")
 
 
 def _classified(status: int, error: ErrorBody, endpoint: Endpoint, model: str) -> ModelError:

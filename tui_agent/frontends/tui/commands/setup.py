@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from tui_agent.errors import TurnIsRunning, UserError
+import contextlib
+from collections.abc import Sequence
+
+from tui_agent.errors import BadKey, TurnIsRunning, UserError
 from tui_agent.frontends.tui.commands.context import Context
 from tui_agent.frontends.tui.render.blocks import Block, TextBlock
 from tui_agent.frontends.tui.views.pager import Pager
 from tui_agent.frontends.tui.views.picker import Choice, Picker
 from tui_agent.frontends.tui.views.text_dialog import TextDialog
+from tui_agent.frontends.tui.views.waiting import Waiting, WentBack
 from tui_agent.protocol import requests as rq
 from tui_agent.protocol.values import ProviderInfo
 from tui_agent.system.text import counted
@@ -78,44 +82,43 @@ async def choose_provider(context: Context, offer_tour: bool) -> bool:
     if chosen == "tour":
         await context.client.request(rq.StartTour())
         return True
-    return await _connect(context, chosen, known.get(chosen))
+    with context.views.opened(waiting := Waiting("Set up")), contextlib.suppress(WentBack):
+        return await _connect(context, waiting, chosen, known.get(chosen))
+    return False
 
 
-async def _connect(context: Context, chosen: str, preset: ProviderInfo | None) -> bool:
+async def _connect(context: Context, waiting: Waiting, chosen: str, preset: ProviderInfo | None) -> bool:
     """Asks again, with what was typed and what went wrong, until the server answers or the user goes back."""
     url = None if preset else "http://localhost:11434" if chosen == "local" else ""
     provider, needs_key = preset.name if preset else "", bool(preset and not preset.has_key)
-    key, problem = None, ""
+    key, problem, is_about_key = None, "", bool(preset)
     while True:
-        if not preset:
+        if not is_about_key:  # a key that is pasted again must land where it is masked
             dialog = TextDialog("Address", problem or _ADDRESS, url or "", if_empty=_NO_ADDRESS)
             if (url := await context.views.show(dialog)) is None:
                 return False
-            url = url if "://" in url else f"{'http' if chosen == 'local' else 'https'}://{url}"
-        if chosen != "local":
+            url, problem = url if "://" in url else f"{'http' if chosen == 'local' else 'https'}://{url}", ""
+        if chosen != "local" or is_about_key:
             intro = problem or (f"{_KEY} {_SAVED_KEY}" if not needs_key else _KEY)
             dialog = TextDialog("API key", intro, key or "", secret=True, if_empty=_NO_KEY if needs_key else "")
             if (key := await context.views.show(dialog)) is None:
                 return False
             key = key or None
         try:
-            asking = rq.ListModels(url, key, provider)
-            model = None if provider == _ANTHROPIC else await _model_at(context, asking, preset.model if preset else "")
-            if model != "":
-                context.ui.flash("" if preset else "Finding out which format the server speaks…")
-                await context.client.request(rq.Login(url, key, model, provider))
-                context.ui.flash("")
-            return model != ""
+            model = None
+            if provider != _ANTHROPIC:
+                listing = context.client.request(rq.ListModels(url, key, provider))
+                names = await waiting.until("Asking the server for its models.", listing)
+                if not (model := await _pick_model(context, names, preset.model if preset else "")):
+                    return False
+            saving = context.client.request(rq.Login(url, key, model, provider))
+            await waiting.until("Saving." if preset else "Finding out which format the server speaks.", saving)
+            return True
         except UserError as error:
-            problem = str(error)
+            problem, is_about_key = str(error), bool(preset) or isinstance(error, BadKey)
 
 
-async def _model_at(context: Context, asking: rq.ListModels, suggested: str) -> str:
-    context.ui.flash("Asking the server for its models…")
-    try:
-        names = await context.client.request(asking)
-    finally:
-        context.ui.flash("")
+async def _pick_model(context: Context, names: Sequence[str], suggested: str) -> str:
     names = sorted(names, key=lambda name: name != suggested)
     if not names:
         return (

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from textual.app import App
@@ -31,12 +32,17 @@ class ViewStack:
 
     async def show(self, view: View) -> str | None:
         """Returns what it closes with."""
+        with self.opened(view):
+            return await view.result
+
+    @contextlib.contextmanager
+    def opened(self, view: View) -> Iterator[None]:
         self._hand_over_sentence(view)
         self.open.append(view)
         self._ui.flash("")
         self._ui.spawn(self._update_screens())
         try:
-            return await view.result
+            yield
         finally:
             self.open.remove(view)
             self._ui.spawn(self._update_screens())
