@@ -20,7 +20,7 @@ from tui_agent.errors import UserError
 from tui_agent.jobs import handover, lifecycle, logs, records
 from tui_agent.jobs.hosts import HostUnreachable
 from tui_agent.jobs.launch import start_job
-from tui_agent.jobs.records import DIFF, OPTIONS, PROMPT, RESUMED, TRAJECTORY, JobRecord
+from tui_agent.jobs.records import DIFF, OPTIONS, PROMPT, RESUMED, STATE, TRAJECTORY, JobRecord
 from tui_agent.jobs.spec import JobSpec
 from tui_agent.jobs.workspace.merge import MergeConflict
 from tui_agent.protocol.values import JobInfo
@@ -131,7 +131,7 @@ def run_agent(folder: Path, handed_over: str, keeps_state_there: bool) -> int:
     settings = handover.unpack(handed_over, Path.cwd())
     bootstrap = Bootstrap(settings.project, Flags(), run_options(options), handed_over=settings)
     if keeps_state_there:  # its journal and task logs are then deleted with the job's folder
-        os.environ["XDG_STATE_HOME"] = str(folder / "state")
+        os.environ["XDG_STATE_HOME"] = str(folder / STATE)
     return run(LocalClient(bootstrap), options)
 
 

@@ -28,6 +28,7 @@ STDERR = "stderr.log"
 DIFF = "changes.diff"
 
 RESUMED = "resumed"
+STATE = "state"  # the agent's own state folder
 _ID = re.compile(r"job_[0-9a-f]{6}")
 
 

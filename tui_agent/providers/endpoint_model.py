@@ -38,7 +38,7 @@ def format_of(api: Api) -> type[WireFormat]:
 
 
 def _connect(endpoint: Endpoint, idle_timeout: float) -> Connection:
-    format_of(endpoint.api)
+    format_of(endpoint.api)  # imported here, in a thread, and not on the loop
     if endpoint.api == "anthropic":
         from tui_agent.providers.sdk_connection import SdkConnection
 

@@ -19,7 +19,7 @@ from tui_agent.jobs import handover, logs
 from tui_agent.jobs.batch import results, spending
 from tui_agent.jobs.batch.keeper import OUTCOME, in_child
 from tui_agent.jobs.batch.order import Order
-from tui_agent.jobs.records import DIFF, STDERR, TRAJECTORY
+from tui_agent.jobs.records import DIFF, STATE, STDERR, TRAJECTORY
 from tui_agent.jobs.spec import BUDGET_MARGIN
 from tui_agent.jobs.workspace.archive import ARCHIVE, PATCHES, extract_diff, open_archive
 from tui_agent.jobs.workspace.checkout import SPARSE_LIST, check_out, copy_refs_and_config, unpack
@@ -53,7 +53,7 @@ class _Attempt:
         self._files = 0
         self._copy = folder / "copy"
         self._workdir = self._copy / Path(order.project).relative_to(order.root)
-        os.environ["XDG_STATE_HOME"] = str(folder / spending.STATE)
+        os.environ["XDG_STATE_HOME"] = str(folder / STATE)
         as_sent = handover.unpack(order.settings, Path(order.project))
         self._model = as_sent.model or ""
         self._handed_over = handover.pack(as_sent, Path(order.root), self._copy, remote=False)
@@ -90,7 +90,9 @@ class _Attempt:
         with (self._folder / TRAJECTORY).open("rb") as file:
             retries = sum(b'"api_retry"' in line[:80] and "busy" in json.loads(line)["error"] for line in file)
             has_run = bool(file.tell())
-        cost = ending["total_cost_usd"] if ending else (spending.in_journals(self._folder) or None) if has_run else 0.0
+        cost = ending.get("total_cost_usd", 0.0)
+        if has_run and not ending:
+            cost = spending.in_journals(self._folder) or None
         return results.Result(
             id=order.id,
             attempt=order.attempt,

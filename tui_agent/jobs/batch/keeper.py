@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tui_agent.jobs.batch import spending
-from tui_agent.jobs.batch.worker import ZIP_END
+from tui_agent.jobs.batch.worker import is_whole_zip
 from tui_agent.jobs.workspace.checkout import PACK
 from tui_agent.jobs.workspace.files import delete_tree
 from tui_agent.tasks import processes
@@ -80,7 +80,7 @@ def keep(order_bytes: int, pack_bytes: int, attempt: Callable[[Path, bytes], Non
         if ended in ready:
             with contextlib.suppress(FileNotFoundError):
                 outcome = (folder / OUTCOME).read_bytes()
-        outcome = outcome if outcome[-22:-18] == ZIP_END else str(spending.in_journals(folder)).encode()
+        outcome = outcome if is_whole_zip(outcome) else str(spending.in_journals(folder)).encode()
     finally:
         with contextlib.suppress(OSError):
             delete_tree(folder)

@@ -7,9 +7,9 @@ import json
 from pathlib import Path
 
 from tui_agent.errors import UserError
+from tui_agent.jobs.records import STATE
 
 VERSION = 1
-STATE = "state"  # in an attempt's folder
 
 
 def in_journals(folder: Path) -> float:

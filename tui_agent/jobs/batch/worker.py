@@ -15,7 +15,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 _STOP_SECONDS = 20
-ZIP_END = b"PK\x05\x06"  # begins the last 22 bytes of a whole zip file
 
 
 class Lost(Exception):
@@ -24,6 +23,10 @@ class Lost(Exception):
     def __init__(self, cause: str, dollars: float = 0.0) -> None:
         super().__init__(cause)
         self.dollars = dollars
+
+
+def is_whole_zip(data: bytes) -> bool:
+    return data.startswith(b"PK") and data[-22:-18] == b"PK\x05\x06"
 
 
 def run(python: str, order: bytes, pack: bytes, env: Mapping[str, str], should_stop: Callable[[], bool]) -> bytes:
@@ -55,7 +58,7 @@ def run(python: str, order: bytes, pack: bytes, env: Mapping[str, str], should_s
                 chunks.append(chunk)
             process.stdout.close()
             process.wait()
-        if not (archive := b"".join(chunks)).startswith(b"PK") or archive[-22:-18] != ZIP_END:
+        if not is_whole_zip(archive := b"".join(chunks)):
             errors.seek(0)
             cause = errors.read()[-500:].decode(errors="replace").strip() or "Its process was killed."
             with contextlib.suppress(ValueError):
