@@ -132,14 +132,15 @@ def test_an_interrupted_batch_leaves_no_process_and_goes_on(batch, tmp_path, num
     _, said = driver.communicate(timeout=30)
     assert driver.returncode == (130 if number == signal.SIGINT else -9)
     until(lambda: not any(alive(int(pid)) for pid in pids.read_text().split()), "its processes to end")
+    until(lambda: Ledger(batch.out).dollars, "its cost to be kept")
     gate.touch()
     batch.run()
     assert [each["id"] for each in batch.results()] == ["1", "2"]
     until(lambda: batch.traces() == [], "the copies to go")
-    if number == signal.SIGINT:
-        whole, interrupted = (each["cost_usd"] for each in batch.results())
-        assert interrupted == pytest.approx(1.5 * whole) and f"have cost ${whole / 2:.4f} more" in said
-        assert "have cost" not in batch.run().stderr
+    whole, interrupted = (each["cost_usd"] for each in batch.results())
+    assert interrupted == pytest.approx(1.5 * whole)
+    assert number == signal.SIGKILL or f"have cost ${whole / 2:.4f} more" in said
+    assert "have cost" not in batch.run().stderr
 
 
 def test_an_agent_that_keeps_dying_spends_the_budget(batch, tmp_path):

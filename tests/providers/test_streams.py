@@ -9,6 +9,7 @@ import pytest
 from tests.support.model import Reply, call, text, thinking
 from tests.support.sessions import BYPASS, does, refusal, says
 from tui_agent.engine import events as ev
+from tui_agent.providers.wire_format import usage_from
 
 SAMPLES = Path(__file__).parents[1] / "samples/streams"
 JSON = {"content-type": "application/json"}
@@ -162,12 +163,22 @@ async def test_odd_fields_and_call_ids(rig):
         {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "never opened"}},
         *(use(1, id="functions.glob:0"), use(2, id="functions.glob:0"), use(3)),
         {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"input_tokens": 0}},
-        {"type": "message_delta", "usage": {"input_tokens": -5, "output_tokens": 10**400}},
     )
     rig.script(reply, reply)
     app = rig.open()
     await app.complete()
     assert app.outcomes() == ["ok"] * 6 and app.of(ev.UsageRecorded)[0].usage == {"input_tokens": 7}
+
+
+@pytest.mark.parametrize("count", [1000.0, -5, 10**400, "many"], ids=lambda count: str(count)[:6])
+async def test_an_odd_token_count_never_lowers_the_cost(rig, count):
+    rig.script(Reply([text("Done.")], usage={"input_tokens": count, "output_tokens": 10}))
+    app = rig.open()
+    await app.complete()
+    (spent,) = app.of(ev.UsageRecorded)
+    for usage in (spent.usage, usage_from(count, None, 10, None)):
+        assert (usage["input_tokens"], usage["output_tokens"]) == (1000, 10) if count == 1000 else usage == {}
+    assert bool(spent.dollars) if count == 1000 else spent.dollars is None
 
 
 async def test_a_server_that_does_not_stream(rig):

@@ -46,7 +46,7 @@ class StreamedReply:
         }
         self._blocks: list[_Block] = []
         self._by_index: dict[str, _Block] = {}
-        self._stopped = False
+        self._stopped = self._is_miscounted = False
         self._characters = self._call_began = 0
         self._held = ""
 
@@ -111,10 +111,15 @@ class StreamedReply:
     def _merge(self, fields: Json) -> None:
         self._message.update({key: value for key, value in fields.items() if value is not None})
         for key, value in as_object(fields.get("usage")).items():
-            if key.endswith("_tokens") and not is_count(value):
-                continue
+            if key.endswith("_tokens"):
+                if not is_count(value):
+                    self._is_miscounted |= value is not None
+                    continue
+                value = int(value)
             if value or key not in self.usage:  # some servers end with zeros for what they told at the start
                 self.usage[key] = value
+        if self._is_miscounted:  # so the cost is unknown, not too low
+            self.usage.clear()
 
     def _open(self, index: str, event: Json) -> ReplyDelta | None:
         start = dict(as_object(event.get("content_block")))

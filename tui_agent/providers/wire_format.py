@@ -132,7 +132,7 @@ def as_string(value: Any) -> str:
 
 def is_count(value: Any) -> bool:
     """A negative count would lower the cost, and a huge one cannot be priced."""
-    return isinstance(value, int) and 0 <= value < 10**12
+    return isinstance(value, int | float) and 0 <= value < 10**12
 
 
 def as_objects(value: Any) -> list[Json]:
@@ -141,12 +141,11 @@ def as_objects(value: Any) -> list[Json]:
 
 def usage_from(total_input: Any, details: Any, output: Any, total: Any) -> Json:
     """OpenAI's formats count cached tokens inside the input, and Gemini counts thinking only in the total."""
-    if not (is_count(total_input) or is_count(output)):
-        return {}  # so the cost is unknown, not zero
     cached, written = (as_object(details).get(name) for name in ("cached_tokens", "cache_write_tokens"))
-    total_input, cached, written, output, total = (
-        each if is_count(each) else 0 for each in (total_input, cached, written, output, total)
-    )
+    counts = (total_input, cached, written, output, total)
+    if total_input is output is None or not all(each is None or is_count(each) for each in counts):
+        return {}  # so the cost is unknown, not too low
+    total_input, cached, written, output, total = (int(each or 0) for each in counts)
     return {
         "input_tokens": max(0, total_input - cached - written),
         "cache_read_input_tokens": cached,

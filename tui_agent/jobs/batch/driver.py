@@ -125,6 +125,7 @@ class Driver(Component, kw_only=True):
             tree=snapshot.tree,
             head=snapshot.head,
             sparse=os.fsdecode((folder / SPARSE_LIST).read_bytes()),
+            out="" if self.remote else str(self.results.folder),
             source="" if self.remote else str(folder),
         )
 

@@ -53,6 +53,7 @@ def keep(order_bytes: int, pack_bytes: int, attempt: Callable[[Path, bytes], Non
     stopped, stop = os.pipe()
     signal.signal(signal.SIGTERM, lambda *_: os.write(stop, b"."))
     folder, outcome = Path(os.path.realpath(tempfile.mkdtemp(prefix="tui-agent-attempt-"))), b""
+    dollars = 0.0
     try:
         order = sys.stdin.buffer.read(order_bytes)
         with (folder / PACK).open("wb") as pack:
@@ -80,13 +81,16 @@ def keep(order_bytes: int, pack_bytes: int, attempt: Callable[[Path, bytes], Non
         if ended in ready:
             with contextlib.suppress(FileNotFoundError):
                 outcome = (folder / OUTCOME).read_bytes()
-        outcome = outcome if is_whole_zip(outcome) else str(spending.in_journals(folder)).encode()
+        if not is_whole_zip(outcome):
+            outcome = str(dollars := spending.in_journals(folder)).encode()
     finally:
         with contextlib.suppress(OSError):
             delete_tree(folder)
-    with contextlib.suppress(BrokenPipeError):
+    try:
         sys.stdout.buffer.write(outcome)
         sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        spending.record_without_driver(order, dollars)
     os._exit(0)
 
 

@@ -19,4 +19,5 @@ class Order(NamedTuple):
     tree: str
     head: str
     sparse: str  # the files that a sparse checkout leaves out
+    out: str  # the batch's folder, if it is on this machine
     source: str  # the folder with the snapshot's store; empty if a pack follows the order

@@ -25,6 +25,16 @@ def in_journals(folder: Path) -> float:
     return round(dollars, 10)
 
 
+def record_without_driver(text: bytes, dollars: float) -> None:
+    """`text` is the attempt's order."""
+    from tui_agent.jobs.batch.order import Order
+    from tui_agent.protocol.message import from_json
+
+    if dollars and (order := from_json(text, Order)).out:
+        with contextlib.suppress(OSError):
+            Ledger(Path(order.out)).record(order.id, order.attempt, order.spent + dollars)
+
+
 class Ledger:
     """Each line has the sum of an attempt's tries so far, so a later result that includes it is not counted twice."""
 
