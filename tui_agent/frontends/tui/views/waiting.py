@@ -43,7 +43,7 @@ class Waiting(View, inherit_bindings=False):
         pass
 
     def body(self) -> list[Widget]:
-        return []
+        return [Widget(id="body")]  # keeps the hints at the bottom, as in the dialogs
 
     def intro(self, width: int) -> list[Line]:
         return paragraph(f"{self._doing} Typing is ignored meanwhile.", width)
