@@ -11,6 +11,7 @@ from textual.widget import Widget
 
 from tui_agent.frontends.tui.render.lines import Line
 from tui_agent.frontends.tui.views.base import View, key_hints, paragraph
+from tui_agent.frontends.tui.widgets.canvas import Canvas
 
 T = TypeVar("T")
 
@@ -43,7 +44,7 @@ class Waiting(View, inherit_bindings=False):
         pass
 
     def body(self) -> list[Widget]:
-        return [Widget(id="body")]  # keeps the hints at the bottom, as in the dialogs
+        return [Canvas("body")]  # keeps the hints at the bottom, as in the dialogs
 
     def intro(self, width: int) -> list[Line]:
         return paragraph(f"{self._doing} Typing is ignored meanwhile.", width)
